@@ -1,0 +1,719 @@
+/** Cairn: a versioned checkpoint store for distributed training.
+ *
+ *  The model
+ *
+ *  A store is one run's checkpoints. It lives in one or more directories, and no rank needs to
+ *  see another's. A trainer describes its state once, as named shards (boxes of global tensors)
+ *  and values (byte strings). Each save commits a version; versions form a tree, whose head is
+ *  what "latest" means. Any later job loads any version, whatever its rank count, sharding,
+ *  wrappers or placement.
+ *
+ *      cairn_open("/local/run", NULL, &store, &error);
+ *      cairn_state_new(&state, &error);
+ *      cairn_state_add(state, &shard, &error);
+ *      cairn_load(store, "latest", state, NULL, NULL, &error);
+ *      cairn_save(store, iteration, state, NULL, &error);
+ *
+ *  A selector names a version:
+ *
+ *      latest     the head (so does NULL)
+ *      300        the newest version of that iteration on the head's line
+ *      @17        version number 17, on any branch
+ *      min:loss   the best version on the head's line that still has data; max: likewise
+ *      clean      the newest such version with no NaN and no new infinities
+ *      release    a tag
+ *
+ *  Conventions
+ *
+ *  - A collective call is made by all ranks in the same order, and gives all of them the same
+ *    status and message. A local call involves no other rank.
+ *  - A struct that the caller fills begins with its `size`, and zero is every other field's
+ *    default: `cairn_options options = {.size = sizeof options};`. NULL options are all defaults.
+ *  - A struct that the library returns is freed, with all it points to, by cairn_free(). It is
+ *    NULL after a failure unless stated. Such structs may grow, so lists hold pointers to them.
+ *  - `error` may be NULL. Strings and arrays are copied; tensor data is not.
+ *  - The library never prints, exits or installs a signal handler.
+ *
+ *  Caveats
+ *
+ *  - A handle serves one thread at a time. In a forked child it refuses every call, and closing
+ *    it there does nothing.
+ *  - A job that cannot see `copies` or more of a store's directories may see a stale history.
+ *  - Checksums guard against damage, not against a forged store.
+ */
+#ifndef CAIRN_H
+#define CAIRN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define CAIRN_API __attribute__((visibility("default")))
+#else
+#define CAIRN_API
+#endif
+
+#define CAIRN_VERSION "0.1.0"
+
+/* Limits. Past one of them a call fails with CAIRN_INVALID. */
+#define CAIRN_MAX_NAME 4096                 /**< Bytes in the name of a tensor or value. */
+#define CAIRN_MAX_AXES 32                   /**< Axes of a tensor. */
+#define CAIRN_MAX_TENSORS (1 << 24)         /**< Names in a version, and shards in a state. */
+#define CAIRN_MAX_BYTES (UINT64_C(1) << 50) /**< Bytes in a tensor. */
+#define CAIRN_MAX_VALUE (UINT64_C(1) << 40) /**< Bytes in a value. */
+#define CAIRN_MAX_LABEL 255                 /**< Bytes in a tag or the name of a metric. */
+#define CAIRN_MAX_METRICS 1024              /**< Metrics of a version. */
+#define CAIRN_MAX_TEXT (1 << 20)            /**< Bytes in a note or a rewrite table. */
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum cairn_status {
+    CAIRN_OK = 0,
+    CAIRN_INVALID = 1,      /**< A bad argument, or shards that do not tile their tensor. */
+    CAIRN_EMPTY = 2,        /**< The store never had a version. Never stands for lost data. */
+    CAIRN_NOT_FOUND = 3,    /**< No version answers to the selector, or its data was pruned. */
+    CAIRN_MISMATCH = 4,     /**< Names, shapes or dtypes do not match, or replicas differ. */
+    CAIRN_CONFLICT = 5,     /**< Someone else moved the head. Load, then go on. */
+    CAIRN_BUSY = 6,         /**< Another writer holds a directory. */
+    CAIRN_DAMAGED = 7,      /**< Stored bytes are corrupt, unreadable or in no visible directory. */
+    CAIRN_DIVERGED = 8,     /**< Directories hold different histories; see cairn_repair(). */
+    CAIRN_NOT_A_STORE = 9,  /**< The path is something else, or a part of another store. */
+    CAIRN_UNSUPPORTED = 10, /**< A newer format, or a feature that this build lacks. */
+    CAIRN_NO_SPACE = 11,    /**< A disk or quota is full. */
+    CAIRN_NO_MEMORY = 12,
+    CAIRN_IO = 13,           /**< Any other failure of the file system. */
+    CAIRN_DEVICE = 14,       /**< A CUDA call failed. */
+    CAIRN_TIMEOUT = 15,      /**< A rank did not arrive in time. Only cairn_close() may follow. */
+    CAIRN_DISCONNECTED = 16, /**< Communication failed. Only cairn_close() may follow. */
+    CAIRN_ABORTED = 17       /**< For callers to give to cairn_agree(). */
+} cairn_status;
+
+typedef struct cairn_error {
+    cairn_status status;
+    int rank;             /**< The rank where the failure began, or -1 if all saw it alike. */
+    bool buffers_changed; /**< A load failed after it began to fill the state. */
+    char message[1024];   /**< One line, with control characters escaped. */
+} cairn_error;
+
+/** The status as a word, such as "no-space". Static. */
+CAIRN_API const char *cairn_status_name(cairn_status status);
+
+/** The release of the library that is loaded, to compare with CAIRN_VERSION. Static. */
+CAIRN_API const char *cairn_version(void);
+
+/** Free a struct or string that the library returned. NULL is allowed. */
+CAIRN_API void cairn_free(const void *result);
+
+/* ---- Describing state (all local) ------------------------------------------------------------ */
+
+typedef enum cairn_dtype {
+    CAIRN_BOOL = 1,
+    CAIRN_U8 = 2,
+    CAIRN_I8 = 3,
+    CAIRN_U16 = 4,
+    CAIRN_I16 = 5,
+    CAIRN_U32 = 6,
+    CAIRN_I32 = 7,
+    CAIRN_U64 = 8,
+    CAIRN_I64 = 9,
+    CAIRN_F16 = 10,
+    CAIRN_BF16 = 11,
+    CAIRN_F32 = 12,
+    CAIRN_F64 = 13,
+    CAIRN_C64 = 14,
+    CAIRN_C128 = 15,
+    CAIRN_F8_E4M3 = 16,
+    CAIRN_F8_E5M2 = 17,
+    CAIRN_F8_E4M3FNUZ = 18,
+    CAIRN_F8_E5M2FNUZ = 19,
+    CAIRN_F8_E8M0 = 20,
+    CAIRN_F6_E2M3 = 21, /**< This and the next two are packed: cut them only between bytes. */
+    CAIRN_F6_E3M2 = 22,
+    CAIRN_F4 = 23
+} cairn_dtype;
+
+/** The name that safetensors gives the dtype, such as "BF16", or NULL if it is none. Static. */
+CAIRN_API const char *cairn_dtype_name(cairn_dtype dtype);
+
+/** The dtype with that name, or 0. */
+CAIRN_API cairn_dtype cairn_dtype_from_name(const char *name);
+
+/** Bits in one element, or 0 if `dtype` is none. */
+CAIRN_API unsigned cairn_dtype_bits(cairn_dtype dtype);
+
+/** What it means when several ranks save the same box of the same name. */
+typedef enum cairn_sharing {
+    CAIRN_REPLICATED = 0,  /**< The bytes must be equal, or the save fails. Written once. */
+    CAIRN_LOWEST_RANK = 1, /**< They may differ, as BatchNorm's do. The lowest rank's are kept. */
+    CAIRN_PER_RANK = 2     /**< Each rank's is its own: whole, and of any shape. All are kept. */
+} cairn_sharing;
+
+typedef enum cairn_memory {
+    CAIRN_HOST = 0,
+    CAIRN_CUDA = 1,
+    CAIRN_FILE = 2 /**< A range of an open file, for streaming data that is larger than memory. */
+} cairn_memory;
+
+/** A box of a global tensor, and where its elements lie, contiguous and row-major. */
+typedef struct cairn_shard {
+    size_t size;
+    const char *name;
+    cairn_dtype dtype;
+    int ndim;               /**< 0 for a scalar. */
+    const uint64_t *shape;  /**< Of the global tensor. */
+    const uint64_t *offset; /**< NULL for the origin. */
+    const uint64_t *extent; /**< NULL for everything from `offset` on. */
+    void *data;             /**< Borrowed while the state is used. May be NULL for an empty box. */
+    cairn_sharing sharing;
+    cairn_memory memory;
+    int device;           /**< CAIRN_CUDA: the device's ordinal. */
+    int fd;               /**< CAIRN_FILE: borrowed. A save reads it and a load writes it. */
+    void *stream;         /**< CAIRN_CUDA: copies wait for the work queued on this stream. */
+    uint64_t file_offset; /**< CAIRN_FILE: where the box's first byte lies. */
+} cairn_shard;
+
+/** A named, tagged byte string. Its length may change from save to save. */
+typedef struct cairn_value {
+    size_t size;
+    const char *name;
+    const void *data;
+    size_t length;
+    uint32_t tag; /**< The caller's own word on how to read the bytes. Equal on all ranks. */
+    cairn_sharing sharing;
+} cairn_value;
+
+/** The shards and values that one rank saves or loads. */
+typedef struct cairn_state cairn_state;
+
+CAIRN_API cairn_status cairn_state_new(cairn_state **state, cairn_error *error);
+CAIRN_API void cairn_state_free(cairn_state *state);
+
+/** Add a shard. A rank may hold several of one tensor. Tensors whose shards all lie at the same
+ *  addresses (tied weights) are stored once.
+ *
+ *  A state that refused a shard or a value remembers it: every save or load with it fails on
+ *  all ranks with that error, so an unchecked mistake cannot leave a tensor out.
+ */
+CAIRN_API cairn_status cairn_state_add(cairn_state *state, const cairn_shard *shard,
+                                       cairn_error *error);
+
+/** Add elements [first, first + count) of the flattened tensor, as ZeRO cuts it. They lie
+ *  contiguous at `shard->data`, and become at most 2 * ndim - 1 boxes. `shard->offset` and
+ *  `shard->extent` must be NULL.
+ */
+CAIRN_API cairn_status cairn_state_add_flat(cairn_state *state, const cairn_shard *shard,
+                                            uint64_t first, uint64_t count, cairn_error *error);
+
+/** Add a value, or replace the one of that name. The bytes are copied. To load a value, set it
+ *  first, with any bytes or none.
+ */
+CAIRN_API cairn_status cairn_state_set_value(cairn_state *state, const cairn_value *value,
+                                             cairn_error *error);
+
+/** Fill `value` (whose `size` is set) as last set or loaded. Its pointers are valid until that
+ *  value is next set or loaded. CAIRN_NOT_FOUND: the state has no such value.
+ */
+CAIRN_API cairn_status cairn_state_get_value(const cairn_state *state, const char *name,
+                                             cairn_value *value, cairn_error *error);
+
+/* ---- Opening --------------------------------------------------------------------------------- */
+
+typedef struct cairn_store cairn_store;
+
+/** Which versions keep their data. With every count zero, all do. Otherwise these do, and the
+ *  head, the newest clean version and tagged ones. Pruned versions keep metrics and statistics.
+ */
+typedef struct cairn_retention {
+    size_t size;
+    uint64_t keep_last;      /**< The newest N on the head's line. A version off that line stays
+                                  until N (at least 1) newer versions exist. */
+    uint64_t keep_every;     /**< Iterations on the head's line that are a multiple of this. */
+    uint64_t keep_best;      /**< The best N on the head's line, by... */
+    const char *best_metric; /**< ...this selector: "min:loss" or "max:accuracy". */
+} cairn_retention;
+
+/** When a chunk counts as equal to its parent version's, and is stored as a reference. */
+typedef enum cairn_reuse {
+    CAIRN_REUSE_EQUAL_BYTES = 0,  /**< The stored chunk is read back and compared. */
+    CAIRN_REUSE_EQUAL_HASHES = 1, /**< Reads nothing, but trusts XXH3 and inherits unseen rot. */
+    CAIRN_REUSE_NEVER = 2
+} cairn_reuse;
+
+/** Reports this rank's progress, in bytes. Called from any thread, never from two at once. */
+typedef void (*cairn_progress)(void *context, uint64_t done, uint64_t total);
+
+/** `copies`, `rules`, `retention`, `archive_every`, `whole_store` and whether there is an
+ *  `archive` must match on all ranks.
+ */
+typedef struct cairn_options {
+    size_t size;
+    const char *const *directories; /**< Further directories of the store that this rank sees. */
+    size_t directory_count;
+    const char *domain; /**< What fails together with this rank. Default: its host's name. */
+    const char *rules;  /**< A rewrite table to use now and keep from the next change on. */
+    const cairn_retention *retention; /**< Likewise. Default: the one kept in the store. */
+    const char *archive;    /**< A store that "latest" is loaded from when this one has nothing
+                                 to load. Rank 0 writes it; any rank that sees it reads it. */
+    uint64_t archive_every; /**< Copy every Nth version there, in the background. */
+    uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
+                                 the host's, divided among its ranks. */
+    double timeout;         /**< Seconds to wait for another rank. Default: 1800. */
+    cairn_progress progress;
+    void *progress_context;
+    unsigned copies;  /**< Directories that hold each segment. Default: 2 if there are several. */
+    unsigned threads; /**< Default: this rank's share of the CPUs it may run on, at most 8. */
+    cairn_reuse reuse;
+    bool compress;    /**< Lossless; a chunk that does not shrink is stored plain. */
+    bool whole_store; /**< Change nothing unless every directory in the catalog is visible.
+                           For tools, which should not leave a part of a store behind. */
+} cairn_options;
+
+/** Open the store at `path` in one process. Creates nothing; the first change does.
+ *
+ *  CAIRN_NOT_A_STORE: `path` is a file, or a folder that holds only other files.
+ */
+CAIRN_API cairn_status cairn_open(const char *path, const cairn_options *options,
+                                  cairn_store **store, cairn_error *error);
+
+/** Finish an asynchronous save, as cairn_wait() does, and free the handle whatever the status.
+ *  Collective. NULL is allowed.
+ */
+CAIRN_API cairn_status cairn_close(cairn_store *store, cairn_error *error);
+
+/** The oldest warning not yet taken (fewer copies than before, damage read around), or NULL.
+ *  Local. Valid until the next call on the store.
+ */
+CAIRN_API const char *cairn_next_warning(cairn_store *store);
+
+/* ---- Saving ---------------------------------------------------------------------------------- */
+
+typedef struct cairn_metric {
+    const char *name;
+    double value;
+} cairn_metric;
+
+/** Rank 0's metrics, note and tag are the version's. The flags must match on all ranks. */
+typedef struct cairn_save_options {
+    size_t size;
+    const cairn_metric *metrics;
+    size_t metric_count;
+    const char *note;
+    const char *tag; /**< Moved here if another version has it. */
+    bool new_root;   /**< Start a line with no parent, at any iteration. */
+    bool lazy;       /**< cairn_save_async() returns before the snapshot; see cairn_fence(). */
+} cairn_save_options;
+
+/** Commit a version and make it the head. Its parent is the version that this handle last
+ *  loaded or saved, otherwise the head.
+ *
+ *  Collective; `iteration` must match on all ranks. After success the version survives any
+ *  crash and the loss of `copies` - 1 directories. After a failure it is absent or whole.
+ *  CAIRN_INVALID: shards overlap, leave a gap or disagree on a shape, or the iteration is below
+ *  the parent's. CAIRN_MISMATCH: replicas differ.
+ *  CAIRN_CONFLICT: someone else moved the head since this handle last loaded or saved.
+ */
+CAIRN_API cairn_status cairn_save(cairn_store *store, uint64_t iteration, const cairn_state *state,
+                                  const cairn_save_options *options, cairn_error *error);
+
+/** Like cairn_save(), but return once a snapshot is taken. What exceeds `staging_bytes` is
+ *  written before that. `state` may be changed or freed at once.
+ *
+ *  One save is in flight at a time: the next collective call waits for it and, if it failed,
+ *  returns its error and does nothing else. If the group may not be used from another thread,
+ *  nothing commits before that call.
+ */
+CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
+                                        const cairn_state *state, const cairn_save_options *options,
+                                        cairn_error *error);
+
+/** Wait until a lazy save has its snapshot. Until then its tensors may be read, but neither
+ *  changed nor freed. Local.
+ */
+CAIRN_API void cairn_fence(cairn_store *store);
+
+/** Wait for the save or archive in flight, if any, and return its outcome. Collective. */
+CAIRN_API cairn_status cairn_wait(cairn_store *store, cairn_error *error);
+
+/* ---- Loading --------------------------------------------------------------------------------- */
+
+/** Whose per-rank state a rank receives. */
+typedef enum cairn_per_rank {
+    CAIRN_PER_RANK_OWN = 0,  /**< Its own. CAIRN_MISMATCH if the rank count has changed. */
+    CAIRN_PER_RANK_SKIP = 1, /**< Its own, or none if the rank count has changed. */
+    CAIRN_PER_RANK_FROM = 2  /**< That of saved rank `from_rank`. */
+} cairn_per_rank;
+
+/** All but `from_rank` must match on all ranks. */
+typedef struct cairn_load_options {
+    size_t size;
+    const char *renames; /**< Rules, as in a rewrite table, applied once to saved names alone. */
+    cairn_per_rank per_rank;
+    int from_rank;
+    bool exact;         /**< Do not pass names through the store's rewrite table. */
+    bool allow_missing; /**< Leave what was not saved untouched. Something must still match. */
+    bool cast;          /**< Convert between float types of 8 bits or more, to nearest even. */
+    bool peek;          /**< Only look: the next save's parent stays what it was. */
+} cairn_load_options;
+
+typedef struct cairn_names {
+    size_t count;
+    const char *const *items; /**< Sorted. */
+} cairn_names;
+
+/** What a load did, over all ranks. */
+typedef struct cairn_report {
+    uint64_t version;
+    uint64_t iteration;
+    int ranks; /**< That saved it. */
+    bool from_archive;
+    const char *fallback; /**< Why the head was not loaded, or NULL. Also given as a warning. */
+    cairn_names missing;  /**< Wanted, not saved. */
+    cairn_names unused;   /**< Saved, not wanted; as saved. */
+    cairn_names cast;     /**< Converted to another dtype. */
+    cairn_names skipped;  /**< Per-rank state that some rank did not receive. */
+} cairn_report;
+
+/** Fill `state` from a version, checking every byte. A rank's state may be empty.
+ *
+ *  Collective; `selector` must match on all ranks. Names, shapes, dtypes and the presence of
+ *  the data are checked everywhere before any buffer changes. Damage is met from another copy;
+ *  failing that, "latest" alone falls back along the head's line. `report` may be NULL.
+ *  CAIRN_EMPTY: nothing was ever saved, so start afresh.
+ */
+CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
+                                  const cairn_load_options *options, cairn_report **report,
+                                  cairn_error *error);
+
+/** Move the head to another version. Deletes nothing, so a rollback to "@N" undoes it.
+ *  With a `state` (on all ranks or none), load it first, as cairn_load() does.
+ *
+ *  Collective; `selector` must match on all ranks. Durable on return.
+ *  CAIRN_NOT_FOUND: no version answers to `selector`, or its data was pruned.
+ */
+CAIRN_API cairn_status cairn_rollback(cairn_store *store, const char *selector, cairn_state *state,
+                                      const cairn_load_options *options, cairn_report **report,
+                                      cairn_error *error);
+
+/* ---- Asking about history -------------------------------------------------------------------- */
+
+typedef struct cairn_version_info {
+    uint64_t version; /**< From 1. */
+    uint64_t parent;  /**< 0 for a root. */
+    uint64_t iteration;
+    double time;            /**< Seconds since 1970. */
+    uint64_t logical_bytes; /**< Of all tensors and values. */
+    uint64_t stored_bytes;  /**< Of the segments that this save wrote, counting one copy. */
+    int ranks;
+    unsigned copies;
+    bool is_head;
+    bool on_line; /**< The head or one of its ancestors. */
+    bool has_data;
+    bool clean;       /**< No NaN, and no tensor with more infinities than in its first version. */
+    const char *note; /**< Or NULL. */
+    cairn_names tags;
+    size_t metric_count;
+    const cairn_metric *metrics;
+} cairn_version_info;
+
+typedef struct cairn_history {
+    size_t count;
+    const cairn_version_info *const *items; /**< Newest first. */
+} cairn_history;
+
+typedef struct cairn_log_options {
+    size_t size;
+    const uint64_t *first_iteration; /**< Inclusive bounds; NULL for none. */
+    const uint64_t *last_iteration;
+    const char *metric;  /**< Only versions that have this metric... */
+    const double *above; /**< ...strictly between these bounds; NULL for none. */
+    const double *below;
+    bool all; /**< Every branch, not only the head's line. */
+} cairn_log_options;
+
+/** List versions. Local, and as of this handle's last collective call; see cairn_refresh(). */
+CAIRN_API cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
+                                 cairn_history **history, cairn_error *error);
+
+/** Read the catalog again, to see what other writers did. Collective. */
+CAIRN_API cairn_status cairn_refresh(cairn_store *store, cairn_error *error);
+
+/** Of one tensor in one version. A complex element counts as its two parts. */
+typedef struct cairn_statistics {
+    uint64_t nans;
+    uint64_t infinities;
+    double min; /**< This and the next are over finite elements, and NaN if there are none. */
+    double max;
+    double norm; /**< L2, over finite elements. */
+    bool bad;    /**< It has a NaN, or more infinities than in its first version. */
+} cairn_statistics;
+
+/** One rank's part of a per-rank tensor or value. */
+typedef struct cairn_rank_part {
+    int rank;
+    const uint64_t *shape;
+    uint64_t bytes;
+} cairn_rank_part;
+
+/** A saved tensor or value. A value is described as one axis of CAIRN_U8. */
+typedef struct cairn_tensor_info {
+    const char *name; /**< As saved. */
+    const char *canonical;
+    uint64_t version;
+    uint64_t iteration;
+    cairn_dtype dtype;
+    int ndim;
+    const uint64_t *shape; /**< For per-rank state, the first part's. */
+    uint64_t bytes;        /**< For per-rank state, of all parts. */
+    uint64_t shards;
+    cairn_sharing sharing;
+    bool is_value;
+    uint32_t tag;
+    const char *tied_to;                /**< The tensor whose bytes it shares, or NULL. */
+    const cairn_statistics *statistics; /**< NULL unless it is a float type of 8 bits or more. */
+    size_t part_count;                  /**< 0 unless it is per-rank state. */
+    const cairn_rank_part *const *parts;
+} cairn_tensor_info;
+
+typedef struct cairn_listing {
+    const cairn_version_info *version; /**< NULL where the tensors are not of one version. */
+    size_t count;
+    const cairn_tensor_info *const *items;
+} cairn_listing;
+
+/** List what a version holds, sorted by name, also after its data was pruned. To fetch any of
+ *  it, load "@N" with `exact` and `peek` into buffers of the sizes given here.
+ *
+ *  Collective; reads no tensor data. "latest" falls back, with a warning, if its index is lost.
+ */
+CAIRN_API cairn_status cairn_inspect(cairn_store *store, const char *selector,
+                                     cairn_listing **listing, cairn_error *error);
+
+/** Follow one tensor, under any spelling of its name, along the head's line, newest first.
+ *
+ *  Collective; reads no tensor data. CAIRN_NOT_FOUND: no version there has it.
+ */
+CAIRN_API cairn_status cairn_trace(cairn_store *store, const char *name, cairn_listing **listing,
+                                   cairn_error *error);
+
+/** Find the first version on the head's line in which the tensor `name` (if NULL, any tensor)
+ *  is bad, and list those that are. The listing is empty if there is no such version.
+ *
+ *  Collective; reads no tensor data.
+ */
+CAIRN_API cairn_status cairn_first_bad(cairn_store *store, const char *name,
+                                       cairn_listing **listing, cairn_error *error);
+
+typedef enum cairn_change_kind {
+    CAIRN_UNCHANGED = 0,
+    CAIRN_CHANGED = 1,
+    CAIRN_ADDED = 2,
+    CAIRN_REMOVED = 3,
+    CAIRN_RESHAPED = 4,
+    CAIRN_RETYPED = 5
+} cairn_change_kind;
+
+typedef struct cairn_change {
+    cairn_change_kind kind;
+    const cairn_tensor_info *before; /**< NULL if added. */
+    const cairn_tensor_info *after;  /**< NULL if removed. */
+    uint64_t elements; /**< When measured: elements (for packed dtypes, bytes) that differ. */
+    double largest;    /**< When measured, for floats: the largest difference. Otherwise NaN. */
+    double norm;       /**< Likewise, the L2 norm of the difference. */
+} cairn_change;
+
+typedef struct cairn_changes {
+    const cairn_version_info *before;
+    const cairn_version_info *after;
+    size_t count;
+    const cairn_change *const *items; /**< Sorted by canonical name. */
+} cairn_changes;
+
+typedef struct cairn_diff_options {
+    size_t size;
+    bool measure; /**< Also find the size of each change. */
+} cairn_diff_options;
+
+/** Compare two versions by canonical name and by bytes, whatever their shardings. Collective;
+ *  reads tensor data, in bounded memory.
+ */
+CAIRN_API cairn_status cairn_diff(cairn_store *store, const char *before, const char *after,
+                                  const cairn_diff_options *options, cairn_changes **changes,
+                                  cairn_error *error);
+
+typedef struct cairn_store_info {
+    const char *id;     /**< In hexadecimal; NULL until the store is first changed. */
+    int rank;           /**< Of this handle, and... */
+    int ranks;          /**< ...the size of its group. */
+    uint64_t head;      /**< 0 if there is no version. */
+    size_t directories; /**< That the catalog lists, and... */
+    size_t visible;     /**< ...how many of those some rank sees. */
+    const char *rules;  /**< The rewrite table in force, as text. */
+    const cairn_retention *retention;
+    uint64_t bytes_read; /**< Chunk bytes that this handle has read from files. */
+    uint64_t bytes_sent; /**< Bytes of every kind that it has given to and got from its group. */
+    uint64_t bytes_received;
+} cairn_store_info;
+
+/** Describe the store and this handle. Local, and as of its last collective call. */
+CAIRN_API cairn_status cairn_describe(cairn_store *store, cairn_store_info **info,
+                                      cairn_error *error);
+
+/* ---- Editing history (collective, with matching arguments; durable on return) ---------------- */
+
+/** Tag a version, which keeps its data. A tag starts with a letter, has no colon or white space
+ *  and is not "latest" or "clean". CAIRN_CONFLICT: another version has it, and `move` is false.
+ */
+CAIRN_API cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag,
+                                 bool move, cairn_error *error);
+
+CAIRN_API cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error);
+
+/** Replace a version's note. NULL removes it. */
+CAIRN_API cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
+                                      cairn_error *error);
+
+typedef struct cairn_prune_options {
+    size_t size;
+    const cairn_retention *retention; /**< Default: the one in force. */
+    bool remember;                    /**< Keep it in the store, to apply after every save. */
+    bool dry_run;
+} cairn_prune_options;
+
+typedef struct cairn_verdict {
+    const cairn_version_info *version; /**< As it was before. */
+    bool kept;
+    const char *reason;
+} cairn_verdict;
+
+typedef struct cairn_verdicts {
+    size_t count;
+    const cairn_verdict *const *items; /**< For each version that had data, newest first. */
+} cairn_verdicts;
+
+/** Apply retention now and delete all that no version needs, leftovers of killed saves too.
+ *  Works on a full disk. `verdicts` may be NULL.
+ */
+CAIRN_API cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
+                                   cairn_verdicts **verdicts, cairn_error *error);
+
+/** Replace the store's rewrite table; NULL restores the default. One rule a line, matching whole
+ *  dot-separated parts, and `#` starts a comment:
+ *
+ *      drop    _orig_mod                 first: wherever the part stands, except last
+ *      prefix  model.encoder  encoder    then the longest prefix that matches, once
+ *
+ *  A lone `.` is the empty prefix. The default table drops module, _orig_mod,
+ *  _fsdp_wrapped_module and _checkpoint_wrapped_module.
+ */
+CAIRN_API cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error *error);
+
+/** The name that a load matches `name` by. For a saved name, pass the load's options, so that
+ *  their `renames` apply; for a wanted name, pass them without. Local. Free the result with
+ *  cairn_free().
+ */
+CAIRN_API cairn_status cairn_canonical_name(cairn_store *store, const char *name,
+                                            const cairn_load_options *options, char **canonical,
+                                            cairn_error *error);
+
+/* ---- Verifying, repairing and archiving (collective, with matching arguments) ---------------- */
+
+typedef enum cairn_fault_kind {
+    CAIRN_FAULT_DAMAGED = 0, /**< A file fails its checks. */
+    CAIRN_FAULT_SHORT = 1,   /**< A version has fewer sound copies than it was saved with. */
+    CAIRN_FAULT_LOST = 2     /**< A part of a version has no sound copy in a visible directory. */
+} cairn_fault_kind;
+
+typedef struct cairn_fault {
+    cairn_fault_kind kind;
+    uint64_t version;    /**< The newest that it touches; 0 for a catalog. */
+    const char *tensor;  /**< Or NULL. */
+    const char *file;    /**< Or NULL. */
+    int rank;            /**< That sees the file, or -1. */
+    const char *message; /**< All of the above, as one line. */
+} cairn_fault;
+
+typedef struct cairn_health {
+    uint64_t versions; /**< Checked, as were... */
+    uint64_t files;
+    uint64_t bytes;
+    uint64_t restored; /**< Files that a repair wrote. */
+    size_t count;
+    const cairn_fault *const *items; /**< After a repair, those that remain. */
+} cairn_health;
+
+/** Read and check every copy of one version or, if `selector` is NULL, of everything.
+ *
+ *  CAIRN_DAMAGED: there are faults. `health`, which may be NULL, lists them even then.
+ */
+CAIRN_API cairn_status cairn_verify(cairn_store *store, const char *selector, cairn_health **health,
+                                    cairn_error *error);
+
+/** Replace damaged files from sound copies, restore redundancy, and make the visible directories
+ *  the store's. Deletes no data.
+ *
+ *  Where histories have diverged, `keep` is the directory, as some rank named it, whose head
+ *  stays; the other histories' versions become branches. Otherwise it may be NULL.
+ *  CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even then.
+ */
+CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
+                                    cairn_error *error);
+
+/** Copy one version or, if `selector` is NULL, all that have data, into the directory `path` on
+ *  rank 0, which is then an ordinary store. Copies only what it lacks, checks every byte, and is
+ *  safe to interrupt. Its head is the newest version on this store's line that it holds.
+ */
+CAIRN_API cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
+                                     cairn_error *error);
+
+/* ---- Groups of ranks (MPI programs need only cairn_mpi.h) ------------------------------------ */
+
+typedef struct cairn_message {
+    int peer; /**< Never the rank itself. */
+    void *data;
+    size_t length; /**< From 1 to 2^30. */
+} cairn_message;
+
+/** How ranks reach each other, on a channel that nothing else uses. Each function returns
+ *  CAIRN_OK, CAIRN_TIMEOUT once `timeout` seconds have passed, or CAIRN_DISCONNECTED, and does
+ *  not touch its buffers afterwards. After a failure only `release` is called.
+ */
+typedef struct cairn_group {
+    size_t size;
+    void *context;
+    int rank;
+    int ranks;
+    /** Put every rank's `length` bytes (at most 64) into `all`, in rank order. */
+    cairn_status (*all_gather)(void *context, const void *mine, void *all, size_t length,
+                               double timeout);
+    /** Send and receive all these at once. A list names a peer at most once, the two ends agree
+     *  on each length, and messages between two ranks arrive in order. */
+    cairn_status (*exchange)(void *context, const cairn_message *sends, size_t send_count,
+                             const cairn_message *receives, size_t receive_count, double timeout);
+    /** Called once, when the store closes or fails to open. May be NULL. */
+    void (*release)(void *context);
+    /** The functions may be called from another thread, while the caller's does other work. */
+    bool any_thread;
+} cairn_group;
+
+/** Like cairn_open(), for a group. Collective. Each rank names its own directory; ranks may
+ *  share one, and need not have the one they had before.
+ */
+CAIRN_API cairn_status cairn_open_group(const cairn_group *group, const char *path,
+                                        const cairn_options *options, cairn_store **store,
+                                        cairn_error *error);
+
+/** Make one rank's failure everyone's. A rank that failed passes its status, with its message in
+ *  `error`; all receive those of the lowest such rank. Collective.
+ */
+CAIRN_API cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
