@@ -1,2 +1,52 @@
 cmake_minimum_required(VERSION 3.22)
-project(cairn VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS api/include/cairn.h release REGEX "define CAIRN_VERSION ")
+string(REGEX MATCH "[0-9.]+" release "${release}")
+project(cairn VERSION ${release} LANGUAGES C
+        DESCRIPTION "Versioned checkpoint store for distributed training")
+
+# A Python wheel needs only libcairn and the command, and lays them out itself.
+if(SKBUILD)
+  set(CAIRN_MPI OFF CACHE STRING "")
+  set(CAIRN_TESTS OFF CACHE STRING "")
+  set(CAIRN_INSTALL OFF CACHE BOOL "")
+elseif(NOT PROJECT_IS_TOP_LEVEL)
+  set(CAIRN_TESTS OFF CACHE STRING "")
+endif()
+
+set(CAIRN_MPI AUTO CACHE STRING "Build libcairn_mpi and cairn-mpi: ON, OFF or AUTO")
+set(CAIRN_CUDA AUTO CACHE STRING "Support tensors in CUDA memory: ON, OFF or AUTO")
+set(CAIRN_TESTS AUTO CACHE STRING "Build the tests, which need cmocka: ON, OFF or AUTO")
+set(CAIRN_SANITIZE "" CACHE STRING "Sanitizers: address,undefined or thread")
+option(CAIRN_FUZZ "Instrument for libFuzzer and bypass checksums (needs clang)" OFF)
+option(CAIRN_WERROR "Treat compiler warnings as errors" OFF)
+option(CAIRN_INSTALL "Generate the install and package rules" ON)
+
+include(GNUInstallDirs)
+include(tools/cmake/compiler.cmake)
+include(tools/cmake/dependencies.cmake)
+include(tools/cmake/libraries.cmake)
+
+set(folders migrations tools/cli)
+if(SKBUILD)
+  list(APPEND folders api/python)
+else()
+  list(APPEND folders tools/bench api/examples)
+endif()
+if(CAIRN_HAVE_TESTS)
+  enable_testing()
+  include(tools/cmake/testing.cmake)
+  file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/CMakeLists.txt)
+  list(TRANSFORM suites REPLACE "/CMakeLists.txt" "")
+  list(APPEND folders tests/support ${suites})
+  list(REMOVE_DUPLICATES folders)
+endif()
+foreach(folder IN LISTS folders)
+  file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+  if(present)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+message(STATUS "Cairn ${PROJECT_VERSION}: MPI ${CAIRN_HAVE_MPI}, CUDA ${CAIRN_HAVE_CUDA}, "
+               "tests ${CAIRN_HAVE_TESTS}")

@@ -1,0 +1,155 @@
+/* The runtime for CUDA memory. */
+#include <cuda_runtime_api.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "device/runtime.h"
+
+struct device_mark {
+    int device;
+    cudaEvent_t event;
+};
+
+struct device_queue {
+    struct device_mark end; /* Waiting on a stream spins, while waiting on this event sleeps. */
+    cudaStream_t stream;
+};
+
+static cairn_status check(cudaError_t code, const char *action, int device, cairn_error *error) {
+    if (code == cudaSuccess) return CAIRN_OK;
+    return fail(error, code == cudaErrorMemoryAllocation ? CAIRN_NO_MEMORY : CAIRN_DEVICE,
+                "cannot %s CUDA device %d: %s", action, device, cudaGetErrorString(code));
+}
+
+/* ---- The current device -------------------------------------------------------------------- */
+
+/* Make `device` current until leave(), which is to be called whatever this returns. */
+static cudaError_t enter(int device, int *previous) {
+    *previous = device;
+    cudaError_t code = cudaGetDevice(previous);
+    return code == cudaSuccess ? cudaSetDevice(device) : code;
+}
+
+static void leave(int device, int previous) {
+    if (previous != device) (void)cudaSetDevice(previous);
+}
+
+static cudaError_t create_event(cudaEvent_t *event) {
+    return cudaEventCreateWithFlags(event, cudaEventBlockingSync | cudaEventDisableTiming);
+}
+
+/* ---- Marks --------------------------------------------------------------------------------- */
+
+cairn_status device_mark_new(int device, void *stream, struct device_mark **mark,
+                             cairn_error *error) {
+    *mark = NULL;
+    struct device_mark *made = calloc(1, sizeof *made);
+    if (made == NULL) return fail_memory(error);
+    made->device = device;
+    int previous;
+    cudaError_t code = enter(device, &previous);
+    if (code == cudaSuccess) code = create_event(&made->event);
+    if (code == cudaSuccess) code = cudaEventRecord(made->event, stream);
+    leave(device, previous);
+    if (code == cudaSuccess) {
+        *mark = made;
+    } else {
+        device_mark_free(made);
+    }
+    return check(code, "mark the stream on", device, error);
+}
+
+cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error) {
+    int previous;
+    cudaError_t code = enter(mark->device, &previous);
+    if (code == cudaSuccess) code = cudaEventSynchronize(mark->event);
+    leave(mark->device, previous);
+    return check(code, "wait for the work on", mark->device, error);
+}
+
+void device_mark_free(struct device_mark *mark) {
+    if (mark != NULL && mark->event != NULL) (void)cudaEventDestroy(mark->event);
+    free(mark);
+}
+
+/* ---- Queues -------------------------------------------------------------------------------- */
+
+cairn_status device_queue_new(int device, struct device_queue **queue, cairn_error *error) {
+    *queue = NULL;
+    struct device_queue *made = calloc(1, sizeof *made);
+    if (made == NULL) return fail_memory(error);
+    made->end.device = device;
+    int previous;
+    cudaError_t code = enter(device, &previous);
+    if (code == cudaSuccess) code = create_event(&made->end.event);
+    if (code == cudaSuccess) code = cudaStreamCreateWithFlags(&made->stream, cudaStreamNonBlocking);
+    leave(device, previous);
+    if (code == cudaSuccess) {
+        *queue = made;
+    } else {
+        device_queue_free(made);
+    }
+    return check(code, "make a stream on", device, error);
+}
+
+static cudaError_t start_copy(const struct device_copy *copy, cudaStream_t stream) {
+    enum cudaMemcpyKind kind = copy->to_device ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    if (copy->rows > 1 && copy->to_pitch <= INT32_MAX && copy->from_pitch <= INT32_MAX) {
+        return cudaMemcpy2DAsync(copy->to, copy->to_pitch, copy->from, copy->from_pitch,
+                                 copy->width, copy->rows, kind, stream);
+    }
+    /* CUDA refuses a pitch of 2 GiB or more. */
+    cudaError_t code = cudaSuccess;
+    for (size_t row = 0; row < copy->rows && code == cudaSuccess; row++) {
+        code = cudaMemcpyAsync((char *)copy->to + row * copy->to_pitch,
+                               (const char *)copy->from + row * copy->from_pitch, copy->width, kind,
+                               stream);
+    }
+    return code;
+}
+
+cairn_status device_queue_copy(struct device_queue *queue, const struct device_copy *copy,
+                               cairn_error *error) {
+    int device = queue->end.device;
+    int previous;
+    cudaError_t code = enter(device, &previous);
+    if (code == cudaSuccess) code = start_copy(copy, queue->stream);
+    leave(device, previous);
+    return check(code, copy->to_device ? "copy to" : "copy from", device, error);
+}
+
+cairn_status device_queue_wait(struct device_queue *queue, cairn_error *error) {
+    int device = queue->end.device;
+    int previous;
+    cudaError_t code = enter(device, &previous);
+    if (code == cudaSuccess) code = cudaEventRecord(queue->end.event, queue->stream);
+    if (code == cudaSuccess) code = cudaEventSynchronize(queue->end.event);
+    leave(device, previous);
+    return check(code, "finish copying on", device, error);
+}
+
+void device_queue_free(struct device_queue *queue) {
+    if (queue == NULL) return;
+    if (queue->stream != NULL) {
+        (void)cudaStreamSynchronize(queue->stream);
+        (void)cudaStreamDestroy(queue->stream);
+    }
+    if (queue->end.event != NULL) (void)cudaEventDestroy(queue->end.event);
+    free(queue);
+}
+
+/* ---- Pinned memory ------------------------------------------------------------------------- */
+
+cairn_status device_pin(int device, void *memory, size_t size, cairn_error *error) {
+    int previous;
+    cudaError_t code = enter(device, &previous);
+    if (code == cudaSuccess) code = cudaHostRegister(memory, size, cudaHostRegisterPortable);
+    leave(device, previous);
+    return check(code, "pin host memory for", device, error);
+}
+
+void device_unpin(int device, void *memory) {
+    int previous;
+    if (enter(device, &previous) == cudaSuccess) (void)cudaHostUnregister(memory);
+    leave(device, previous);
+}

@@ -1,0 +1,58 @@
+# Registers tests with CTest. A test that cannot run exits with 77, and is reported as skipped.
+#
+# Labels that tools/check knows:
+#   threads    also run under ThreadSanitizer
+#   plain      not run under any sanitizer
+#   long       run only by `tools/check --long` (ctest -C long -L long)
+
+# cairn_add_command_test(<name> COMMAND <word>... [RANKS <n>] [TIMEOUT <seconds>]
+#                        [LABELS <label>...] [ENVIRONMENT <name=value>...])
+#
+# With RANKS, the command runs under mpiexec.
+function(cairn_add_command_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "RANKS;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
+  if(NOT test_TIMEOUT)
+    set(test_TIMEOUT 120)
+  endif()
+  if(CAIRN_SANITIZE)
+    math(EXPR test_TIMEOUT "${test_TIMEOUT} * 4")
+  endif()
+  if(test_RANKS)
+    list(PREPEND test_COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS})
+    list(APPEND test_LABELS mpi)
+  endif()
+  if(long IN_LIST test_LABELS)
+    set(only CONFIGURATIONS long)
+  endif()
+  # Open MPI refuses to run as root, or with more ranks than cores, unless told.
+  list(PREPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+       OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+       UBSAN_OPTIONS=print_stacktrace=1)
+  add_test(NAME ${name} COMMAND ${test_COMMAND} ${only})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77
+                       LABELS "${test_LABELS}" ENVIRONMENT "${test_ENVIRONMENT}")
+endfunction()
+
+# cairn_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [ARGS <word>...] ...)
+#
+# Builds the cmocka program test_<name>, linked with LIBRARIES (default: cairn), and registers it.
+# Takes the options of cairn_add_command_test() too.
+function(cairn_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "RANKS;TIMEOUT"
+                        "SOURCES;LIBRARIES;ARGS;LABELS;ENVIRONMENT")
+  if(NOT test_LIBRARIES)
+    set(test_LIBRARIES cairn)
+  endif()
+  add_executable(test_${name} ${test_SOURCES})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(test_${name} PRIVATE ${test_LIBRARIES} deps::cmocka Threads::Threads m)
+  cairn_add_command_test(${name} COMMAND $<TARGET_FILE:test_${name}> ${test_ARGS}
+                         RANKS ${test_RANKS} TIMEOUT ${test_TIMEOUT} LABELS ${test_LABELS}
+                         ENVIRONMENT ${test_ENVIRONMENT})
+  if(threads IN_LIST test_LABELS)
+    add_dependencies(threaded_tests test_${name})
+  endif()
+endfunction()
+
+# What the ThreadSanitizer run needs built.
+add_custom_target(threaded_tests)
