@@ -1,0 +1,31 @@
+#include "base/cpu.h"
+
+#ifdef __x86_64__
+
+#include <cpuid.h>
+#include <pthread.h>
+
+static bool has_avx2;
+
+static void detect(void) {
+    /* The builtin also asks whether the system saves the wide registers, but not every compiler's
+     * knows F16C. */
+    unsigned eax, ebx, ecx, edx;
+    __builtin_cpu_init();
+    has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+               __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C) != 0;
+}
+
+bool cpu_has_avx2(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, detect);
+    return has_avx2;
+}
+
+#else
+
+bool cpu_has_avx2(void) {
+    return false;
+}
+
+#endif
