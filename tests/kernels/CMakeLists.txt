@@ -1,0 +1,5 @@
+cairn_add_test(hash SOURCES hash.c LIBRARIES test_support cairn_static deps::xxhash)
+cairn_add_test(dtype SOURCES dtype.c LIBRARIES test_support cairn_static)
+cairn_add_test(cast SOURCES cast.c floats.c LIBRARIES test_support cairn_static)
+cairn_add_test(statistics SOURCES statistics.c floats.c LIBRARIES test_support cairn_static)
+cairn_add_test(codec SOURCES codec.c LIBRARIES test_support cairn_static)
