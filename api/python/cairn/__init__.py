@@ -1,0 +1,102 @@
+"""Versioned checkpoints for distributed training, with no shared disk.
+
+    store = cairn.Store("/local/run", keep_last=3)
+    state = {"model": model, "optim": optimizer, "rng": cairn.RNG()}
+    loaded = store.load(state, missing_ok=True)
+    store.save(iteration, state, metrics={"loss": loss})
+
+`cairn.dcp` plugs a store into torch.distributed.checkpoint, and `cairn.convert` brings existing
+checkpoints in. Only those two import torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._capi import VERSION as __version__  # noqa: N811
+from ._errors import (
+    AbortedError,
+    BusyError,
+    ConflictError,
+    DamagedError,
+    DeviceError,
+    DisconnectedError,
+    DivergedError,
+    EmptyError,
+    Error,
+    FileSystemError,
+    InvalidError,
+    MismatchError,
+    NoMemoryError,
+    NoSpaceError,
+    NotAStoreError,
+    NotFoundError,
+    StoreWarning,
+    TimedOutError,
+    UnsupportedError,
+)
+from ._markers import RNG, FlatShard, LowestRank, PerRank, Shard, Shards
+from ._results import (
+    Change,
+    Fault,
+    Health,
+    Report,
+    Retention,
+    Statistics,
+    StoreInfo,
+    TensorInfo,
+    Verdict,
+    Version,
+)
+from ._store import PendingSave, Store
+
+if TYPE_CHECKING:
+    from . import convert as convert
+    from . import dcp as dcp
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("convert", "dcp"):
+            return importlib.import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = [
+    "RNG",
+    "AbortedError",
+    "BusyError",
+    "Change",
+    "ConflictError",
+    "DamagedError",
+    "DeviceError",
+    "DisconnectedError",
+    "DivergedError",
+    "EmptyError",
+    "Error",
+    "Fault",
+    "FileSystemError",
+    "FlatShard",
+    "Health",
+    "InvalidError",
+    "LowestRank",
+    "MismatchError",
+    "NoMemoryError",
+    "NoSpaceError",
+    "NotAStoreError",
+    "NotFoundError",
+    "PendingSave",
+    "PerRank",
+    "Report",
+    "Retention",
+    "Shard",
+    "Shards",
+    "Statistics",
+    "Store",
+    "StoreInfo",
+    "StoreWarning",
+    "TensorInfo",
+    "TimedOutError",
+    "UnsupportedError",
+    "Verdict",
+    "Version",
+    "__version__",
+]
