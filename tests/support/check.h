@@ -8,6 +8,9 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+
 /* A pointer to options of that type: OPTIONS(cairn_load_options, .peek = true). */
 #define OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 

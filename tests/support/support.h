@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "support/check.h"
+#include "support/queries.h"
 #include "support/random.h"
 #include "support/rank.h"
 #include "support/scratch.h"

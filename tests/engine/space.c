@@ -1,0 +1,223 @@
+/* Storing only what changed: references, tied weights and compression. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/support.h"
+
+static uint64_t growth_by_saving(test_rank *me, uint64_t iteration) {
+    uint64_t before = test_files_bytes(me);
+    test_save_as_is(me, iteration);
+    return test_files_bytes(me) - before;
+}
+
+static void check_loads_as_held(test_rank *me, const char *selector) {
+    uint64_t hashes[2] = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        if (pass) CHECK_OK(me, test_try_load(me, selector, NULL, NULL));
+        for (size_t i = 0; i < me->state.count; i++) {
+            const test_shard *shard = me->state.shards[i];
+            hashes[pass] = test_hash(hashes[pass], shard->data, test_shard_bytes(shard));
+        }
+    }
+    CHECK(hashes[0] == hashes[1]);
+}
+
+static void changing_one_percent_adds_at_most_two(test_rank *me) {
+    for (int i = 0; i < 33; i++) {
+        test_shard frozen =
+            test_whole(test_format("frozen.%d", i).text, CAIRN_F32, SHAPE(768, 512));
+        test_add(me, i % 2 ? frozen : test_split(frozen, 0, me->rank, me->ranks));
+    }
+    const test_shard *adapter =
+        test_add_rows(me, test_whole("adapter", CAIRN_F32, SHAPE(256, 512)));
+    test_open(me, NULL);
+    test_save(me, 1);
+    uint64_t full = test_files_bytes(me);
+
+    for (uint64_t iteration = 2; iteration <= 4; iteration++) {
+        if (iteration == 4) test_open(me, NULL);
+        test_shard_fill(adapter, iteration);
+        CHECK_BETWEEN(growth_by_saving(me, iteration), full / 110, full / 50);
+    }
+    check_loads_as_held(me, "4");
+    LOAD(me, "1", 1);
+}
+
+static void one_changed_byte_costs_one_chunk(test_rank *me) {
+    uint8_t *bytes = test_add(me, test_whole("w", CAIRN_U8, SHAPE(8 * MIB)))->data;
+    for (cairn_reuse reuse = 0; reuse <= CAIRN_REUSE_NEVER; reuse++) {
+        uint64_t chunks = reuse == CAIRN_REUSE_NEVER ? 8 : 1;
+        test_open_node(me, (int)reuse, OPTIONS(cairn_options, .reuse = reuse));
+        test_save(me, 1);
+        bytes[5 * MIB - 1] ^= 1;
+        CHECK_BETWEEN(growth_by_saving(me, 2), chunks * MIB, chunks * MIB + MIB / 4);
+        CHECK_EQUAL(test_info(me).bytes_read >= 7 * MIB, reuse == CAIRN_REUSE_EQUAL_BYTES);
+        check_loads_as_held(me, "2");
+        LOAD(me, "1", 1);
+    }
+}
+
+/* Tensors change at very different rates, which strands unchanged chunks in old segments. */
+static void a_long_run_holds_at_most_twice_its_live_data(test_rank *me) {
+    enum { TENSORS = 32, SAVES = 200 };
+    const uint64_t tensor_bytes = 256 * KIB;
+    test_random random = {test_seed(3)};
+    test_open(me, OPTIONS(cairn_options, .retention = OPTIONS(cairn_retention, .keep_last = 2)));
+    for (int i = 0; i < TENSORS; i++)
+        test_add(me, test_whole(test_format("t%d", i).text, CAIRN_U8, SHAPE(tensor_bytes)));
+    test_save(me, 1);
+
+    uint64_t live = 0;
+    for (uint64_t iteration = 2; iteration <= SAVES; iteration++) {
+        live = TENSORS * tensor_bytes;
+        for (uint64_t i = 0; i < TENSORS; i++) {
+            if (test_random_below(&random, 1 + i * i / 8) != 0) continue;
+            test_shard_fill(me->state.shards[i], iteration);
+            live += tensor_bytes;
+        }
+        test_save_as_is(me, iteration);
+    }
+    CHECK_BETWEEN(test_files_bytes(me), live, 2 * live);
+    check_loads_as_held(me, "latest");
+}
+
+static void references_outlive_the_version_that_wrote_them(test_rank *me) {
+    test_shard frozen = test_whole("frozen", CAIRN_F32, SHAPE(1024, 512));
+    test_open(me, OPTIONS(cairn_options, .retention = OPTIONS(cairn_retention, .keep_last = 1)));
+    test_add_rows(me, frozen);
+    test_save(me, 1);
+    for (uint64_t iteration = 2; iteration <= 4; iteration++) test_save_as_is(me, iteration);
+    CHECK_STRING(test_log(me, NULL).text, "4 (3) (2) (1)");
+    CHECK_BETWEEN(test_version(me, "4").stored_bytes, 0, 256 * KIB);
+
+    if (!test_restart(me, 1)) return;
+    test_open_node(me, 1, NULL);
+    test_add(me, frozen);
+    LOAD(me, "latest", 1);
+}
+
+/* Chunks keep their names and offsets here, and yet lie elsewhere in their tensors. */
+static void a_new_sharding_or_dtype_inherits_nothing_wrong(test_rank *me) {
+    test_shard w = test_whole("w", CAIRN_F32, SHAPE(64, 64));
+    cairn_listing *listing = NULL;
+    test_open(me, NULL);
+    for (int axis = 0; axis < 2; axis++) {
+        test_state_reset(&me->state);
+        test_shard_fill(test_add(me, test_split(w, axis, me->rank, me->ranks)), 1);
+        test_save_as_is(me, 1);
+        LOAD(me, "latest", 1);
+    }
+
+    /* The blank filler is a NaN only as a float. */
+    for (int round = 0; round < 2; round++) {
+        test_state_reset(&me->state);
+        test_add_rows(me, test_whole("w", round ? CAIRN_F32 : CAIRN_I32, SHAPE(64, 64)));
+        test_save_as_is(me, 2);
+    }
+    CHECK_OK(me, cairn_inspect(me->store, NULL, &listing, &me->error));
+    CHECK_EQUAL(test_find(listing, "w")->statistics->nans, 64 * 64);
+    cairn_free(listing);
+}
+
+static void tie(test_rank *me, const test_shard *shard, const char *name) {
+    test_shard alias = test_renamed(*shard, name);
+    cairn_shard described = test_describe(&alias);
+    CHECK_OK(me, cairn_state_add(me->state.handle, &described, &me->error));
+}
+
+static void tied_weights_are_stored_once_and_load_under_either_name(test_rank *me) {
+    test_shard embedding = test_whole("wte.weight", CAIRN_F32, SHAPE(1024, 1024));
+    cairn_listing *listing = NULL;
+    test_open(me, OPTIONS(cairn_options, .copies = 1));
+    tie(me, test_add_rows(me, embedding), "lm_head.weight");
+    test_save(me, 1);
+    CHECK_BETWEEN(test_files_bytes(me), 4 * MIB, 5 * MIB);
+    LOAD(me, "latest", 1);
+
+    CHECK_OK(me, cairn_inspect(me->store, NULL, &listing, &me->error));
+    const cairn_tensor_info *const *items = listing->items;
+    CHECK(!items[0]->tied_to != !items[1]->tied_to);
+    CHECK(items[0]->statistics->norm == items[1]->statistics->norm);
+    cairn_free(listing);
+
+    for (int names = 1; names <= 3; names++) {
+        test_state_reset(&me->state);
+        if (names & 1) test_add(me, test_split(embedding, 1, me->rank, me->ranks));
+        if (names & 2) test_add(me, test_renamed(embedding, "lm_head.weight"));
+        LOAD(me, "latest", 1);
+    }
+}
+
+static void weights_tied_on_only_some_ranks_are_kept_apart(test_rank *me) {
+    test_shard a = test_whole("a", CAIRN_F32, SHAPE(4, 4));
+    test_shard b = me->rank == 0 ? test_renamed(a, "b") : test_whole("b", CAIRN_F32, SHAPE(4, 4));
+    test_open(me, NULL);
+    const test_shard *held = test_add_rows(me, a);
+    if (me->rank == 0)
+        tie(me, held, "b");
+    else
+        test_add_rows(me, b);
+    test_save(me, 1);
+
+    test_state_reset(&me->state);
+    test_add_rows(me, a);
+    test_add_rows(me, b);
+    LOAD(me, "latest", 1);
+}
+
+/* Roughly normal, as trained weights are. */
+static void fill_as_weights(const test_shard *shard) {
+    test_random random = {shard->seed};
+    for (size_t i = 0; i < test_shard_bytes(shard) / 2; i++) {
+        uint64_t noise = test_random_next(&random);
+        int sum = 0;
+        for (int part = 0; part < 4; part++) sum += (int16_t)(noise >> 16 * part);
+        float weight = (float)sum * 1e-6F;
+        uint32_t bits = 0;
+        memcpy(&bits, &weight, sizeof bits);
+        ((uint16_t *)shard->data)[i] = (uint16_t)(bits >> 16);
+    }
+}
+
+static void compression_shrinks_weights_and_is_off_by_default(test_rank *me) {
+    const uint64_t bytes = 4 * MIB + 2;
+    fill_as_weights(test_add(me, test_whole("w", CAIRN_BF16, SHAPE(bytes / 2))));
+    test_open_at(me, "plain", NULL);
+    test_save_as_is(me, 1);
+    CHECK(test_version(me, "1").stored_bytes >= bytes);
+
+    test_open_at(me, "compressed", OPTIONS(cairn_options, .compress = true));
+    test_save_as_is(me, 1);
+    CHECK_BETWEEN(test_version(me, "1").stored_bytes, bytes / 2, bytes * 10 / 14);
+    test_open_at(me, "compressed", NULL);
+    check_loads_as_held(me, "1");
+    CHECK_BETWEEN(growth_by_saving(me, 2), 0, 256 * KIB);
+    check_loads_as_held(me, "2");
+}
+
+static void a_chunk_that_does_not_shrink_is_stored_plain(test_rank *me) {
+    uint64_t stored[2];
+    test_add(me, test_whole("noise", CAIRN_U32, SHAPE(MIB)));
+    for (int compress = 0; compress < 2; compress++) {
+        test_open_node(me, compress, OPTIONS(cairn_options, .compress = compress));
+        test_save(me, 1);
+        LOAD(me, "latest", 1);
+        stored[compress] = test_version(me, "1").stored_bytes;
+    }
+    CHECK_EQUAL(stored[1], stored[0]);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        TEST_ON(2, changing_one_percent_adds_at_most_two),
+        TEST_ON(1, one_changed_byte_costs_one_chunk),
+        TEST_ON(1, a_long_run_holds_at_most_twice_its_live_data),
+        TEST_ON(2, references_outlive_the_version_that_wrote_them),
+        TEST_ON(2, a_new_sharding_or_dtype_inherits_nothing_wrong),
+        TEST_ON(2, tied_weights_are_stored_once_and_load_under_either_name),
+        TEST_ON(2, weights_tied_on_only_some_ranks_are_kept_apart),
+        TEST_ON(2, compression_shrinks_weights_and_is_off_by_default),
+        TEST_ON(1, a_chunk_that_does_not_shrink_is_stored_plain),
+    };
+    return TEST_MAIN(tests, argc, argv);
+}
