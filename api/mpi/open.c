@@ -2,7 +2,7 @@
  *
  * MPI cannot take back a transfer that has begun, yet after a timeout the engine frees its
  * buffers. So MPI is only ever given the channel's own memory, which a failure abandons to it.
- * Messages pass through that memory in pieces that stay in cache, several in flight at once. */
+ * Messages pass through that memory in pieces that stay in cache, two in flight at once. */
 #include "cairn_mpi.h"
 
 #include <sched.h>
@@ -12,7 +12,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { PIECE = 256 << 10, DEPTH = 4, TAG = 0 };
+enum { PIECE = 512 << 10, DEPTH = 2, POLLS_IN_A_BURST = 32, TAG = 0 };
 
 static const double default_timeout = 1800;
 
@@ -43,6 +43,7 @@ static bool reserve(struct channel *channel, size_t size) {
 struct wait {
     double deadline;
     double last_progress;
+    unsigned polls;
 };
 
 static double now(void) {
@@ -58,11 +59,13 @@ static struct wait wait_begin(double timeout) {
 
 /* Pause between two polls. Sleeping for a fixed share of the time already spent idle adds only
  * that share to the latency, and costs next to no CPU in a long wait. */
-static cairn_status wait_pause(const struct wait *wait) {
+static cairn_status wait_pause(struct wait *wait) {
     const double longest_spin = 100e-6;
     const double longest_sleep = 1e-3;
     double time = now();
     if (time >= wait->deadline) return CAIRN_TIMEOUT;
+    /* Over TCP one poll moves only a few kilobytes, so polls come in bursts. */
+    if (++wait->polls % POLLS_IN_A_BURST != 0) return CAIRN_OK;
     double idle = time - wait->last_progress;
     if (idle < longest_spin) {
         (void)sched_yield();

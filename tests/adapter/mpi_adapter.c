@@ -82,7 +82,7 @@ static void a_gather_is_in_rank_order(void) {
 }
 
 static void all_ranks_exchange_at_once(void) {
-    const size_t lengths[] = {1, 1000, (256 << 10) - 1, 256 << 10, (1 << 20) + 1, LARGE, 2};
+    const size_t lengths[] = {1, 1000, (512 << 10) - 1, 512 << 10, (1 << 20) + 1, LARGE, 2};
     int next = (rank + 1) % RANKS;
     int previous = (rank + 2) % RANKS;
     CHECK(group.exchange(group.context, NULL, 0, NULL, 0, patient) == CAIRN_OK);
