@@ -17,6 +17,9 @@ void *arena_array(struct arena *arena, size_t count, size_t size);
 
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 
+/* A copy of `count` items, followed by `more` zeroed ones. */
+void *arena_widen(struct arena *arena, const void *items, size_t count, size_t more, size_t size);
+
 /* A copy with a NUL after it. arena_string() gives NULL for NULL. */
 char *arena_text(struct arena *arena, const char *text, size_t length);
 char *arena_string(struct arena *arena, const char *text);
@@ -26,6 +29,8 @@ void arena_free(struct arena *arena);
 /* A result is a zeroed struct for the caller that owns an arena, and is freed with it. */
 void *result_new(size_t size);
 struct arena *result_arena(void *result);
+/* Have `other`, which has adopted nothing itself, freed with `result`. */
+void result_adopt(void *result, const void *other);
 void result_free(const void *result);
 
 #endif

@@ -1,0 +1,110 @@
+#include "base/arena.h"
+
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_BLOCK = 4096, LARGEST_SHARED_BLOCK = 1 << 20 };
+
+struct arena_block {
+    struct arena_block *next;
+    size_t used;
+    size_t capacity;
+    alignas(max_align_t) unsigned char data[];
+};
+
+static struct arena_block *add_block(struct arena *arena, size_t bytes) {
+    struct arena_block *current = arena->blocks;
+    size_t capacity = current != NULL ? 2 * current->capacity : FIRST_BLOCK;
+    if (capacity > LARGEST_SHARED_BLOCK) capacity = LARGEST_SHARED_BLOCK;
+    bool alone = bytes > capacity / 4;
+    if (alone) capacity = bytes;
+
+    struct arena_block *block = calloc(1, sizeof *block + capacity);
+    if (block == NULL) return NULL;
+    block->capacity = capacity;
+    /* A block for one large array goes second, so that the room left in the first is used. */
+    struct arena_block **link = alone && current != NULL ? &current->next : &arena->blocks;
+    block->next = *link;
+    *link = block;
+    return block;
+}
+
+void *arena_array(struct arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    struct arena_block *block = NULL;
+    if (!__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2) {
+        bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+        block = arena->blocks;
+        if (block == NULL || block->capacity - block->used < bytes) block = add_block(arena, bytes);
+    }
+    if (block == NULL) {
+        arena->failed = true;
+        return NULL;
+    }
+    block->used += bytes;
+    return block->data + block->used - bytes;
+}
+
+void *arena_widen(struct arena *arena, const void *items, size_t count, size_t more, size_t size) {
+    void *wider = arena_array(arena, count + more, size);
+    if (wider != NULL && count > 0) memcpy(wider, items, count * size);
+    return wider;
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size) {
+    return arena_widen(arena, data, size, 0, 1);
+}
+
+char *arena_text(struct arena *arena, const char *text, size_t length) {
+    return arena_widen(arena, text, length, 1, 1);
+}
+
+char *arena_string(struct arena *arena, const char *text) {
+    return text != NULL ? arena_text(arena, text, strlen(text)) : NULL;
+}
+
+void arena_free(struct arena *arena) {
+    struct arena_block *block = arena->blocks;
+    *arena = (struct arena){0};
+    while (block != NULL) {
+        struct arena_block *next = block->next;
+        free(block);
+        block = next;
+    }
+}
+
+struct result {
+    struct arena arena;
+    struct result *adopted;
+    alignas(max_align_t) unsigned char data[];
+};
+
+static struct result *result_of(const void *data) {
+    return (struct result *)((const unsigned char *)data - offsetof(struct result, data));
+}
+
+void *result_new(size_t size) {
+    struct result *result = calloc(1, sizeof *result + size);
+    return result != NULL ? result->data : NULL;
+}
+
+struct arena *result_arena(void *result) {
+    return &result_of(result)->arena;
+}
+
+void result_adopt(void *result, const void *other) {
+    result_of(other)->adopted = result_of(result)->adopted;
+    result_of(result)->adopted = result_of(other);
+}
+
+void result_free(const void *result) {
+    struct result *next = result != NULL ? result_of(result) : NULL;
+    while (next != NULL) {
+        struct result *current = next;
+        next = current->adopted;
+        arena_free(&current->arena);
+        free(current);
+    }
+}

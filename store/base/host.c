@@ -1,0 +1,80 @@
+#include "base/host.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/numbers.h"
+
+/* Leaves `text` empty where the kernel has no such file. */
+static void read_kernel_file(const char *path, char *text, size_t capacity) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd >= 0 ? read(fd, text, capacity - 1) : 0;
+    text[length > 0 ? length : 0] = '\0';
+    if (fd >= 0) (void)close(fd);
+}
+
+static uint64_t usable_memory(void) {
+    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
+                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        char text[32];
+        read_kernel_file(limits[i], text, sizeof text);
+        uint64_t limit = strtoull(text, NULL, 10);
+        if (limit > 0) memory = min_u64(memory, limit);
+    }
+    return memory;
+}
+
+struct host host_describe(void) {
+    struct host host = {.cpus = 1, .memory = usable_memory()};
+    (void)gethostname(host.name, sizeof host.name - 1);
+
+    char boot[64];
+    read_kernel_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    const char *identity = boot[0] != '\0' ? boot : host.name;
+    host.kernel = hash_bytes(identity, strlen(identity)).low;
+
+    cpu_set_t cpus[8];
+    if (sched_getaffinity(0, sizeof cpus, cpus) == 0) {
+        host.cpus = (unsigned)CPU_COUNT_S(sizeof cpus, cpus);
+        host.cpu_set = hash_bytes(cpus, sizeof cpus).low;
+    }
+    return host;
+}
+
+uint64_t random_id(void) {
+    /* Ids must be distinct, not secret, so the rest will do where a sandbox refuses entropy. */
+    static atomic_uint_fast64_t calls;
+    struct timespec now;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t seed[] = {0, (uint64_t)now.tv_sec, (uint64_t)now.tv_nsec, (uint64_t)getpid(), calls++};
+    if (getrandom(seed, sizeof *seed, GRND_NONBLOCK) < 0) seed[0] = (uintptr_t)&now;
+    return max_u64(hash_bytes(seed, sizeof seed).low, 1);
+}
+
+static double read_clock(clockid_t clock) {
+    struct timespec now;
+    (void)clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double seconds_since_1970(void) {
+    return read_clock(CLOCK_REALTIME);
+}
+
+double seconds_monotonic(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+void sleep_seconds(double seconds) {
+    struct timespec span = {.tv_sec = (time_t)seconds};
+    span.tv_nsec = (long)((seconds - (double)span.tv_sec) * 1e9);
+    (void)nanosleep(&span, NULL);
+}

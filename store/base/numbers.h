@@ -1,0 +1,35 @@
+/* Small arithmetic that is easy to get wrong. */
+#ifndef CAIRN_BASE_NUMBERS_H
+#define CAIRN_BASE_NUMBERS_H
+
+#include <stdint.h>
+#include <stdlib.h>
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+static inline uint64_t divide_up(uint64_t a, uint64_t b) {
+    return a / b + (a % b != 0);
+}
+
+static inline uint64_t round_up(uint64_t a, uint64_t multiple) {
+    return divide_up(a, multiple) * multiple;
+}
+
+/* Negative, zero or positive, as qsort() wants. */
+static inline int compare_u64(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
+/* qsort() may not be given the NULL of an empty list. */
+static inline void sort(void *items, size_t count, size_t size,
+                        int (*compare)(const void *, const void *)) {
+    if (count > 1) qsort(items, count, size, compare);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* One rank's half of the merge. */
+#include "base/numbers.h"
+#include "model/merge.h"
+
+static bool can_be_tied(const struct entry *entry) {
+    return entry->bytes > 0 && !entry->form.is_value && entry->location.memory != CAIRN_FILE;
+}
+
+/* Zero for two names of the same box at the same address. */
+static int compare_views(const struct entry *a, const struct entry *b) {
+    int ndim = a->form.ndim;
+    int order = compare_u64((uintptr_t)a->location.data, (uintptr_t)b->location.data);
+    if (order == 0) order = compare_u64(a->location.memory, b->location.memory);
+    if (order == 0) order = compare_u64(a->form.dtype, b->form.dtype);
+    if (order == 0) order = compare_u64(a->form.sharing, b->form.sharing);
+    if (order == 0) order = ndim - b->form.ndim;
+    if (order == 0) order = shape_compare(ndim, a->form.shape, b->form.shape);
+    if (order == 0) order = shape_compare(ndim, a->box.offset, b->box.offset);
+    if (order == 0) order = shape_compare(ndim, a->box.extent, b->box.extent);
+    return order;
+}
+
+static int compare_views_then_names(const void *left, const void *right) {
+    const struct entry *a = *(const struct entry *const *)left;
+    const struct entry *b = *(const struct entry *const *)right;
+    int order = compare_views(a, b);
+    return order != 0 ? order : strcmp(a->form.name, b->form.name);
+}
+
+/* For each entry, the first name of the same view if that is another entry's, or NULL. */
+static const char **find_twins(struct arena *arena, const cairn_state *state) {
+    const struct entry *entries = state_entries(state);
+    const struct entry **views = arena_new(arena, const struct entry *, state_count(state));
+    const char **twins = arena_new(arena, const char *, state_count(state));
+    if (arena->failed) return NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < state_count(state); i++) {
+        if (can_be_tied(&entries[i])) views[count++] = &entries[i];
+    }
+    sort(views, count, sizeof(const struct entry *), compare_views_then_names);
+    for (size_t i = 1, first = 0; i < count; i++) {
+        if (compare_views(views[first], views[i]) != 0) {
+            first = i;
+        } else {
+            twins[views[i] - entries] = views[first]->form.name;
+        }
+    }
+    return twins;
+}
+
+cairn_status merge_describe(struct buffer *description, const cairn_state *state,
+                            cairn_error *error) {
+    struct arena arena = {0};
+    const char **twins = find_twins(&arena, state);
+    for (size_t i = 0; twins != NULL && i < state_count(state); i++) {
+        const struct entry *entry = &state_entries(state)[i];
+        form_encode(description, &entry->form);
+        form_encode_box(description, &entry->form, entry->box);
+        put_text(description, twins[i]);
+    }
+    arena_free(&arena);
+    return twins != NULL ? buffer_status(description, error) : fail_memory(error);
+}

@@ -1,0 +1,33 @@
+/* How the catalogs of several directories relate: which one to believe, and how to join two. */
+#ifndef CAIRN_MODEL_LINEAGE_H
+#define CAIRN_MODEL_LINEAGE_H
+
+#include "model/catalog.h"
+
+struct candidate {
+    struct catalog catalog;
+    bool confirmed; /* Some directory has it as file b. */
+    size_t site;    /* One that has it. */
+};
+
+/* Whether `catalog` is, or descends from, the catalog `id`. */
+bool lineage_includes(const struct catalog *catalog, uint64_t id);
+
+struct choice {
+    enum { CHOICE_MADE, CHOICE_FOREIGN, CHOICE_DIVERGED } verdict;
+    size_t chosen;
+    size_t rival; /* Of another store than `chosen`, or confirmed and not among its ancestors. */
+};
+
+/* Of one or more candidates, the newest that includes every confirmed one. The empty catalog of
+ * another store is no obstacle: it is what a store's interrupted creation leaves. */
+struct choice lineage_choose(const struct candidate *candidates, size_t count);
+
+/* Make `catalog` a descendant of `other` too, and add the versions that only `other` has, as
+ * branches under new numbers. */
+void lineage_graft(struct catalog *catalog, const struct catalog *other);
+
+/* How many versions, from the first on, the two have in common. */
+size_t lineage_common(const struct catalog *a, const struct catalog *b);
+
+#endif

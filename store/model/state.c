@@ -1,0 +1,266 @@
+#include "model/state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const uint64_t origin[CAIRN_MAX_AXES];
+
+void form_encode(struct buffer *buffer, const struct form *form) {
+    put_text(buffer, form->name);
+    put_u8(buffer, form->dtype);
+    put_u8(buffer, form->sharing);
+    put_u8(buffer, form->is_value);
+    put_u8(buffer, (unsigned)form->ndim);
+    put_u32(buffer, form->tag);
+    put_u64s(buffer, form_has_free_shape(form) ? origin : form->shape, (size_t)form->ndim);
+}
+
+bool form_decode(struct reader *reader, struct decoded_form *decoded) {
+    struct form *form = &decoded->form;
+    form->name = get_text(reader, CAIRN_MAX_NAME);
+    form->dtype = (cairn_dtype)get_u8(reader);
+    form->sharing = (cairn_sharing)get_u8(reader);
+    form->is_value = get_bool(reader);
+    form->ndim = get_u8(reader);
+    form->tag = get_u32(reader);
+    form->shape = decoded->shape;
+    bool sound = form->name != NULL && cairn_dtype_bits(form->dtype) > 0 &&
+                 form->sharing <= CAIRN_PER_RANK && form->ndim <= CAIRN_MAX_AXES &&
+                 (!form->is_value || (form->dtype == CAIRN_U8 && form->ndim == 1));
+    if (!reader_require(reader, sound)) return false;
+    get_u64s(reader, decoded->shape, (size_t)form->ndim);
+    return reader_require(reader, shape_fits(form->dtype, form->ndim, form->shape));
+}
+
+void form_encode_box(struct buffer *buffer, const struct form *form, struct box box) {
+    put_u64s(buffer, box.offset, (size_t)form->ndim);
+    put_u64s(buffer, form->is_value ? origin : box.extent, (size_t)form->ndim);
+}
+
+bool form_decode_box(struct reader *reader, const struct form *form, uint64_t *corners) {
+    get_u64s(reader, corners, 2 * (size_t)form->ndim);
+    struct box box = {corners, corners + form->ndim};
+    const uint64_t *shape = form_has_free_shape(form) ? box.extent : form->shape;
+    return reader_require(reader, shape_fits(form->dtype, form->ndim, shape) &&
+                                      box_is_inside(form->ndim, box, shape) &&
+                                      box_is_byte_aligned(form->dtype, form->ndim, box, shape));
+}
+
+static cairn_status check_name(const char *name, cairn_sharing sharing, cairn_error *error) {
+    if (name == NULL || name[0] == '\0') return fail(error, CAIRN_INVALID, "a name is missing");
+    if (strnlen(name, CAIRN_MAX_NAME + 1) > CAIRN_MAX_NAME) {
+        return fail(error, CAIRN_INVALID, "the name \"%.60s...\" is longer than %d bytes", name,
+                    CAIRN_MAX_NAME);
+    }
+    if ((unsigned)sharing > CAIRN_PER_RANK) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has the unknown sharing %d", name, (int)sharing);
+    }
+    return CAIRN_OK;
+}
+
+static cairn_status check_tensor(const cairn_shard *shard, cairn_error *error) {
+    const char *name = shard->name;
+    cairn_status status = check_name(name, shard->sharing, error);
+    if (status != CAIRN_OK) return status;
+    if (cairn_dtype_bits(shard->dtype) == 0) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has the unknown dtype %d", name,
+                    (int)shard->dtype);
+    }
+    if (shard->ndim < 0 || shard->ndim > CAIRN_MAX_AXES) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has %d axes; the limit is %d", name, shard->ndim,
+                    CAIRN_MAX_AXES);
+    }
+    if (shard->ndim > 0 && shard->shape == NULL) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has axes but no shape", name);
+    }
+    if (!shape_fits(shard->dtype, shard->ndim, shard->shape)) {
+        return fail(error, CAIRN_INVALID, "\"%s\" of shape %s overflows the limit of 2^50 bytes",
+                    name, shape_text(shard->ndim, shard->shape).text);
+    }
+    return CAIRN_OK;
+}
+
+static cairn_status check_box(const struct form *form, struct box box, cairn_error *error) {
+    const char *fault = NULL;
+    if (!box_is_inside(form->ndim, box, form->shape)) {
+        fault = "does not lie inside";
+    } else if (!box_is_byte_aligned(form->dtype, form->ndim, box, form->shape)) {
+        fault = "splits a byte of";
+    } else if (form->sharing == CAIRN_PER_RANK &&
+               shape_compare(form->ndim, box.extent, form->shape) != 0) {
+        fault = "is per-rank, so it must be the whole of";
+    }
+    if (fault == NULL) return CAIRN_OK;
+    return fail(error, CAIRN_INVALID, "the shard %s of \"%s\" %s its %s tensor of shape %s",
+                box_text(form->ndim, box).text, form->name, fault, cairn_dtype_name(form->dtype),
+                shape_text(form->ndim, form->shape).text);
+}
+
+static cairn_status check_location(const struct entry *entry, cairn_error *error) {
+    const struct location *at = &entry->location;
+    const char *fault = NULL;
+    if ((unsigned)at->memory > CAIRN_FILE) {
+        fault = "an unknown kind of memory";
+    } else if (entry->bytes == 0) {
+        return CAIRN_OK;
+    } else if (at->memory == CAIRN_FILE) {
+        if (at->fd < 0) fault = "no file descriptor";
+        if (at->file_offset > INT64_MAX - entry->bytes) fault = "a file offset that overflows";
+    } else if (at->data == NULL) {
+        fault = "elements but no data";
+    } else if (at->memory == CAIRN_CUDA && at->device < 0) {
+        fault = "a negative device";
+    }
+    if (fault == NULL) return CAIRN_OK;
+    return fail(error, CAIRN_INVALID, "\"%s\" has %s", entry->form.name, fault);
+}
+
+/* Add a copy of the entry that borrows nothing but its data. */
+static cairn_status append(cairn_state *state, struct entry entry, cairn_error *error) {
+    if (state_count(state) >= CAIRN_MAX_TENSORS) {
+        return fail(error, CAIRN_INVALID, "a state holds at most %d shards", CAIRN_MAX_TENSORS);
+    }
+    size_t size = (size_t)entry.form.ndim * sizeof(uint64_t);
+    entry.form.name = arena_string(&state->arena, entry.form.name);
+    entry.form.shape = arena_copy(&state->arena, entry.form.shape, size);
+    entry.box.offset = arena_copy(&state->arena, entry.box.offset, size);
+    entry.box.extent =
+        entry.form.is_value ? entry.form.shape : arena_copy(&state->arena, entry.box.extent, size);
+    if (state->arena.failed) return fail_memory(error);
+    put_bytes(&state->entries, &entry, sizeof entry);
+    return buffer_status(&state->entries, error);
+}
+
+/* Add a box whose bytes lie `skip` bytes into the shard's memory. */
+static cairn_status add_box(cairn_state *state, const cairn_shard *shard, struct box box,
+                            uint64_t skip, cairn_error *error) {
+    struct entry entry = {.form = {.name = shard->name,
+                                   .shape = shard->shape,
+                                   .dtype = shard->dtype,
+                                   .ndim = shard->ndim,
+                                   .sharing = shard->sharing},
+                          .box = box,
+                          .location = {shard->memory, shard->device, shard->fd, shard->data,
+                                       shard->stream, shard->file_offset + skip}};
+    cairn_status status = check_box(&entry.form, box, error);
+    if (status != CAIRN_OK) return status;
+    entry.bytes = shape_bytes(shard->dtype, shard->ndim, box.extent);
+    if (shard->data != NULL) entry.location.data += skip;
+    status = check_location(&entry, error);
+    return status == CAIRN_OK ? append(state, entry, error) : status;
+}
+
+cairn_status state_add(cairn_state *state, const cairn_shard *shard, cairn_error *error) {
+    cairn_status status = check_tensor(shard, error);
+    if (status != CAIRN_OK) return status;
+    uint64_t rest[CAIRN_MAX_AXES] = {0};
+    struct box box = {shard->offset != NULL ? shard->offset : origin,
+                      shard->extent != NULL ? shard->extent : rest};
+    for (int axis = 0; axis < shard->ndim; axis++) {
+        if (box.offset[axis] < shard->shape[axis]) {
+            rest[axis] = shard->shape[axis] - box.offset[axis];
+        }
+    }
+    return add_box(state, shard, box, 0, error);
+}
+
+cairn_status state_add_flat(cairn_state *state, const cairn_shard *shard, uint64_t first,
+                            uint64_t count, cairn_error *error) {
+    cairn_status status = check_tensor(shard, error);
+    if (status != CAIRN_OK) return status;
+    if (shard->offset != NULL || shard->extent != NULL) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has both a flat range and a box", shard->name);
+    }
+    uint64_t elements = shape_elements(shard->ndim, shard->shape);
+    if (first > elements || count > elements - first) {
+        return fail(error, CAIRN_INVALID,
+                    "%" PRIu64 " elements from %" PRIu64 " on do not lie inside \"%s\", which has "
+                    "%" PRIu64,
+                    count, first, shard->name, elements);
+    }
+    /* An empty range still declares the tensor, which no rank may hold any of. */
+    if (count == 0 && shard->ndim > 0) {
+        return add_box(state, shard, (struct box){origin, origin}, 0, error);
+    }
+    for (uint64_t done = 0; done < count && status == CAIRN_OK;) {
+        uint64_t offset[CAIRN_MAX_AXES];
+        uint64_t extent[CAIRN_MAX_AXES];
+        uint64_t skip = done * cairn_dtype_bits(shard->dtype) / 8;
+        done +=
+            box_from_flat(shard->ndim, shard->shape, first + done, first + count, offset, extent);
+        status = add_box(state, shard, (struct box){offset, extent}, skip, error);
+    }
+    return status;
+}
+
+void entry_take_value(struct entry *entry, void *data, uint64_t length, uint32_t tag) {
+    free(entry->location.data);
+    entry->location.data = data;
+    entry->form.tag = tag;
+    entry->bytes = length;
+    *(uint64_t *)entry->form.shape = length; /* In the state's arena, and also the extent. */
+}
+
+static cairn_status find_or_add_value(cairn_state *state, const char *name, struct entry **entry,
+                                      cairn_error *error) {
+    size_t index = map_get(&state->values, name, strlen(name));
+    if (index == MAP_ABSENT) {
+        index = state_count(state);
+        struct entry empty = {
+            .form = {.name = name, .shape = origin, .dtype = CAIRN_U8, .ndim = 1, .is_value = true},
+            .box = {origin, origin}};
+        cairn_status status = append(state, empty, error);
+        if (status != CAIRN_OK) return status;
+        if (!map_put(&state->values, name, strlen(name), index)) return fail_memory(error);
+    }
+    *entry = &state_entries(state)[index];
+    return CAIRN_OK;
+}
+
+cairn_status state_set_value(cairn_state *state, const cairn_value *value, cairn_error *error) {
+    cairn_status status = check_name(value->name, value->sharing, error);
+    if (status != CAIRN_OK) return status;
+    if (value->length > CAIRN_MAX_VALUE) {
+        return fail(error, CAIRN_INVALID, "\"%s\" is longer than the limit of 2^40 bytes",
+                    value->name);
+    }
+    if (value->length > 0 && value->data == NULL) {
+        return fail(error, CAIRN_INVALID, "\"%s\" has a length but no data", value->name);
+    }
+    struct entry *entry = NULL;
+    status = find_or_add_value(state, value->name, &entry, error);
+    if (status != CAIRN_OK) return status;
+    void *data = malloc(value->length + 1);
+    if (data == NULL) return fail_memory(error);
+    if (value->length > 0) memcpy(data, value->data, value->length);
+    entry->form.sharing = value->sharing;
+    entry_take_value(entry, data, value->length, value->tag);
+    return CAIRN_OK;
+}
+
+const struct entry *state_find_value(const cairn_state *state, const char *name) {
+    size_t index = map_get(&state->values, name, strlen(name));
+    return index != MAP_ABSENT ? &state_entries(state)[index] : NULL;
+}
+
+cairn_status state_copy(cairn_state *copy, const cairn_state *state, cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    for (size_t i = 0; i < state_count(state) && status == CAIRN_OK; i++) {
+        const struct entry *entry = &state_entries(state)[i];
+        const struct form *form = &entry->form;
+        cairn_value value = {sizeof value, form->name, entry->location.data,
+                             entry->bytes, form->tag,  form->sharing};
+        status =
+            form->is_value ? state_set_value(copy, &value, error) : append(copy, *entry, error);
+    }
+    return status;
+}
+
+void state_clear(cairn_state *state) {
+    for (size_t i = 0; i < state_count(state); i++) {
+        if (state_entries(state)[i].form.is_value) free(state_entries(state)[i].location.data);
+    }
+    map_free(&state->values);
+    buffer_free(&state->entries);
+    arena_free(&state->arena);
+}

@@ -1,0 +1,82 @@
+/* What one rank holds: checked shards and values, and where their bytes lie. */
+#ifndef CAIRN_MODEL_STATE_H
+#define CAIRN_MODEL_STATE_H
+
+#include "base/bytes.h"
+#include "base/map.h"
+#include "model/box.h"
+
+/* What all shards of one name agree on. A value is one axis of CAIRN_U8. */
+struct form {
+    const char *name;
+    const uint64_t *shape;
+    cairn_dtype dtype;
+    int ndim;
+    cairn_sharing sharing;
+    bool is_value;
+    uint32_t tag;
+};
+
+/* Whether each shard is a whole of its own shape, rather than a part of a common one. */
+static inline bool form_has_free_shape(const struct form *form) {
+    return form->is_value || form->sharing == CAIRN_PER_RANK;
+}
+
+/* Room for a decoded form's shape. The name stays in the reader's bytes. */
+struct decoded_form {
+    struct form form;
+    uint64_t shape[CAIRN_MAX_AXES];
+};
+
+/* A value's length is left out, so that a change in it is no change of layout. */
+void form_encode(struct buffer *buffer, const struct form *form);
+bool form_decode(struct reader *reader, struct decoded_form *decoded);
+void form_encode_box(struct buffer *buffer, const struct form *form, struct box box);
+/* `corners` receives the offset, then the extent. */
+bool form_decode_box(struct reader *reader, const struct form *form, uint64_t *corners);
+
+struct location {
+    cairn_memory memory;
+    int device;
+    int fd;
+    uint8_t *data;
+    void *stream;
+    uint64_t file_offset;
+};
+
+struct entry {
+    struct form form;
+    struct box box;
+    uint64_t bytes;
+    struct location location; /* A value's data belongs to the state. */
+};
+
+struct cairn_state {
+    struct arena arena;
+    struct buffer entries;
+    struct map values; /* From name to entry. */
+    cairn_error refusal;
+};
+
+static inline struct entry *state_entries(const cairn_state *state) {
+    return buffer_items(&state->entries, struct entry);
+}
+
+static inline size_t state_count(const cairn_state *state) {
+    return buffer_count(&state->entries, struct entry);
+}
+
+cairn_status state_add(cairn_state *state, const cairn_shard *shard, cairn_error *error);
+cairn_status state_add_flat(cairn_state *state, const cairn_shard *shard, uint64_t first,
+                            uint64_t count, cairn_error *error);
+cairn_status state_set_value(cairn_state *state, const cairn_value *value, cairn_error *error);
+const struct entry *state_find_value(const cairn_state *state, const char *name);
+
+/* Give a value new bytes, which come from malloc() and now belong to the state. */
+void entry_take_value(struct entry *entry, void *data, uint64_t length, uint32_t tag);
+
+/* Into a zeroed state. Values are copied; tensor data is not. */
+cairn_status state_copy(cairn_state *copy, const cairn_state *state, cairn_error *error);
+void state_clear(cairn_state *state);
+
+#endif
