@@ -16,6 +16,8 @@ function(cairn_add_command_test name)
   endif()
   if(CAIRN_SANITIZE)
     math(EXPR test_TIMEOUT "${test_TIMEOUT} * 4")
+    # The plug-ins that MPI loads through hwloc leak, and are unloaded too soon to be suppressed.
+    list(PREPEND test_ENVIRONMENT HWLOC_PLUGINS_PATH=/nonexistent UBSAN_OPTIONS=print_stacktrace=1)
   endif()
   if(test_RANKS)
     list(PREPEND test_COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS})
@@ -26,8 +28,7 @@ function(cairn_add_command_test name)
   endif()
   # Open MPI refuses to run as root, or with more ranks than cores, unless told.
   list(PREPEND test_ENVIRONMENT OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-       OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
-       UBSAN_OPTIONS=print_stacktrace=1)
+       OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
   add_test(NAME ${name} COMMAND ${test_COMMAND} ${only})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77
                        LABELS "${test_LABELS}" ENVIRONMENT "${test_ENVIRONMENT}")
