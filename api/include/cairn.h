@@ -276,6 +276,7 @@ typedef struct cairn_options {
 /** Open the store at `path` in one process. Creates nothing; the first change does.
  *
  *  CAIRN_NOT_A_STORE: `path` is a file, or a folder that holds only other files.
+ *  A store whose histories have diverged opens, but refuses all calls except cairn_repair().
  */
 CAIRN_API cairn_status cairn_open(const char *path, const cairn_options *options,
                                   cairn_store **store, cairn_error *error);
@@ -325,7 +326,7 @@ CAIRN_API cairn_status cairn_save(cairn_store *store, uint64_t iteration, const 
  *
  *  One save is in flight at a time: the next collective call waits for it and, if it failed,
  *  returns its error and does nothing else. If the group may not be used from another thread,
- *  nothing commits before that call.
+ *  nothing commits before that call. Local calls wait too, but for cairn_next_warning().
  */
 CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
                                         const cairn_state *state, const cairn_save_options *options,
@@ -336,7 +337,9 @@ CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
  */
 CAIRN_API void cairn_fence(cairn_store *store);
 
-/** Wait for the save or archive in flight, if any, and return its outcome. Collective. */
+/** Wait for the save or archive in flight, if any, and return its outcome. Collective. To other
+ *  calls, a failure to archive in the background is only a warning.
+ */
 CAIRN_API cairn_status cairn_wait(cairn_store *store, cairn_error *error);
 
 /* ---- Loading --------------------------------------------------------------------------------- */
@@ -383,7 +386,9 @@ typedef struct cairn_report {
  *  Collective; `selector` must match on all ranks. Names, shapes, dtypes and the presence of
  *  the data are checked everywhere before any buffer changes. Damage is met from another copy;
  *  failing that, "latest" alone falls back along the head's line. `report` may be NULL.
+ *  The saved sharing governs, and a value may be read as one axis of CAIRN_U8.
  *  CAIRN_EMPTY: nothing was ever saved, so start afresh.
+ *  CAIRN_MISMATCH: if it was a version fallen back to that did not match, `report` says which.
  */
 CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
                                   const cairn_load_options *options, cairn_report **report,
@@ -656,8 +661,8 @@ CAIRN_API cairn_status cairn_verify(cairn_store *store, const char *selector, ca
 /** Replace damaged files from sound copies, restore redundancy, and make the visible directories
  *  the store's. Deletes no data.
  *
- *  Where histories have diverged, `keep` is the directory, as some rank named it, whose head
- *  stays; the other histories' versions become branches. Otherwise it may be NULL.
+ *  Where histories have diverged, `keep` is the directory whose head stays, and the other
+ *  histories' versions become branches. A rank that does not see it may pass NULL.
  *  CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even then.
  */
 CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,

@@ -1,9 +1,10 @@
-/* Small arithmetic that is easy to get wrong. */
+/* Small arithmetic and ordering that is easy to get wrong. */
 #ifndef CAIRN_BASE_NUMBERS_H
 #define CAIRN_BASE_NUMBERS_H
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b) {
     return a < b ? a : b;
@@ -24,6 +25,11 @@ static inline uint64_t round_up(uint64_t a, uint64_t multiple) {
 /* Negative, zero or positive, as qsort() wants. */
 static inline int compare_u64(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
+}
+
+/* For an array of strings. */
+static inline int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* qsort() may not be given the NULL of an empty list. */

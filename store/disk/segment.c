@@ -101,3 +101,13 @@ cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *r
     if (status == CAIRN_OK && hash_equal(hash_bytes(data, facts->size), facts->hash)) return status;
     return status == CAIRN_NO_MEMORY ? status : fail_chunk(chunk, "does not expand", error);
 }
+
+bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
+                  const void *content, void *room) {
+    cairn_error ignored;
+    /* For a plain chunk the comparison is check enough. */
+    bool plain = chunk->facts.codec == CODEC_PLAIN && chunk->record->size == chunk->facts.size;
+    cairn_status status = plain ? sealed_read(chunk->segment, chunk->record, room, &ignored)
+                                : chunk_read(chunk, reader, room, &ignored);
+    return status == CAIRN_OK && memcmp(room, content, chunk->facts.size) == 0;
+}

@@ -44,6 +44,10 @@ cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cai
 cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *reader, void *data,
                         cairn_error *error);
 
+/* Whether the chunk can be read and has this content. `room` is for a chunk. */
+bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
+                  const void *content, void *room);
+
 struct file_check {
     unsigned threads;
     void *context;

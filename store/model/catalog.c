@@ -31,7 +31,7 @@ bool *catalog_line(const struct catalog *catalog, struct arena *arena) {
     return line;
 }
 
-static void own_remarks(struct arena *arena, struct version *version) {
+void version_copy_remarks(struct arena *arena, struct version *version) {
     version->note = arena_string(arena, version->note);
     version->metrics =
         arena_copy(arena, version->metrics, version->metric_count * sizeof *version->metrics);
@@ -60,7 +60,8 @@ void catalog_succeed(struct catalog *next, const struct catalog *current, uint64
     if (arena->failed) return;
 
     next->ancestors[next->ancestor_count++] = current->id;
-    for (size_t i = 0; i < next->version_count; i++) own_remarks(arena, &next->versions[i]);
+    for (size_t i = 0; i < next->version_count; i++)
+        version_copy_remarks(arena, &next->versions[i]);
     for (size_t i = 0; i < next->tag_count; i++) {
         next->tags[i].name = arena_string(arena, next->tags[i].name);
     }
@@ -79,7 +80,7 @@ uint64_t catalog_append(struct catalog *catalog, const struct version *version) 
     catalog->spare_versions--;
     catalog->versions[count] = *version;
     catalog->versions[count].number = ++catalog->version_count;
-    own_remarks(&catalog->arena, &catalog->versions[count]);
+    version_copy_remarks(&catalog->arena, &catalog->versions[count]);
     return catalog->version_count;
 }
 

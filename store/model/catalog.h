@@ -73,6 +73,8 @@ static inline struct file_id version_layout(const struct version *version, uint3
 }
 
 const cairn_metric *version_metric(const struct version *version, const char *name);
+/* Replace its note and metrics with copies. */
+void version_copy_remarks(struct arena *arena, struct version *version);
 struct tag *catalog_tag(const struct catalog *catalog, const char *name);
 bool catalog_lists(const struct catalog *catalog, uint64_t directory);
 

@@ -2,6 +2,20 @@
 
 #include "base/numbers.h"
 
+void put_copy(struct buffer *buffer, struct copy copy) {
+    put_file(buffer, copy.file);
+    put_u64(buffer, copy.size);
+    put_u32(buffer, copy.site);
+}
+
+struct copy get_copy(struct reader *reader) {
+    struct copy copy;
+    copy.file = get_file(reader);
+    copy.size = get_u64(reader);
+    copy.site = get_u32(reader);
+    return copy;
+}
+
 static int compare_copies(const void *left, const void *right) {
     const struct copy *a = left;
     const struct copy *b = right;
@@ -48,6 +62,15 @@ static struct copies find_range(const struct inventory *inventory, struct file_i
     size_t first = count_before(all, (struct copy){.file = file, .site = first_site});
     size_t end = count_before(all, (struct copy){.file = file, .site = end_site});
     return first < end ? (struct copies){all.items + first, end - first} : (struct copies){0};
+}
+
+void inventory_remove(struct inventory *inventory, struct file_id file, uint32_t site) {
+    struct copies gone = find_range(inventory, file, site, site + 1);
+    if (gone.count == 0) return;
+    struct copies all = inventory_all(inventory);
+    size_t after = all.count - (size_t)(gone.items - all.items) - gone.count;
+    memmove((void *)gone.items, gone.items + gone.count, after * sizeof(struct copy));
+    inventory->list.size -= gone.count * sizeof(struct copy);
 }
 
 struct copies inventory_find(const struct inventory *inventory, struct file_id file) {

@@ -10,6 +10,9 @@ struct copy {
     uint32_t site;
 };
 
+void put_copy(struct buffer *buffer, struct copy copy);
+struct copy get_copy(struct reader *reader);
+
 /* A list of copies. Zero is empty. Sort it before asking anything. */
 struct inventory {
     struct buffer list;
@@ -22,6 +25,8 @@ struct copies {
 
 void inventory_add(struct inventory *inventory, struct copy copy);
 void inventory_sort(struct inventory *inventory);
+/* Leaves it sorted. */
+void inventory_remove(struct inventory *inventory, struct file_id file, uint32_t site);
 void inventory_free(struct inventory *inventory);
 
 struct copies inventory_all(const struct inventory *inventory);

@@ -106,6 +106,16 @@ static bool decode_shard(struct reader *reader, struct layout *layout, const str
     return reader_require(reader, shard->owner < layout->ranks && shard->writer_count > 0);
 }
 
+/* The merge checked the tiling. This much is cheap enough to check again at every load. */
+static bool adds_up(const struct tensor *tensor) {
+    uint64_t left = tensor_bytes(tensor);
+    for (size_t i = 0; i < tensor->shard_count; i++) {
+        if (__builtin_sub_overflow(left, shard_bytes(tensor, &tensor->shards[i]), &left))
+            return false;
+    }
+    return left == 0;
+}
+
 static bool decode_shards(struct reader *reader, struct layout *layout, struct tensor *tensor) {
     size_t corner_count = 2 * (size_t)tensor->form.ndim;
     size_t count = get_count(reader, 8 * corner_count + 16);
@@ -118,7 +128,7 @@ static bool decode_shards(struct reader *reader, struct layout *layout, struct t
         if (!decode_shard(reader, layout, &tensor->form, &tensor->shards[i])) return false;
     }
     if (tensor->form.is_value) layout->value_shards += count;
-    if (!form_has_free_shape(&tensor->form)) return !reader->failed;
+    if (!form_has_free_shape(&tensor->form)) return reader_require(reader, adds_up(tensor));
     bool one_each = tensor->form.sharing == CAIRN_PER_RANK;
     if (!reader_require(reader, count == 1 || (count > 1 && one_each))) return false;
     tensor->form.shape = shard_box(tensor, tensor->shards).extent;

@@ -5,7 +5,7 @@
 #include "model/state.h"
 
 /* With LMDB's page header a chunk fills whole pages, and it holds whole elements of every dtype. */
-enum { CHUNK_SIZE = (1 << 20) - 16 };
+enum { CHUNK_ROOM = 1 << 20, CHUNK_SIZE = CHUNK_ROOM - 16 };
 
 enum { MAX_RANKS = 1 << 24 };
 

@@ -100,9 +100,10 @@ static size_t space_length(const char *text) {
 /* Cut a line into words, in place. Returns how many, of which the first three are kept. */
 static size_t split_words(char *line, char *words[3]) {
     size_t count = 0;
+    line[strcspn(line, "#")] = '\0';
     for (;;) {
         for (size_t space = 0; (space = space_length(line)) > 0; line += space) *line = '\0';
-        if (*line == '\0' || *line == '#') return count;
+        if (*line == '\0') return count;
         if (count < 3) words[count] = line;
         count++;
         while (*line != '\0' && space_length(line) == 0) line++;
@@ -122,10 +123,12 @@ static cairn_status parse_line(struct rules *rules, char *line, size_t number, c
     size_t count = split_words(line, words);
     if (count == 0) return CAIRN_OK;
     for (size_t i = 1; i < count && i < 3; i++) {
-        if (strpbrk(words[i], "*\"") != NULL || strlen(words[i]) > CAIRN_MAX_NAME) {
-            return fail(error, CAIRN_INVALID,
-                        "%.80s is not a part of a name; rules take no wildcards or quotes",
-                        words[i]);
+        if (strpbrk(words[i], "*\"") != NULL || strstr(trim_dots(words[i]), "..") != NULL ||
+            strlen(words[i]) > CAIRN_MAX_NAME) {
+            return fail(
+                error, CAIRN_INVALID,
+                "%.80s is not a part of a name; rules take no wildcards, quotes or empty parts",
+                words[i]);
         }
     }
     if (strcasecmp(words[0], "drop") == 0) {

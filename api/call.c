@@ -1,0 +1,64 @@
+#include "call.h"
+
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "engine/flight.h"
+#include "model/retention.h"
+
+cairn_error *call_error(cairn_error *error, cairn_error *spare) {
+    if (error == NULL) error = spare;
+    error_clear(error);
+    return error;
+}
+
+cairn_status call_end(cairn_status status, cairn_error *error) {
+    if (status == CAIRN_OK) error_clear(error);
+    return status;
+}
+
+cairn_status take_struct(void *own, size_t size, const void *given, const char *type,
+                         cairn_error *error) {
+    enum { LARGEST = 4096 };
+    memset(own, 0, size);
+    if (given == NULL) return CAIRN_OK;
+    size_t theirs = *(const size_t *)given;
+    if (theirs < sizeof theirs || theirs > LARGEST) {
+        return fail(error, CAIRN_INVALID, "a %s has the size %zu; set `.size = sizeof(%s)`", type,
+                    theirs, type);
+    }
+    for (size_t i = size; i < theirs; i++) {
+        if (((const uint8_t *)given)[i] == 0) continue;
+        return fail(error, CAIRN_UNSUPPORTED,
+                    "a %s sets a field that Cairn " CAIRN_VERSION " lacks", type);
+    }
+    memcpy(own, given, min_u64(size, theirs));
+    return CAIRN_OK;
+}
+
+cairn_status take_retention(const cairn_retention **retention, cairn_retention *own,
+                            cairn_error *error) {
+    if (*retention == NULL) return CAIRN_OK;
+    cairn_status status = TAKE(cairn_retention, own, *retention, error);
+    *retention = own;
+    return status == CAIRN_OK ? retention_check(own, error) : status;
+}
+
+cairn_status check_handle(const cairn_store *store, cairn_error *error) {
+    if (store == NULL) return fail(error, CAIRN_INVALID, "`store` is NULL");
+    if (store->session->process == getpid()) return CAIRN_OK;
+    return fail(error, CAIRN_INVALID, "a store cannot be used in a forked child; open it again");
+}
+
+cairn_status begin_collective(cairn_store *store, cairn_error *error) {
+    cairn_status status = check_handle(store, error);
+    return status == CAIRN_OK ? flight_land(store, false, error) : status;
+}
+
+cairn_status begin_local(cairn_store *store, cairn_error *error) {
+    cairn_status status = check_handle(store, error);
+    if (status != CAIRN_OK) return status;
+    flight_join(store);
+    if (store->divergence.status != CAIRN_OK) *error = store->divergence;
+    return store->divergence.status;
+}

@@ -1,0 +1,174 @@
+/* The public functions that open and close a store, and that save and load. */
+#include "call.h"
+#include "engine/edit.h"
+#include "engine/flight.h"
+#include "engine/load.h"
+
+static cairn_status take_group(const cairn_group *group, cairn_group *own, cairn_error *error) {
+    cairn_status status = TAKE(cairn_group, own, group, error);
+    if (status != CAIRN_OK) return status;
+    bool can_talk = own->ranks == 1 || (own->all_gather != NULL && own->exchange != NULL);
+    if (own->rank >= 0 && own->rank < own->ranks && own->ranks <= MAX_RANKS && can_talk) {
+        return CAIRN_OK;
+    }
+    return fail(error, CAIRN_INVALID, "the group needs a rank below its size, and both functions");
+}
+
+cairn_status cairn_open_group(const cairn_group *group, const char *path,
+                              const cairn_options *options, cairn_store **store,
+                              cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (store != NULL) *store = NULL;
+    cairn_group table;
+    cairn_status status = take_group(group, &table, error);
+    if (status != CAIRN_OK) {
+        if (table.release != NULL) table.release(table.context);
+        return status;
+    }
+    cairn_options own;
+    cairn_retention retention;
+    status = TAKE(cairn_options, &own, options, error);
+    if (status == CAIRN_OK) status = take_retention(&own.retention, &retention, error);
+    if (status == CAIRN_OK) status = require(store, "store", error);
+    return call_end(store_open(status, &table, path, &own, store, error), error);
+}
+
+cairn_status cairn_open(const char *path, const cairn_options *options, cairn_store **store,
+                        cairn_error *error) {
+    cairn_group alone = group_alone();
+    return cairn_open_group(&alone, path, options, store, error);
+}
+
+cairn_status cairn_close(cairn_store *store, cairn_error *error) {
+    cairn_error spare;
+    if (check_handle(store, &spare) != CAIRN_OK) {
+        (void)call_error(error, &spare);
+        return CAIRN_OK;
+    }
+    cairn_status status = cairn_wait(store, error);
+    store_close(store);
+    return status;
+}
+
+const char *cairn_next_warning(cairn_store *store) {
+    cairn_error ignored;
+    return check_handle(store, &ignored) == CAIRN_OK ? store_next_warning(store) : NULL;
+}
+
+cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *error) {
+    cairn_error mine;
+    error_clear(&mine);
+    if (status != CAIRN_OK) {
+        if ((unsigned)status > CAIRN_ABORTED) status = CAIRN_ABORTED;
+        bool explained = error != NULL && error->message[0] != '\0';
+        error_set(&mine, status, "%.*s", (int)sizeof mine.message - 1,
+                  explained ? error->message : cairn_status_name(status));
+        mine.buffers_changed = error != NULL && error->buffers_changed;
+    }
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status landed = begin_collective(store, error);
+    if (landed != CAIRN_OK) return landed;
+    *error = mine;
+    return store_agree_on_call(store, status, call_of("agree"), error);
+}
+
+static cairn_status check_state(const cairn_state *state, cairn_error *error) {
+    if (state == NULL) return fail(error, CAIRN_INVALID, "`state` is NULL");
+    if (state->refusal.status != CAIRN_OK) *error = state->refusal;
+    return state->refusal.status;
+}
+
+typedef cairn_status save_function(cairn_store *, cairn_status, uint64_t, const cairn_state *,
+                                   const cairn_save_options *, cairn_error *);
+
+static cairn_status save_with(save_function *save, cairn_store *store, uint64_t iteration,
+                              const cairn_state *state, const cairn_save_options *options,
+                              cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    cairn_save_options own;
+    status = TAKE(cairn_save_options, &own, options, error);
+    if (status == CAIRN_OK) status = check_state(state, error);
+    return call_end(save(store, status, iteration, state, &own, error), error);
+}
+
+cairn_status cairn_save(cairn_store *store, uint64_t iteration, const cairn_state *state,
+                        const cairn_save_options *options, cairn_error *error) {
+    return save_with(flight_save, store, iteration, state, options, error);
+}
+
+cairn_status cairn_save_async(cairn_store *store, uint64_t iteration, const cairn_state *state,
+                              const cairn_save_options *options, cairn_error *error) {
+    return save_with(flight_save_async, store, iteration, state, options, error);
+}
+
+void cairn_fence(cairn_store *store) {
+    cairn_error ignored;
+    if (check_handle(store, &ignored) == CAIRN_OK) flight_fence(store);
+}
+
+cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = check_handle(store, error);
+    return status == CAIRN_OK ? flight_land(store, true, error) : status;
+}
+
+struct load_call {
+    const char *name;
+    const char *selector;
+    bool needs_state;
+    cairn_status (*run)(cairn_store *, const struct selector *, cairn_state *,
+                        const cairn_load_options *, cairn_report **, cairn_error *);
+};
+
+static struct hash digest_load(const struct load_call *call, const cairn_state *state,
+                               const cairn_load_options *options) {
+    bool flags[] = {state != NULL, options->exact, options->allow_missing, options->cast,
+                    options->peek};
+    struct hash digest = hash_chain(call_of(call->name), flags, sizeof flags);
+    digest = call_with_text(digest, call->selector != NULL ? call->selector : "latest");
+    digest = call_with_text(digest, options->renames);
+    return call_with_number(digest, options->per_rank);
+}
+
+static cairn_status load_with(const struct load_call *call, cairn_store *store, cairn_state *state,
+                              const cairn_load_options *options, cairn_report **report,
+                              cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (report != NULL) *report = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+
+    cairn_load_options own;
+    struct selector selector;
+    status = TAKE(cairn_load_options, &own, options, error);
+    if (status == CAIRN_OK) status = selector_parse(call->selector, &selector, error);
+    if (status == CAIRN_OK && (state != NULL || call->needs_state))
+        status = check_state(state, error);
+    if (status == CAIRN_OK && ((unsigned)own.per_rank > CAIRN_PER_RANK_FROM || own.from_rank < 0)) {
+        status = fail(error, CAIRN_INVALID, "`per_rank` or `from_rank` is out of range");
+    }
+    status = store_agree_on_call(store, status, digest_load(call, state, &own), error);
+    if (status == CAIRN_OK) status = call->run(store, &selector, state, &own, report, error);
+    return call_end(status, error);
+}
+
+cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
+                        const cairn_load_options *options, cairn_report **report,
+                        cairn_error *error) {
+    struct load_call call = {"load", selector, true, load_selected};
+    return load_with(&call, store, state, options, report, error);
+}
+
+cairn_status cairn_rollback(cairn_store *store, const char *selector, cairn_state *state,
+                            const cairn_load_options *options, cairn_report **report,
+                            cairn_error *error) {
+    struct load_call call = {"rollback", selector, false, edit_rollback};
+    return load_with(&call, store, state, options, report, error);
+}
