@@ -1,5 +1,8 @@
 /* The runtime for CUDA memory. */
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -23,19 +26,46 @@ static cairn_status check(cudaError_t code, const char *action, int device, cair
 
 /* ---- The current device -------------------------------------------------------------------- */
 
-/* Make `device` current until leave(), which is to be called whatever this returns. */
-static cudaError_t enter(int device, int *previous) {
-    *previous = device;
-    cudaError_t code = cudaGetDevice(previous);
-    return code == cudaSuccess ? cudaSetDevice(device) : code;
+/* Going back with cudaSetDevice() would give a thread that had no context one on device 0, and so
+ * cost that GPU hundreds of megabytes for each rank on the host. The driver can restore "none". */
+static struct {
+    CUresult (*get_context)(CUcontext *);
+    CUresult (*set_context)(CUcontext);
+} driver;
+
+static void find_driver(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (library == NULL) return;
+    *(void **)&driver.get_context = dlsym(library, "cuCtxGetCurrent");
+    *(void **)&driver.set_context = dlsym(library, "cuCtxSetCurrent");
 }
 
-static void leave(int device, int previous) {
-    if (previous != device) (void)cudaSetDevice(previous);
+/* Make `device` current until leave(), which is to be called whatever this returns. */
+static cudaError_t enter(int device, CUcontext *previous) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, find_driver);
+    *previous = NULL;
+    if (driver.get_context != NULL) (void)driver.get_context(previous);
+    return cudaSetDevice(device);
+}
+
+static void leave(CUcontext previous) {
+    if (driver.set_context != NULL) (void)driver.set_context(previous);
 }
 
 static cudaError_t create_event(cudaEvent_t *event) {
     return cudaEventCreateWithFlags(event, cudaEventBlockingSync | cudaEventDisableTiming);
+}
+
+/* Either the event or the stream may never have been made. */
+static void destroy(const struct device_mark *mark, cudaStream_t stream) {
+    CUcontext previous;
+    if (enter(mark->device, &previous) == cudaSuccess) {
+        if (stream != NULL) (void)cudaStreamSynchronize(stream);
+        if (stream != NULL) (void)cudaStreamDestroy(stream);
+        if (mark->event != NULL) (void)cudaEventDestroy(mark->event);
+    }
+    leave(previous);
 }
 
 /* ---- Marks --------------------------------------------------------------------------------- */
@@ -46,11 +76,11 @@ cairn_status device_mark_new(int device, void *stream, struct device_mark **mark
     struct device_mark *made = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
     made->device = device;
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(device, &previous);
     if (code == cudaSuccess) code = create_event(&made->event);
     if (code == cudaSuccess) code = cudaEventRecord(made->event, stream);
-    leave(device, previous);
+    leave(previous);
     if (code == cudaSuccess) {
         *mark = made;
     } else {
@@ -60,15 +90,15 @@ cairn_status device_mark_new(int device, void *stream, struct device_mark **mark
 }
 
 cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error) {
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(mark->device, &previous);
     if (code == cudaSuccess) code = cudaEventSynchronize(mark->event);
-    leave(mark->device, previous);
+    leave(previous);
     return check(code, "wait for the work on", mark->device, error);
 }
 
 void device_mark_free(struct device_mark *mark) {
-    if (mark != NULL && mark->event != NULL) (void)cudaEventDestroy(mark->event);
+    if (mark != NULL) destroy(mark, NULL);
     free(mark);
 }
 
@@ -79,11 +109,11 @@ cairn_status device_queue_new(int device, struct device_queue **queue, cairn_err
     struct device_queue *made = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
     made->end.device = device;
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(device, &previous);
     if (code == cudaSuccess) code = create_event(&made->end.event);
     if (code == cudaSuccess) code = cudaStreamCreateWithFlags(&made->stream, cudaStreamNonBlocking);
-    leave(device, previous);
+    leave(previous);
     if (code == cudaSuccess) {
         *queue = made;
     } else {
@@ -111,45 +141,40 @@ static cudaError_t start_copy(const struct device_copy *copy, cudaStream_t strea
 cairn_status device_queue_copy(struct device_queue *queue, const struct device_copy *copy,
                                cairn_error *error) {
     int device = queue->end.device;
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(device, &previous);
     if (code == cudaSuccess) code = start_copy(copy, queue->stream);
-    leave(device, previous);
+    leave(previous);
     return check(code, copy->to_device ? "copy to" : "copy from", device, error);
 }
 
 cairn_status device_queue_wait(struct device_queue *queue, cairn_error *error) {
     int device = queue->end.device;
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(device, &previous);
     if (code == cudaSuccess) code = cudaEventRecord(queue->end.event, queue->stream);
     if (code == cudaSuccess) code = cudaEventSynchronize(queue->end.event);
-    leave(device, previous);
+    leave(previous);
     return check(code, "finish copying on", device, error);
 }
 
 void device_queue_free(struct device_queue *queue) {
-    if (queue == NULL) return;
-    if (queue->stream != NULL) {
-        (void)cudaStreamSynchronize(queue->stream);
-        (void)cudaStreamDestroy(queue->stream);
-    }
-    if (queue->end.event != NULL) (void)cudaEventDestroy(queue->end.event);
+    if (queue != NULL) destroy(&queue->end, queue->stream);
     free(queue);
 }
 
 /* ---- Pinned memory ------------------------------------------------------------------------- */
 
 cairn_status device_pin(int device, void *memory, size_t size, cairn_error *error) {
-    int previous;
+    CUcontext previous;
     cudaError_t code = enter(device, &previous);
     if (code == cudaSuccess) code = cudaHostRegister(memory, size, cudaHostRegisterPortable);
-    leave(device, previous);
+    leave(previous);
     return check(code, "pin host memory for", device, error);
 }
 
 void device_unpin(int device, void *memory) {
-    int previous;
+    CUcontext previous;
     if (enter(device, &previous) == cudaSuccess) (void)cudaHostUnregister(memory);
-    leave(device, previous);
+    leave(previous);
 }

@@ -1,6 +1,8 @@
 /* The CUDA runtime by itself, in corners that saves and loads seldom reach. */
 #include "device/runtime.h"
 
+#include <dlfcn.h>
+
 #include "device/accelerator.h"
 #include "support/support.h"
 
@@ -33,10 +35,37 @@ static void a_refusal_does_not_spoil_later_calls(test_rank *me) {
     device_mark_free(mark);
 }
 
+static void *current_context(void) {
+    int (*get_context)(void **);
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+    CHECK(library != NULL);
+    *(void **)&get_context = dlsym(library, "cuCtxGetCurrent");
+    void *context;
+    CHECK_EQUAL(get_context(&context), 0);
+    dlclose(library);
+    return context;
+}
+
+static void check_context_stays(test_rank *me, void *context) {
+    struct device_queue *queue;
+    CHECK_OK(me, device_queue_new(accelerator_count() - 1, &queue, &me->error));
+    CHECK_OK(me, device_queue_wait(queue, &me->error));
+    device_queue_free(queue);
+    CHECK(current_context() == context);
+}
+
+static void a_thread_keeps_its_context_or_its_lack_of_one(test_rank *me) {
+    check_context_stays(me, NULL);
+    accelerator_free(accelerator_alloc(0, 1));
+    CHECK(current_context() != NULL);
+    check_context_stays(me, current_context());
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(1, rows_are_copied_at_any_pitch),
         TEST_ON(1, a_refusal_does_not_spoil_later_calls),
+        TEST_ON(1, a_thread_keeps_its_context_or_its_lack_of_one),
     };
     return accelerator_count() == 0 ? 77 : TEST_MAIN(tests, argc, argv);
 }
