@@ -1,0 +1,127 @@
+/* From safetensors files into a store. The files' data, end to end, is cut into one equal share
+ * for each rank, at the nearest rows. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "failure.h"
+#include "safetensors.h"
+#include "source.h"
+
+struct share {
+    uint64_t begin;
+    uint64_t end;
+};
+
+static struct share share_of(uint64_t bytes, int rank, int ranks) {
+    uint64_t each = bytes / (uint64_t)ranks + 1;
+    return (struct share){.begin = each * (uint64_t)rank, .end = each * ((uint64_t)rank + 1)};
+}
+
+/* Of the rows of a tensor that lies at `start`, those that begin before `position`. Rows that end
+ * within a byte cannot be cut apart, and go with the first. */
+static uint64_t rows_before(const struct safetensors_tensor *tensor, uint64_t start,
+                            uint64_t position) {
+    uint64_t rows = tensor->shape[0];
+    uint64_t bytes = tensor->end - tensor->begin;
+    if (position <= start) return 0;
+    if (position >= start + bytes || bytes % rows != 0) return rows;
+    return (position - start - 1) / (bytes / rows) + 1;
+}
+
+/* Every rank names every tensor, most often with no rows. So ranks that see different files are
+ * refused for the gaps, and cannot leave a tensor out between them. */
+static cairn_status add_tensor(cairn_state *state, const struct source_file *file,
+                               const struct safetensors_tensor *tensor, uint64_t start,
+                               struct share share, cairn_error *error) {
+    cairn_shard shard = {.size = sizeof shard,
+                         .name = tensor->name,
+                         .dtype = tensor->dtype,
+                         .ndim = tensor->ndim,
+                         .shape = tensor->shape,
+                         .memory = CAIRN_FILE,
+                         .fd = file->fd,
+                         .file_offset = file->data_start + tensor->begin};
+    uint64_t offset[CAIRN_MAX_AXES] = {0};
+    uint64_t extent[CAIRN_MAX_AXES];
+    uint64_t bytes = tensor->end - tensor->begin;
+    if (tensor->ndim > 0 && bytes > 0) {
+        memcpy(extent, tensor->shape, (size_t)tensor->ndim * sizeof *extent);
+        offset[0] = rows_before(tensor, start, share.begin);
+        extent[0] = rows_before(tensor, start, share.end) - offset[0];
+        shard.offset = offset;
+        shard.extent = extent;
+        shard.file_offset += offset[0] * (bytes / tensor->shape[0]);
+    }
+    return cairn_state_add(state, &shard, error);
+}
+
+static cairn_status add_tensors(cairn_state *state, const struct source *source, struct share share,
+                                cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    uint64_t start = 0;
+    for (size_t i = 0; i < source->count; i++) {
+        const struct source_file *file = &source->files[i];
+        for (size_t j = 0; j < file->header.count && status == CAIRN_OK; j++) {
+            const struct safetensors_tensor *tensor = &file->header.tensors[j];
+            status = add_tensor(state, file, tensor, start + tensor->begin, share, error);
+        }
+        start += file->data_size;
+    }
+    return status;
+}
+
+static cairn_status add_metadata(cairn_state *state, const json_t *metadata, cairn_error *error) {
+    if (json_object_size(metadata) == 0) return CAIRN_OK;
+    char *json = json_dumps(metadata, JSON_COMPACT | JSON_SORT_KEYS);
+    if (json == NULL) return memory_failure(error);
+    cairn_value value = {
+        .size = sizeof value, .name = SAFETENSORS_METADATA, .data = json, .length = strlen(json)};
+    cairn_status status = cairn_state_set_value(state, &value, error);
+    free(json);
+    return status;
+}
+
+static struct safetensors_summary summarize(const struct source *source) {
+    struct safetensors_summary summary = {.files = source->count};
+    for (size_t i = 0; i < source->count; i++) {
+        summary.tensors += source->files[i].header.count;
+        summary.bytes += source->files[i].data_size;
+    }
+    return summary;
+}
+
+static cairn_status describe_share(const struct safetensors_import *request, int rank, int ranks,
+                                   struct source *source, cairn_state *state,
+                                   struct safetensors_summary *summary, cairn_error *error) {
+    cairn_status status =
+        source_open(request->path, rank == 0 ? request->warn : NULL, source, error);
+    if (status != CAIRN_OK) return status;
+    *summary = summarize(source);
+    if (summary->tensors == 0) {
+        return failure(error, CAIRN_INVALID, "cannot import %s: it holds no tensor", request->path);
+    }
+    status = add_tensors(state, source, share_of(summary->bytes, rank, ranks), error);
+    if (status == CAIRN_OK) status = add_metadata(state, source->metadata, error);
+    source_drop_headers(source);
+    return status;
+}
+
+cairn_status safetensors_import(cairn_store *store, const struct safetensors_import *request,
+                                struct safetensors_summary *summary, cairn_error *error) {
+    struct source source = {0};
+    cairn_store_info *info = NULL;
+    cairn_state *state = NULL;
+    cairn_status status = cairn_describe(store, &info, error);
+    if (status == CAIRN_OK) status = cairn_state_new(&state, error);
+    if (status == CAIRN_OK) {
+        status = describe_share(request, info->rank, info->ranks, &source, state, summary, error);
+    }
+    status = cairn_agree(store, status, error);
+    if (status == CAIRN_OK) {
+        status = cairn_save(store, request->iteration, state, request->save, error);
+    }
+    cairn_state_free(state);
+    source_close(&source);
+    cairn_free(info);
+    return status;
+}

@@ -1,0 +1,25 @@
+/* Which of a version's tensors an export writes, and under what names. */
+#ifndef CAIRN_SAFETENSORS_SELECTION_H
+#define CAIRN_SAFETENSORS_SELECTION_H
+
+#include "safetensors.h"
+
+struct selected {
+    const cairn_tensor_info *saved;
+    char *name;
+};
+
+struct selection {
+    struct selected *items; /* At least one; by name, with layer 2 before layer 10. */
+    size_t count;
+};
+
+/* Warns of what safetensors cannot hold. Local. Free `selection` whatever the status. */
+cairn_status selection_make(cairn_store *store, const struct safetensors_export *request,
+                            struct selection *selection, cairn_error *error);
+void selection_free(struct selection *selection);
+
+/* Whether this is the value in which an import kept the metadata. */
+bool selection_is_metadata(const cairn_tensor_info *saved);
+
+#endif

@@ -1,0 +1,32 @@
+/* The open and checked files of a model: one safetensors file, or all that an index names. */
+#ifndef CAIRN_SAFETENSORS_SOURCE_H
+#define CAIRN_SAFETENSORS_SOURCE_H
+
+#include "format.h"
+#include "safetensors.h"
+
+struct source_file {
+    int fd;
+    uint64_t data_start;
+    uint64_t data_size;
+    struct safetensors_header header;
+};
+
+struct source {
+    struct source_file *files;
+    size_t count;
+    json_t *metadata; /* Of all the files, or NULL. */
+};
+
+/* Close `source` whatever the status. `warn` may be NULL. */
+cairn_status source_open(const char *path, safetensors_warn warn, struct source *source,
+                         cairn_error *error);
+void source_close(struct source *source);
+
+/* Free the headers and the metadata, and leave the files open. */
+void source_drop_headers(struct source *source);
+
+cairn_status source_read_index(const char *path, struct safetensors_index *index,
+                               cairn_error *error);
+
+#endif

@@ -1,0 +1,242 @@
+#include "staging.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "array.h"
+#include "failure.h"
+
+struct entry {
+    char name[NAME_MAX + 1];
+    char fresh[NAME_MAX + 1]; /* The new file's hidden name. */
+    char aside[NAME_MAX + 1]; /* The earlier file's, while publishing can still be undone. */
+    int fd;                   /* -1 if the name is only retired. */
+    bool named;
+    bool set_aside;
+    bool installed;
+};
+
+static const int endings[] = {SIGHUP, SIGINT, SIGTERM};
+enum { ENDINGS = sizeof endings / sizeof *endings };
+
+struct staging {
+    const char *folder;
+    int folder_fd;
+    unsigned id;
+    struct entry *entries;
+    size_t count;
+    struct sigaction earlier[ENDINGS];
+};
+
+/* ---- Signals. Any thread may get one, so whoever takes `idle` has the staging to itself. ------
+ */
+
+static struct staging *_Atomic idle;
+static atomic_int deferred;
+
+static void discard(const struct staging *staging) {
+    for (size_t i = 0; i < staging->count; i++) {
+        const struct entry *entry = &staging->entries[i];
+        if (entry->named) unlinkat(staging->folder_fd, entry->fresh, 0);
+    }
+}
+
+static void end_by_signal(int number) {
+    deferred = number;
+    const struct staging *staging = atomic_exchange(&idle, NULL);
+    if (staging == NULL) return;
+    discard(staging);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void hold_signals(void) {
+    /* If it is taken, a handler on another thread is ending the process. */
+    while (atomic_exchange(&idle, NULL) == NULL) pause();
+}
+
+static void allow_signals(struct staging *staging) {
+    idle = staging;
+    if (deferred != 0) end_by_signal(deferred);
+}
+
+static void catch_signals(struct staging *staging) {
+    const struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = SA_RESTART};
+    idle = staging;
+    for (size_t i = 0; i < ENDINGS; i++) {
+        sigaction(endings[i], NULL, &staging->earlier[i]);
+        if (staging->earlier[i].sa_handler == SIG_DFL) sigaction(endings[i], &action, NULL);
+    }
+}
+
+/* ---- Adding files ---------------------------------------------------------------------------- */
+
+static cairn_status cannot_write(const struct staging *staging, const char *name,
+                                 cairn_error *error) {
+    return system_failure(error, "cannot write %s%s", staging->folder, name);
+}
+
+cairn_status staging_open(const char *folder, struct staging **staging, cairn_error *error) {
+    struct staging *fresh = *staging = calloc(1, sizeof *fresh);
+    if (fresh == NULL) return memory_failure(error);
+    catch_signals(fresh);
+    if (getrandom(&fresh->id, sizeof fresh->id, 0) < 0) fresh->id = (unsigned)getpid();
+    fresh->folder = folder;
+    const char *path = folder[0] != '\0' ? folder : ".";
+    fresh->folder_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fresh->folder_fd >= 0 ? CAIRN_OK : system_failure(error, "cannot write in %s", path);
+}
+
+static cairn_status add_entry(struct staging *staging, const char *name, cairn_error *error) {
+    struct stat facts;
+    bool exists = fstatat(staging->folder_fd, name, &facts, 0) == 0;
+    if (!exists && errno != ENOENT) return cannot_write(staging, name, error);
+    if (exists && !S_ISREG(facts.st_mode)) {
+        return failure(error, CAIRN_IO, "cannot write %s%s: it exists and is not a regular file",
+                       staging->folder, name);
+    }
+    struct entry *grown = array_grow(staging->entries, staging->count, sizeof *grown);
+    if (grown == NULL) return memory_failure(error);
+    staging->entries = grown;
+    size_t at = staging->count++;
+    struct entry *entry = &grown[at];
+    *entry = (struct entry){.fd = -1};
+    snprintf(entry->name, sizeof entry->name, "%s", name);
+    snprintf(entry->fresh, sizeof entry->fresh, ".%.200s.%08x-%zu.new", name, staging->id, at);
+    snprintf(entry->aside, sizeof entry->aside, ".%.200s.%08x-%zu.old", name, staging->id, at);
+    return CAIRN_OK;
+}
+
+static bool open_fresh(const struct staging *staging, struct entry *entry) {
+    /* A nameless file can be given a name only through /proc. */
+    if (access("/proc/self/fd", X_OK) == 0) {
+        entry->fd = openat(staging->folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+        if (entry->fd >= 0) return true;
+    }
+    entry->fd =
+        openat(staging->folder_fd, entry->fresh, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    entry->named = entry->fd >= 0;
+    return entry->named;
+}
+
+cairn_status staging_create(struct staging *staging, const char *name, int *fd,
+                            cairn_error *error) {
+    hold_signals();
+    cairn_status status = add_entry(staging, name, error);
+    if (status == CAIRN_OK) {
+        struct entry *entry = &staging->entries[staging->count - 1];
+        if (!open_fresh(staging, entry)) status = cannot_write(staging, name, error);
+        *fd = entry->fd;
+    }
+    allow_signals(staging);
+    return status;
+}
+
+cairn_status staging_retire(struct staging *staging, const char *name, cairn_error *error) {
+    for (size_t i = 0; i < staging->count; i++) {
+        if (strcmp(staging->entries[i].name, name) == 0) return CAIRN_OK;
+    }
+    hold_signals();
+    cairn_status status = add_entry(staging, name, error);
+    allow_signals(staging);
+    return status;
+}
+
+/* ---- Publishing. Each step returns false with errno set. ------------------------------------- */
+
+static bool sync_file(const struct staging *staging, struct entry *entry) {
+    (void)staging;
+    return entry->fd < 0 || fsync(entry->fd) == 0;
+}
+
+static bool name_file(const struct staging *staging, struct entry *entry) {
+    if (entry->fd < 0 || entry->named) return true;
+    char link[sizeof "/proc/self/fd/-2147483648"];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", entry->fd);
+    entry->named = linkat(AT_FDCWD, link, staging->folder_fd, entry->fresh, AT_SYMLINK_FOLLOW) == 0;
+    return entry->named;
+}
+
+static bool set_aside(const struct staging *staging, struct entry *entry) {
+    int folder = staging->folder_fd;
+    /* A lone file keeps its name until one rename replaces it. */
+    entry->set_aside =
+        (staging->count == 1 && linkat(folder, entry->name, folder, entry->aside, 0) == 0) ||
+        renameat(folder, entry->name, folder, entry->aside) == 0;
+    return entry->set_aside || errno == ENOENT;
+}
+
+static bool install(const struct staging *staging, struct entry *entry) {
+    if (entry->fd < 0) return true;
+    int folder = staging->folder_fd;
+    entry->installed = renameat(folder, entry->fresh, folder, entry->name) == 0;
+    entry->named = !entry->installed;
+    return entry->installed;
+}
+
+enum order { FIRST_TO_LAST, LAST_TO_FIRST };
+
+static cairn_status for_each(struct staging *staging, enum order order,
+                             bool (*step)(const struct staging *, struct entry *),
+                             cairn_error *error) {
+    for (size_t i = 0; i < staging->count; i++) {
+        struct entry *entry =
+            &staging->entries[order == FIRST_TO_LAST ? i : staging->count - 1 - i];
+        if (!step(staging, entry)) return cannot_write(staging, entry->name, error);
+    }
+    return CAIRN_OK;
+}
+
+static void undo(struct staging *staging) {
+    int folder = staging->folder_fd;
+    for (size_t i = staging->count; i-- > 0;) {
+        if (staging->entries[i].installed) unlinkat(folder, staging->entries[i].name, 0);
+    }
+    for (size_t i = 0; i < staging->count; i++) {
+        struct entry *entry = &staging->entries[i];
+        /* A file that cannot go back stays aside, and is not removed. */
+        if (entry->set_aside && renameat(folder, entry->aside, folder, entry->name) != 0) {
+            entry->set_aside = false;
+        }
+    }
+}
+
+cairn_status staging_publish(struct staging *staging, cairn_error *error) {
+    cairn_status status = for_each(staging, FIRST_TO_LAST, sync_file, error);
+    hold_signals();
+    if (status == CAIRN_OK) status = for_each(staging, FIRST_TO_LAST, name_file, error);
+    if (status == CAIRN_OK) status = for_each(staging, LAST_TO_FIRST, set_aside, error);
+    if (status == CAIRN_OK) status = for_each(staging, FIRST_TO_LAST, install, error);
+    /* Some file systems cannot sync a folder, and say so with EINVAL. */
+    if (status == CAIRN_OK && fsync(staging->folder_fd) != 0 && errno != EINVAL) {
+        status = cannot_write(staging, staging->entries[0].name, error);
+    }
+    if (status != CAIRN_OK) undo(staging);
+    for (size_t i = 0; i < staging->count; i++) {
+        const struct entry *entry = &staging->entries[i];
+        if (entry->set_aside) unlinkat(staging->folder_fd, entry->aside, 0);
+    }
+    allow_signals(staging);
+    return status;
+}
+
+void staging_close(struct staging *staging) {
+    if (staging == NULL) return;
+    hold_signals();
+    discard(staging);
+    for (size_t i = 0; i < ENDINGS; i++) sigaction(endings[i], &staging->earlier[i], NULL);
+    if (deferred != 0) raise(deferred);
+    for (size_t i = 0; i < staging->count; i++) {
+        if (staging->entries[i].fd >= 0) close(staging->entries[i].fd);
+    }
+    if (staging->folder_fd >= 0) close(staging->folder_fd);
+    free(staging->entries);
+    free(staging);
+}
