@@ -1,0 +1,25 @@
+cairn_add_test(diff SOURCES diff.c LIBRARIES test_support cairn)
+
+cairn_add_test(staging SOURCES staging.c LIBRARIES cairn_safetensors test_support cairn)
+target_link_options(test_staging PRIVATE
+                    LINKER:--wrap=access,--wrap=fsync,--wrap=linkat,--wrap=renameat)
+
+add_executable(sample_store sample_store.c)
+target_link_libraries(sample_store PRIVATE cairn m)
+
+# The programs are tested as a user runs them, against Python's own JSON and struct modules.
+find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
+set(environment PYTHONDONTWRITEBYTECODE=1 CAIRN=$<TARGET_FILE:cairn_cli>
+                CAIRN_SAMPLE_STORE=$<TARGET_FILE:sample_store>)
+set(scripts usage import export history health)
+if(CAIRN_HAVE_MPI)
+  list(APPEND environment CAIRN_MPI=$<TARGET_FILE:cairn_cli_mpi> MPIEXEC=${MPIEXEC_EXECUTABLE})
+  list(APPEND scripts mpi)
+endif()
+foreach(name IN LISTS scripts)
+  set(command ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  if(NOT Python3_FOUND)
+    set(command sh -c "echo 'python3 was not found' && exit 77")
+  endif()
+  cairn_add_command_test(cli_${name} COMMAND ${command} ENVIRONMENT ${environment})
+endforeach()

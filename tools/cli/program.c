@@ -1,0 +1,159 @@
+#include "program.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "help.h"
+#include "progress.h"
+#include "safetensors/failure.h"
+#include "text.h"
+
+enum { EXIT_USAGE = 2 };
+
+const struct verb *const verbs[] = {&import_verb, &export_verb, &log_verb,      &show_verb,
+                                    &status_verb, &diff_verb,   &rollback_verb, &tag_verb,
+                                    &untag_verb,  &note_verb,   &prune_verb,    &rules_verb,
+                                    &verify_verb, &repair_verb, &archive_verb,  NULL};
+
+/* A copy for free(), with this rank's number in place of each "{rank}". NULL for NULL. */
+static char *for_rank(const struct launcher *launcher, const char *text) {
+    static const char mark[] = "{rank}";
+    if (text == NULL) return NULL;
+    struct builder copy;
+    builder_begin(&copy);
+    for (const char *at; launcher->expands_rank && (at = strstr(text, mark));
+         text = at + strlen(mark)) {
+        fprintf(copy.stream, "%.*s%d", (int)(at - text), text, launcher->rank);
+    }
+    fputs(text, copy.stream);
+    return builder_end(&copy);
+}
+
+static cairn_status open_store(const struct launcher *launcher, const struct arguments *arguments,
+                               const char *path, struct progress *progress, cairn_store **store,
+                               cairn_error *error) {
+    char **directories = must(calloc(arguments->count + 1, sizeof *directories));
+    char *domain = for_rank(launcher, text_of(arguments, OPT_DOMAIN));
+    const struct setting *timeout = setting_of(arguments, OPT_TIMEOUT);
+    cairn_options options = {.size = sizeof options,
+                             .directories = (const char *const *)directories,
+                             .domain = domain,
+                             .timeout = timeout != NULL ? timeout->number : 0,
+                             .copies = (unsigned)count_of(arguments, OPT_COPIES, 0),
+                             .compress = has(arguments, OPT_COMPRESS),
+                             .whole_store = true};
+    for (const struct setting *dir = setting_of(arguments, OPT_DIR); dir;
+         dir = setting_after(arguments, dir)) {
+        directories[options.directory_count++] = for_rank(launcher, dir->text);
+    }
+    if (launcher->rank == 0 && progress->activity != NULL &&
+        (isatty(STDERR_FILENO) || has(arguments, OPT_PROGRESS))) {
+        options.progress = progress_report;
+        options.progress_context = progress;
+    }
+    cairn_status status = launcher->open(path, &options, store, error);
+    for (size_t i = 0; i < options.directory_count; i++) free(directories[i]);
+    free(directories);
+    free(domain);
+    return status;
+}
+
+/* To the library a missing directory is a store that is yet to begin. Here it is mostly a slip. */
+static cairn_status expect_store(cairn_store *store, const char *path, cairn_error *error) {
+    cairn_store_info *info = NULL;
+    cairn_status status = cairn_describe(store, &info, error);
+    if (status == CAIRN_OK && info->id == NULL) {
+        status = failure(error, CAIRN_NOT_A_STORE, "there is no store at %s: the directory %s",
+                         path, access(path, F_OK) == 0 ? "is empty" : "does not exist");
+    }
+    cairn_free(info);
+    /* That is a store, and the verb may be the one that mends it. */
+    if (status == CAIRN_DIVERGED) status = CAIRN_OK;
+    return cairn_agree(store, status, error);
+}
+
+static bool run_verb(const struct launcher *launcher, const struct arguments *arguments) {
+    const struct verb *verb = arguments->verb;
+    struct progress progress = {.activity = verb->activity, .open_ended = verb->open_ended};
+    char *path = for_rank(launcher, arguments->operands[0]);
+    cairn_store *store = NULL;
+    cairn_error error;
+    cairn_status status = open_store(launcher, arguments, path, &progress, &store, &error);
+    if (status == CAIRN_OK && (verb->creates == NULL || !verb->creates(arguments))) {
+        status = expect_store(store, path, &error);
+    }
+    if (status == CAIRN_OK) status = verb->run(store, arguments, &error);
+    /* Keep the order of output and messages where both go to one file. */
+    fflush(stdout);
+    for (const char *warning; store != NULL && (warning = cairn_next_warning(store));) {
+        if (launcher->rank == 0) warn_user("%s", warning);
+    }
+    cairn_status closed = cairn_close(store, status == CAIRN_OK ? &error : NULL);
+    if (status == CAIRN_OK) status = closed;
+    /* The rank that was lost may be rank 0. */
+    bool cut_off = status == CAIRN_TIMEOUT || status == CAIRN_DISCONNECTED;
+    if (status != CAIRN_OK && (launcher->rank == 0 || cut_off)) complain("%s", error.message);
+    if (cut_off && launcher->abandon != NULL) launcher->abandon();
+    free(path);
+    return status == CAIRN_OK;
+}
+
+/* A number for what decides the course of a run, and so must be the same on all ranks. */
+static int course_of(const struct arguments *arguments) {
+    static const enum option steering[] = {OPT_TENSOR, OPT_FIRST_BAD, OPT_SET, OPT_RESET,
+                                           OPT_MEASURE};
+    int course = 0;
+    while (verbs[course] != arguments->verb) course++;
+    course = 4 * course + 2 * arguments->wants_help + arguments->wants_version;
+    for (size_t i = 0; i < sizeof steering / sizeof *steering; i++) {
+        course = 2 * course + has(arguments, steering[i]);
+    }
+    return course;
+}
+
+/* Each rank has a command line of its own, and none may wait for one that has given up. */
+static bool usage_is_right(const struct launcher *launcher, const struct arguments *arguments) {
+    int first_wrong = launcher->least(arguments->problem[0] != '\0' ? launcher->rank : INT_MAX);
+    if (first_wrong == launcher->rank) help_with_problem(launcher->program, arguments);
+    if (first_wrong != INT_MAX) return false;
+    int course = course_of(arguments);
+    int lowest = launcher->least(course);
+    if (lowest == -launcher->least(-course)) return true;
+    if (launcher->rank == 0) complain("the ranks were given different verbs or options");
+    return false;
+}
+
+/* A set of safetensors files is open all at once. */
+static void allow_many_files(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int run(const struct launcher *launcher, const struct arguments *arguments) {
+    if (!usage_is_right(launcher, arguments)) return EXIT_USAGE;
+    bool succeeded = true;
+    if (arguments->wants_version) {
+        say("%s %s", launcher->program, cairn_version());
+    } else if (arguments->wants_help) {
+        help_print(launcher->program, arguments->verb);
+    } else {
+        succeeded = run_verb(launcher, arguments);
+    }
+    return terminal_finish() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int program_run(const struct launcher *launcher, int argc, char **argv) {
+    if (launcher->rank != 0 && freopen("/dev/null", "w", stdout) == NULL) return EXIT_FAILURE;
+    terminal_start();
+    allow_many_files();
+    struct arguments arguments;
+    arguments_parse(argc, argv, &arguments);
+    int status = run(launcher, &arguments);
+    arguments_free(&arguments);
+    return status;
+}

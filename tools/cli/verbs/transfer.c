@@ -1,0 +1,153 @@
+/* import, export and archive: data into and out of a store. */
+#include <stdlib.h>
+
+#include "json.h"
+#include "safetensors/safetensors.h"
+#include "text.h"
+#include "verb.h"
+#include "words.h"
+
+/* The Hugging Face Hub's limit for one file. */
+#define USUAL_MAX_FILE_BYTES UINT64_C(50000000000)
+
+static json_t *json_of_transfer(const cairn_version_info *version,
+                                const struct safetensors_summary *summary) {
+    json_t *object = json_of_version(version);
+    json_put(object, "tensor_count", json_of_count(summary->tensors));
+    json_put(object, "tensor_bytes", json_of_count(summary->bytes));
+    json_put(object, "file_count", json_of_count(summary->files));
+    return object;
+}
+
+static cairn_status report_import(cairn_store *store, const struct arguments *arguments,
+                                  const struct safetensors_summary *summary, cairn_error *error) {
+    cairn_history *line = NULL;
+    cairn_status status = cairn_log(store, NULL, &line, error);
+    if (status != CAIRN_OK) return status;
+    const cairn_version_info *head = line->items[0];
+    if (has(arguments, OPT_JSON)) {
+        json_print(json_of_transfer(head, summary));
+    } else {
+        say("Imported %s (%s) as %s.", as_count(summary->tensors, "tensor").text,
+            as_bytes(summary->bytes).text, as_version(head).text);
+    }
+    cairn_free(line);
+    return CAIRN_OK;
+}
+
+static cairn_status run_import(cairn_store *store, const struct arguments *arguments,
+                               cairn_error *error) {
+    cairn_metric *metrics = must(calloc(arguments->count, sizeof *metrics));
+    cairn_save_options save = {.size = sizeof save,
+                               .metrics = metrics,
+                               .note = text_of(arguments, OPT_NOTE),
+                               .tag = text_of(arguments, OPT_TAG),
+                               .new_root = has(arguments, OPT_NEW_ROOT)};
+    for (const struct setting *metric = setting_of(arguments, OPT_METRIC_VALUE); metric != NULL;
+         metric = setting_after(arguments, metric)) {
+        metrics[save.metric_count++] = (cairn_metric){metric->text, metric->number};
+    }
+    const struct safetensors_import request = {.path = arguments->operands[1],
+                                               .iteration = count_of(arguments, OPT_ITERATION, 0),
+                                               .save = &save,
+                                               .warn = warn_user};
+    struct safetensors_summary summary;
+    cairn_status status = safetensors_import(store, &request, &summary, error);
+    free(metrics);
+    return status == CAIRN_OK ? report_import(store, arguments, &summary, error) : status;
+}
+
+static bool always(const struct arguments *arguments) {
+    (void)arguments;
+    return true;
+}
+
+const struct verb import_verb = {
+    .name = "import",
+    .operands = {"STORE", "FILE"},
+    .options = OPTIONS(OPT_ITERATION, OPT_METRIC_VALUE, OPT_NOTE, OPT_TAG, OPT_NEW_ROOT, OPT_COPIES,
+                       OPT_COMPRESS, OPT_PROGRESS, OPT_JSON),
+    .required = OPT_ITERATION,
+    .summary = "save a safetensors file or set as a new version",
+    .details = "Save safetensors as a new version, and begin the store if there is none. FILE is "
+               "one file, the index of a set (model.safetensors.index.json), or a folder that "
+               "holds either. Under MPI every rank must see it, and each takes its share.",
+    .activity = "importing",
+    .creates = always,
+    .run = run_import,
+};
+
+static void report_export(const struct arguments *arguments, const cairn_version_info *version,
+                          const struct safetensors_summary *summary, const char *path) {
+    if (has(arguments, OPT_JSON)) {
+        json_t *object = json_of_transfer(version, summary);
+        json_put(object, "output", json_of_text(path));
+        json_print(object);
+        return;
+    }
+    bool is_set = summary->files > 1;
+    say("Exported %s (%s) of %s to %s%s%s.", as_count(summary->tensors, "tensor").text,
+        as_bytes(summary->bytes).text, as_version(version).text, path, is_set ? " and its " : "",
+        is_set ? as_count(summary->files, "file").text : "");
+}
+
+static cairn_status run_export(cairn_store *store, const struct arguments *arguments,
+                               cairn_error *error) {
+    cairn_listing *listing = NULL;
+    cairn_status status = cairn_inspect(store, arguments->operands[1], &listing, error);
+    if (status != CAIRN_OK) return status;
+    const struct safetensors_export request = {
+        .listing = listing,
+        .path = text_of(arguments, OPT_OUTPUT_FILE),
+        .under = text_of(arguments, OPT_UNDER),
+        .canonical = has(arguments, OPT_CANONICAL),
+        .max_file_bytes = count_of(arguments, OPT_MAX_FILE_SIZE, USUAL_MAX_FILE_BYTES),
+        .warn = warn_user};
+    struct safetensors_summary summary;
+    char *path = NULL;
+    status = safetensors_export(store, &request, &summary, &path, error);
+    if (status == CAIRN_OK && path != NULL)
+        report_export(arguments, listing->version, &summary, path);
+    free(path);
+    cairn_free(listing);
+    return status;
+}
+
+const struct verb export_verb = {
+    .name = "export",
+    .operands = {"STORE", "[VERSION]"},
+    .options = OPTIONS(OPT_OUTPUT_FILE, OPT_CANONICAL, OPT_UNDER, OPT_MAX_FILE_SIZE, OPT_PROGRESS,
+                       OPT_JSON),
+    .required = OPT_OUTPUT_FILE,
+    .summary = "write a version as safetensors",
+    .details =
+        "Write a version (default: latest) as one safetensors file or, past a size, as a set "
+        "of files with an index. Names are as saved unless told otherwise. Values, per-rank "
+        "state and complex128 are left out, with a warning. The output appears whole or not "
+        "at all.",
+    .activity = "exporting",
+    .run = run_export,
+};
+
+static cairn_status run_archive(cairn_store *store, const struct arguments *arguments,
+                                cairn_error *error) {
+    const char *selector = arguments->operands[1];
+    const char *path = text_of(arguments, OPT_OUTPUT_DIRECTORY);
+    cairn_status status = cairn_archive(store, selector, path, error);
+    if (status == CAIRN_OK)
+        say("Archived %s in %s.", selector ? selector : "every version that has data", path);
+    return status;
+}
+
+const struct verb archive_verb = {
+    .name = "archive",
+    .operands = {"STORE", "[VERSION]"},
+    .options = OPTIONS(OPT_OUTPUT_DIRECTORY, OPT_PROGRESS),
+    .required = OPT_OUTPUT_DIRECTORY,
+    .summary = "gather versions into one directory",
+    .details = "Copy a version (default: all that have data) into one directory, which is then an "
+               "ordinary store. Copies only what it lacks, checks every byte, and is safe to "
+               "interrupt.",
+    .activity = "archiving",
+    .run = run_archive,
+};
