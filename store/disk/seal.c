@@ -68,9 +68,11 @@ cairn_status seal_decode(struct seal *seal, struct arena *arena, const void *dat
     seal->anchor = get_u64(&reader);
     seal->tree = get_hash(&reader);
     seal->slack = get_hash(&reader);
-    reader_require(&reader, seal->page_size >= SMALLEST_PAGE && seal->page_size <= LARGEST_PAGE &&
-                                seal->length % seal->page_size == 0 && seal->length <= INT64_MAX &&
-                                seal->anchor < seal->length);
+    if (seal->page_size < SMALLEST_PAGE || seal->page_size > LARGEST_PAGE ||
+        seal->length % seal->page_size != 0 || seal->length > INT64_MAX ||
+        seal->anchor >= seal->length) {
+        return fail(error, CAIRN_DAMAGED, "its seal is malformed");
+    }
     seal->chunk_count = get_count(&reader, sizeof(struct extent));
     seal->chunks = arena_new(arena, struct extent, seal->chunk_count);
     if (seal->chunks == NULL) return fail_memory(error);

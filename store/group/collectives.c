@@ -43,7 +43,7 @@ cairn_status group_broadcast(struct group *group, cairn_status status, int root,
     struct reader part = announced(group, root);
     if (!is_root) status = make_room(bytes, part.left, error);
     if (part.left <= MOST_INLINE) {
-        if (!is_root) memcpy(bytes->data, part.data, part.left);
+        if (!is_root && part.left > 0) memcpy(bytes->data, part.data, part.left);
         return status;
     }
     status = group_vote(group, status, error);

@@ -29,6 +29,7 @@ static struct spelling spell(struct naming naming, const char *given, size_t ind
         spelling.name = rules_rename(naming.renames, naming.table, given, arena);
     }
     if (spelling.name != NULL) spelling.canonical = rules_apply(naming.table, spelling.name, arena);
+    if (spelling.canonical == NULL) arena->failed = true;
     return spelling;
 }
 
