@@ -224,7 +224,7 @@ static void bad_arguments_of_a_save_are_refused(test_rank *me) {
     }
     test_context("arguments");
     CHECK_ALL_FAIL(me, test_try_save(me, me->rank == CULPRIT ? 12 : 11, NULL), CAIRN_INVALID,
-                   "iteration");
+                   "must match");
     CHECK_ALL_FAIL(me, test_try_save(me, 9, NULL), CAIRN_INVALID, "9", "10");
     const cairn_state *state = me->rank == CULPRIT ? NULL : me->state.handle;
     CHECK_ALL_FAIL(me, cairn_save(me->store, 11, state, NULL, &me->error), CAIRN_INVALID, "state");

@@ -279,11 +279,9 @@ static void a_table_given_to_a_reader_is_not_kept(test_rank *me) {
 }
 
 static void rules_as_people_type_them_mean_the_same(test_rank *me) {
-    const char *const *tables = WORDS("drop wrap\nprefix a.b c",
-                                      "\xef\xbb\xbf"
-                                      "drop wrap\r\nprefix a.b c\r\n",
-                                      "\n\n  drop\twrap  \n\n\tprefix\ta.b.\tc.\n",
-                                      "# note\ndrop wrap# why\nprefix a.b c #\n");
+    const char *const *tables = WORDS(
+        "drop wrap\nprefix a.b c", "\357\273\277drop wrap\r\nprefix a.b c\r\n",
+        "\n\n  drop\twrap  \n\n\tprefix\ta.b.\tc.\n", "# note\ndrop wrap # why\nprefix a.b c #\n");
     for (; *tables; tables++) {
         test_context("%s", *tables);
         test_open(me, OPTIONS(cairn_options, .rules = *tables));
@@ -293,8 +291,8 @@ static void rules_as_people_type_them_mean_the_same(test_rank *me) {
 }
 
 static void a_malformed_rule_is_refused_by_its_line(test_rank *me) {
-    const char *const *rules = WORDS("strip x", "drop", "drop a b", "drop a.b", "prefix a",
-                                     "prefix a b c", "prefix a..b c");
+    const char *const *rules =
+        WORDS("strip x", "drop", "drop a b", "drop a.b", "prefix a", "prefix a b c", "drop *");
     test_open(me, NULL);
     hold(me, WORDS("w"));
     test_save(me, 1);

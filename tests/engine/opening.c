@@ -168,10 +168,12 @@ static void mdb_dump_reads_every_file(test_rank *me) {
     test_files files = test_list_files("node0");
     int records = 0;
     for (size_t i = 0; i < files.count; i++) {
-        if (files.items[i].bytes > 4 * KIB) records += count_in_dump(files.items[i].path.text, key);
+        /* The lock and the reserve of space hold no data. */
+        const char *path = files.items[i].path.text;
+        if (!strstr(path, "/cairn.")) records += count_in_dump(path, key);
     }
     free(files.items);
-    CHECK_EQUAL(records, 1);
+    CHECK_EQUAL(records, 2); /* The chunk, and the facts about it. */
 
     /* The lock files that mdb_dump leaves are not the store's. */
     test_open(me, NULL);
@@ -205,6 +207,7 @@ static void a_forked_child_cannot_use_or_harm_a_handle(test_rank *me) {
         }
         CHECK(waitpid(child, &status, 0) == child);
         CHECK_EQUAL(status, 0);
+        cairn_fence(me->store);
         LOAD(me, "latest", iteration);
     }
     CHECK_STRING(test_log(me, NULL).text, "3 2 1");

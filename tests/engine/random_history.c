@@ -10,7 +10,6 @@
 #define STEPS 500
 #define TENSORS 6
 #define TAGS 2
-#define SEGMENT_SUFFIX "segment"
 
 typedef struct model_version {
     uint64_t parent;
@@ -74,7 +73,7 @@ static void apply_retention(store_model *model, const cairn_retention *keep) {
 
     bool clean_found = false;
     uint64_t depth = 0;
-    for (uint64_t number = model->head; number; number = model->versions[number].parent, depth++) {
+    for (uint64_t number = model->head; number; number = model->versions[number].parent) {
         const model_version *version = &model->versions[number];
         if (!version->has_data) continue;
         kept[number] = depth == 0 || depth < keep->keep_last ||
@@ -82,6 +81,7 @@ static void apply_retention(store_model *model, const cairn_retention *keep) {
                        count_better(model, number) < keep->keep_best ||
                        (!clean_found && !version->has_nan);
         clean_found = clean_found || !version->has_nan;
+        depth++;
     }
     for (int tag = 0; tag < TAGS; tag++) kept[model->tagged[tag]] = true;
     for (uint64_t number = 1; number <= model->count; number++)
@@ -202,14 +202,14 @@ static void check_log(const store_model *model) {
     cairn_free(history);
 }
 
-/* A file is needed if the store misses it. One lock file a directory holds no data. */
-static void check_every_file_is_needed(const store_model *model) {
+/* A segment is needed if the store misses it. */
+static void check_every_segment_is_needed(const store_model *model) {
     test_rank *me = model->me;
     test_barrier(me);
     test_files files = test_list_files(model->path.text);
     for (size_t i = 0; i < files.count; i++) {
         const char *path = files.items[i].path.text;
-        if (!strstr(path, SEGMENT_SUFFIX)) continue;
+        if (!strstr(path, ".chunks")) continue;
         test_barrier(me);
         if (me->rank == 0) CHECK(rename(path, "hidden") == 0);
         test_barrier(me);
@@ -256,7 +256,7 @@ static void run(test_rank *me, uint64_t seed) {
         for (uint64_t number = 1; count % 10 == 0 && number <= model->count; number++) {
             if (model->versions[number].has_data) load(model, number, true);
         }
-        if (count % 250 == 0) check_every_file_is_needed(model);
+        if (count % 250 == 0) check_every_segment_is_needed(model);
     }
     free(model);
 }

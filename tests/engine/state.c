@@ -147,10 +147,10 @@ static void null_offset_and_extent_mean_the_origin_and_the_rest(test_rank *me) {
 
 static void replicas_are_written_once_by_all_their_holders(test_rank *me) {
     test_open(me, OPTIONS(cairn_options, .copies = 1));
-    test_add(me, test_whole("w", CAIRN_U8, SHAPE(8 * MIB)));
+    test_add(me, test_whole("w", CAIRN_U8, SHAPE(8000000)));
     test_save(me, 1);
-    CHECK_BETWEEN(test_files_bytes(me), 8 * MIB, 9 * MIB);
-    CHECK_BETWEEN(test_tree_bytes(test_format("node%d", me->rank).text), MIB, 3 * MIB + MIB / 2);
+    CHECK_BETWEEN(test_files_bytes(me), 8000000, 9000000);
+    CHECK_BETWEEN(test_tree_bytes(test_format("node%d", me->rank).text), 1500000, 2500000);
     LOAD(me, "latest", 1);
 }
 

@@ -65,6 +65,9 @@ void test_mpi_start(int argc, char **argv) {
 }
 
 int test_mpi_finish(int failures) {
+    /* Over TCP, MPICH can hang if one rank still polls after another has begun to finalize. */
+    MPI_Barrier(MPI_COMM_WORLD);
+    usleep(100000);
     MPI_Finalize();
     return failures;
 }
