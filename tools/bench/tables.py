@@ -1,0 +1,61 @@
+"""Results as Markdown tables, each figure beside its target."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+
+from .measure import Samples
+
+Unit = Callable[[float], str]
+
+
+def seconds(value: float) -> str:
+    return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+
+
+def mebibytes(value: float) -> str:
+    return f"{value / 2**20:,.1f} MiB"
+
+
+def spread(values: Sequence[float], unit: Unit = seconds) -> str:
+    return f"{unit(median(values))} ({unit(min(values))} to {unit(max(values))})"
+
+
+def verdict(target: str, *, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(caption: str, *cells: str) -> None:
+    print(f"{caption}\n")
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def speed_heading(caption: str, rounds: int) -> None:
+    heading(f"{caption} Rounds: {rounds}.", "", "", "Median (range)", "Cairn's speed", "Target")
+
+
+def speed_rows(task: str, samples: Samples, targets: Mapping[str, float] | None = None) -> None:
+    """Cairn's time, then each other contender's and how many times as fast Cairn is."""
+    row(task, "Cairn", spread(samples["Cairn"]), "", "")
+    for name, times in samples.items():
+        if name != "Cairn":
+            ratio = median(times) / median(samples["Cairn"])
+            target = (targets or {}).get(name)
+            judged = verdict(f"{target:g}x", met=ratio >= target) if target else ""
+            row("", name, spread(times), f"{ratio:.2f}x", judged)
+
+
+def growth_heading(caption: str, rounds: int, small: str, large: str) -> None:
+    heading(f"{caption} Medians (range). Rounds: {rounds}.", "", small, large, "Growth", "Target")
+
+
+def growth_row(
+    task: str, small: Sequence[float], large: Sequence[float], most: float, unit: Unit = seconds
+) -> None:
+    ratio = median(large) / median(small)
+    judged = verdict(f"at most {most:g}x", met=ratio <= most)
+    row(task, spread(small, unit), spread(large, unit), f"{ratio:.1f}x", judged)
