@@ -42,8 +42,11 @@ static bool fail_call(test_rank *me, enum operation operation, const struct tens
 }
 
 static void fail_every_call(test_rank *me, enum operation operation) {
-    test_shard whole = test_whole("w", CAIRN_F32, SHAPE(2, 270000));
-    struct tensor w = tensor_new_in_state(me, test_split(whole, 0, me->rank, me->ranks), me->rank);
+    /* Two chunks on rank 0, and a few elements on rank 1. */
+    test_shard whole = test_whole("w", CAIRN_F32, SHAPE(263010));
+    test_shard part =
+        me->rank == 0 ? test_slice(whole, 0, 0, 263000) : test_slice(whole, 0, 263000, 10);
+    struct tensor w = tensor_new_in_state(me, part, me->rank);
     uint64_t saved = 1;
     test_open(me, OPTIONS(cairn_options, .copies = 1));
     tensor_fill(&w, saved);

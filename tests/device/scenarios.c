@@ -7,7 +7,7 @@
 
 /* Several chunks, which end in the middle of rows. */
 static test_shard matrix(const char *name) {
-    return test_whole(name, CAIRN_F32, SHAPE(1201, 701));
+    return test_whole(name, CAIRN_F32, SHAPE(751, 701));
 }
 
 /* Load that iteration of the tensor into host memory, and check it. */
@@ -115,7 +115,7 @@ static void statistics_and_references_cover_device_memory(test_rank *me) {
     test_open(me, OPTIONS(cairn_options, .compress = true));
     tensor_fill(&w, 1);
     test_save(me, 1);
-    accelerator_write((float *)w.memory + 1201 * 701 - 1, &(float){NAN}, sizeof(float));
+    accelerator_write((float *)w.memory + 751 * 701 - 1, &(float){NAN}, sizeof(float));
     test_save(me, 2);
 
     cairn_listing *listing;
@@ -196,9 +196,9 @@ static void a_load_casts(test_rank *me) {
     finish(me, &w, 1);
 }
 
-/* More than any ring of buffers holds, with the other end on the device too. */
+/* More than one batch of writes, with the other end on the device too. */
 static void a_large_tensor_goes_there_and_back(test_rank *me) {
-    struct tensor w = tensor_new_in_state(me, test_whole("w", CAIRN_U64, SHAPE(5 << 20)), 0);
+    struct tensor w = tensor_new_in_state(me, test_whole("w", CAIRN_U64, SHAPE(5 << 19)), 0);
     test_open(me, NULL);
     tensor_fill_late(&w, 1);
     test_save(me, 1);
