@@ -26,7 +26,6 @@ from typing import Any
 from ._errors import InvalidError, UnsupportedError
 
 VERSION = "0.1.0"
-MAX_AXES = 32
 
 OK = 0
 REPLICATED, LOWEST_RANK, PER_RANK = range(3)

@@ -85,6 +85,8 @@ class Flight:
         self.watched = False
         """Another thread waits for the error, so the next call only warns of it. Otherwise ranks
         would differ in which of their threads got it."""
+        self.outcome = _capi.Error()
+        """The library writes it here, where an interruption of the wait cannot lose it."""
         self.error: Error | None = None
 
 
@@ -276,14 +278,11 @@ class Handle:
     def wait(self) -> None:
         """Wait for the save or archive in flight."""
         flight = self.flight or Flight(None)
-
-        def land() -> None:
-            # One step on the caller's thread, so that no interruption can lose the outcome.
-            flight.error = self._attempt(self._library.cairn_wait, self._pointer) or flight.error
-            flight.borrowed = None
-
-        self._run(land)
-        self.flight = None
+        if flight.outcome.status == _capi.OK:
+            self._run(lambda: self._library.cairn_wait(self._pointer, flight.outcome))
+        if flight.outcome.status != _capi.OK:
+            flight.error = self._error(flight.outcome.status, flight.outcome)
+        self.flight = flight.borrowed = None
         if flight.error and flight.watched:
             warn(f"an asynchronous save failed: {flight.error}")
         elif flight.error:
@@ -300,8 +299,9 @@ class Handle:
     def _attempt(self, function: Any, *arguments: Any, struct: Any = None) -> Error | None:
         struct = struct or _capi.Error()
         status = function(*arguments, struct)
-        if status == _capi.OK:
-            return None
+        return None if status == _capi.OK else self._error(status, struct)
+
+    def _error(self, status: int, struct: Any) -> Error:
         error = _errors.from_struct(status, struct)
         if self._group and self._group.failure:
             error.__cause__ = self._group.failure

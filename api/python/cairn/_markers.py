@@ -56,6 +56,13 @@ class Shards:
         self.shards = shards
 
 
+def _as_lists(state: Any) -> Any:
+    """With no array in it, the state of all the generators is a single value."""
+    if isinstance(state, dict):
+        return {key: _as_lists(part) for key, part in state.items()}
+    return state.tolist() if hasattr(state, "tolist") else state
+
+
 class RNG:
     """Each rank's random number generators: Python's, NumPy's, torch's on the CPU and on the
     current CUDA device, and any torch `generators` given.
@@ -66,18 +73,19 @@ class RNG:
     def __init__(self, *generators: torch.Generator) -> None:
         self._generators = generators
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> PerRank[dict[str, Any]]:
         state: dict[str, Any] = {"python": random.getstate()}
         if numpy := sys.modules.get("numpy"):
-            state["numpy"] = numpy.random.get_state(legacy=False)
+            state["numpy"] = _as_lists(numpy.random.get_state(legacy=False))
         if torch := sys.modules.get("torch"):
             generators = (torch.default_generator, *self._generators)
             state["torch"] = [bytes(each.get_state().tolist()) for each in generators]
             if torch.cuda.is_initialized():
                 state["cuda"] = bytes(torch.cuda.get_rng_state().tolist())
-        return state
+        return PerRank(state)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: PerRank[dict[str, Any]]) -> None:
+        state = saved.value
         random.setstate(state["python"])
         if "numpy" in state:
             import numpy

@@ -55,7 +55,9 @@ def is_fsdp(thing: object) -> bool:
 def is_stateful(thing: object) -> bool:
     if type(thing) in (dict, list, tuple) or isinstance(thing, type):
         return False
-    return all(callable(getattr(thing, name, None)) for name in ("state_dict", "load_state_dict"))
+    # A dict that offers its keys as attributes may raise KeyError for the others.
+    owner = type(thing) if isinstance(thing, Mapping) else thing
+    return all(callable(getattr(owner, name, None)) for name in ("state_dict", "load_state_dict"))
 
 
 def is_statistic(name: str) -> bool:

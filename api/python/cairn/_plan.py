@@ -224,14 +224,7 @@ class Plan:
             if self._options.per_rank == _capi.PER_RANK_OWN:
                 self.warnings.append(f'"{name}" was not loaded: {self._rank_change()}')
             return lambda: rng
-        state = self._placeholder(name, None, _Within(per_rank=True))
-
-        def finish() -> RNG:
-            if (loaded := state()) is not None:
-                rng.load_state_dict(loaded)
-            return rng
-
-        return finish
+        return self._stateful(name, rng, _Within())
 
     def _stateful(self, name: str, thing: Any, within: _Within) -> Finish:
         self._stateful_names.append(name)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _buffers, _capi, _objects, _values
-from ._markers import RNG, LowestRank, PerRank
+from ._markers import LowestRank, PerRank
 from ._objects import join
 from ._optimizers import FlattenedOptimizer, NamedOptimizer, Parameters
 
@@ -53,8 +53,6 @@ class _Flattener:
             self.add(name, thing.value, _capi.PER_RANK)
         elif isinstance(thing, LowestRank):
             self.add(name, thing.value, max(sharing, _capi.LOWEST_RANK))
-        elif isinstance(thing, RNG):
-            self._add_value(name, thing.state_dict(), _capi.PER_RANK)
         elif _objects.is_module(thing):
             self._add_module(name, thing, sharing)
         elif _objects.is_optimizer(thing):
@@ -79,11 +77,11 @@ class _Flattener:
             return
         encoder = _values.Encoder(allow_pickle=self._allow_pickle)
         raw = encoder.encode(value, name)
-        # A tag must be equal on all ranks, so where contents differ it says what might be.
-        if encoder.pickled or (self._allow_pickle and sharing != _capi.REPLICATED and not flags):
+        # A tag must be equal on all ranks, even where their contents are not.
+        if sharing == _capi.REPLICATED and encoder.pickled:
             flags |= _values.PICKLED
         if sharing == _capi.PER_RANK:
-            flags |= _values.OUTLINE | (_values.PICKLED if self._allow_pickle else 0)
+            flags |= _values.OUTLINE
         self.buffers.add_value(name, raw, _values.PYTHON | flags, sharing)
 
     def _add_container(self, name: str, container: Any, sharing: int) -> None:

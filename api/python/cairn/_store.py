@@ -133,7 +133,8 @@ class Store(History):
 
     def __del__(self) -> None:
         # Any other thread may be the one that a pending save needs. The exit closes what is left.
-        if hasattr(self, "_handle") and threading.get_ident() == threading.main_thread().ident:
+        on_main = not sys.is_finalizing() and threading.get_ident() == threading.main_thread().ident
+        if on_main and hasattr(self, "_handle"):
             self.close()
 
     def close(self) -> None:

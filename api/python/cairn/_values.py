@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ._errors import DamagedError, InvalidError
+from ._errors import DamagedError, Error, InvalidError, UnsupportedError
 
 # A value's tag: "Py", and flags. A value with any other tag is plain bytes.
 RAW = 0
@@ -24,6 +24,7 @@ PYTHON = 0x5079_0000
 OUTLINE = 1
 """Parts of it may be stored under names of their own."""
 PICKLED = 2
+"""It holds a pickle, so a load can refuse it before any buffer changes."""
 
 _MAPPINGS: dict[str, Any] = {
     kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)
@@ -158,7 +159,7 @@ class Encoder:
 def _array(body: str) -> Any:
     import numpy
 
-    return numpy.load(io.BytesIO(base64.b64decode(body)), allow_pickle=False)
+    return numpy.lib.format.read_array(io.BytesIO(base64.b64decode(body)), allow_pickle=False)
 
 
 def _torch() -> Any:
@@ -215,5 +216,9 @@ def decode(raw: bytes, tag: int, name: str, *, allow_pickle: bool) -> Any:
 
     try:
         return json.loads(raw, object_hook=revive)
-    except (ValueError, TypeError, LookupError, AttributeError, EOFError) as cause:
+    except Error:
+        raise
+    except ImportError as cause:
+        raise UnsupportedError(f'cannot load "{name}": {cause}') from cause
+    except Exception as cause:
         raise DamagedError(f'cannot load "{name}": it is no Python value: {cause!r}') from cause

@@ -1,0 +1,29 @@
+"""The Python examples of the manual run as they stand, in order."""
+
+import os
+import re
+
+import pytest
+import torch.distributed as dist
+
+import cairn
+from support import ROOT, on_ranks
+
+
+def run_examples(_rank, folder, page):
+    dist.destroy_process_group()
+    os.chdir(folder)
+    text = page.read_text()
+    names = {}
+    for block in re.finditer(r"^```python\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL):
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], page, "exec"), names)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+def test_the_examples_run_and_leave_a_sound_store(tmp_path, page):
+    on_ranks(1, run_examples, tmp_path, ROOT / page)
+    stores = [path for path in tmp_path.iterdir() if not (path / ".metadata").exists()]
+    assert stores
+    for path in stores:
+        assert cairn.Store(path).verify().versions > 0
