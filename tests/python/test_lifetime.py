@@ -57,6 +57,18 @@ def test_a_failed_save_surfaces_at_the_next_call_and_at_its_own_wait(store):
     assert [version.iteration for version in store.history()] == [7, 5]
 
 
+def test_a_failed_archive_does_not_cost_the_next_save(tmp_path):
+    store = cairn.Store(tmp_path / "run", archive=tmp_path / "archive", archive_every=2)
+    (tmp_path / "archive").write_text("a file in the way")
+    store.save_async(2, {"n": 2})
+    with pytest.warns(cairn.StoreWarning, match="archive"):
+        store.save(3, {"n": 3})
+    assert len(store.history()) == 2
+    store.save(4, {"n": 4})
+    with pytest.raises(cairn.Error, match="archive"):
+        store.close()
+
+
 def test_a_failed_save_surfaces_at_close(store):
     fail_in_background(store)
     with pytest.raises(cairn.InvalidError, match="iteration"):

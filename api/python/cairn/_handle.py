@@ -107,6 +107,7 @@ class Handle:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._in_use = False
+        self._unsettled = False
 
     def open(self, path: bytes | None, options: Any) -> None:
         arguments = (path, options, ctypes.byref(self._pointer))
@@ -168,7 +169,7 @@ class Handle:
     def collective(self) -> Iterator[None]:
         """Likewise, once the save in flight has ended."""
         with self.local():
-            self.settle()
+            self._settle()
             yield
 
     def _refuse_child(self) -> None:
@@ -249,6 +250,7 @@ class Handle:
             self.flight = flight
             error = self._attempt(self._library.cairn_save_async, self._pointer, *arguments)
             self.flight = None if error else flight
+            self._unsettled = not error
             return error
 
         if error := self._run(start):
@@ -260,10 +262,14 @@ class Handle:
             self._library.cairn_fence(self._pointer)
             self.flight.borrowed = None
 
-    def settle(self) -> None:
-        """Wait for the save in flight, if there is one."""
-        if self.flight:
+    def _settle(self) -> None:
+        """End the last asynchronous save as any call but cairn_wait does, to which a failure to
+        archive it is only a warning. All ranks do so, even one that has waited for it."""
+        if self.flight and self.flight.watched:
             self.wait()
+        unsettled, self._unsettled = self._unsettled, False
+        if unsettled:
+            self._land(lambda outcome: self._library.cairn_agree(self._pointer, _capi.OK, outcome))
 
     def wait_for(self, flight: Flight) -> None:
         """Raise the error of one save, whether or not it has ended already."""
@@ -277,9 +283,12 @@ class Handle:
 
     def wait(self) -> None:
         """Wait for the save or archive in flight."""
+        self._land(lambda outcome: self._library.cairn_wait(self._pointer, outcome))
+
+    def _land(self, call: Callable[[Any], object]) -> None:
         flight = self.flight or Flight(None)
         if flight.outcome.status == _capi.OK:
-            self._run(lambda: self._library.cairn_wait(self._pointer, flight.outcome))
+            self._run(lambda: call(flight.outcome))
         if flight.outcome.status != _capi.OK:
             flight.error = self._error(flight.outcome.status, flight.outcome)
         self.flight = flight.borrowed = None
