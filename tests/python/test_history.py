@@ -112,6 +112,14 @@ def test_a_moved_head_is_seen_and_conflicts(run_of_four, tmp_path):
     run_of_four.save(50, {"n": 1})
 
 
+def test_of_two_jobs_that_start_afresh_only_one_goes_on(store, tmp_path):
+    with cairn.Store(tmp_path / "run") as twin:
+        assert store.load({"n": 0}, missing_ok=True) is twin.load({"n": 0}, missing_ok=True) is None
+        twin.save(1, {"n": 1})
+    with pytest.raises(cairn.ConflictError):
+        store.save(1, {"n": 2})
+
+
 def test_verify_names_damage_and_repair_heals_it(tmp_path):
     w = torch.randn(5000)
     with cairn.Store(tmp_path / "a", directories=[tmp_path / "b"], copies=2) as store:

@@ -61,7 +61,7 @@ def allocate(
 ) -> Any:
     """Memory for a saved tensor: torch's if that is installed, and otherwise NumPy's."""
     try:
-        if as_array or not ("torch" in sys.modules or importlib.util.find_spec("torch")):
+        if as_array or not (sys.modules.get("torch") or importlib.util.find_spec("torch")):
             import numpy
 
             return numpy.empty(shape, _DTYPES[dtype])

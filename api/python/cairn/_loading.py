@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _capi, _results
-from ._errors import Error, MismatchError
+from ._buffers import Buffers
+from ._errors import EmptyError, Error, MismatchError
 from ._handle import Handle, warn
 from ._plan import Finish, Plan
 from ._results import Report
@@ -46,11 +47,20 @@ class Load:
             raise
         return result[0], dataclasses.replace(report, fallback=first.fallback)
 
+    def _inspect(self, selector: bytes, listing: Any) -> None:
+        try:
+            self._handle.call("cairn_inspect", selector, ctypes.byref(listing))
+        except EmptyError:
+            # A load must find the store empty too: that is what makes the second of two jobs that
+            # start afresh get a conflict.
+            self._handle.call("cairn_load", selector, Buffers(loading=True), self._options, None)
+            raise
+
     def _attempt(self, selector: bytes) -> tuple[list[Any], Report]:
         """What the plan gave, or nothing if the library chose a version other than the plan's."""
         handle = self._handle
         with handle.result(_capi.Listing) as listing, handle.result(_capi.Report) as outcome:
-            handle.call("cairn_inspect", selector, ctypes.byref(listing))
+            self._inspect(selector, listing)
             saved = Saved(listing.contents, self._options, handle.canonical_name)
             with handle.agreed():
                 plan = Plan(
@@ -70,6 +80,8 @@ class Load:
             except MismatchError:
                 if not outcome or outcome.contents.version == saved.version:
                     raise
+                # The library warns only of a fallback that succeeds.
+                warn(_capi.text(outcome.contents.fallback))
             report = _results.report(outcome.contents)
             if report.version != saved.version:
                 return [], report

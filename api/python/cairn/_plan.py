@@ -79,6 +79,10 @@ def _holds_objects(thing: object) -> bool:
     return any(_objects.is_stateful(part) for _, part in _objects.walk(thing))
 
 
+def _is_whole(entries: Entries) -> bool:
+    return "" in entries and not has_flag(entries[""], _values.OUTLINE)
+
+
 def _fits(tensor: Any, shape: tuple[int, ...]) -> bool:
     """Whether to load into `tensor`. A shard is never replaced, which would make it whole."""
     return not _buffers.is_whole(tensor) or _buffers.stored_shape(tensor) == shape
@@ -163,11 +167,19 @@ class Plan:
             return self._optimizer(name, thing, within)
         if _objects.is_stateful(thing):
             return self._stateful(name, thing, within)
-        # A rank's own state may change form between saves, and so may an object's lists.
-        changeable = within.per_rank or (within.state_dict and not isinstance(thing, Mapping))
-        if changeable and not _holds_objects(thing) and (entries := self._saved.gather(name)):
+        if entries := self._other_form(name, thing, within):
             return self._rebuild(name, entries, thing, within)
         return self._container(name, thing, within)
+
+    def _other_form(self, name: str, container: Any, within: _Within) -> Entries:
+        """What was saved, where its form prevails over the container's: in a rank's own state, and
+        in an object's lists. An object's dicts keep their keys, which may be one pipeline stage's,
+        unless they held no tensor when they were saved."""
+        if not name or within == _Within() or _holds_objects(container):
+            return {}
+        entries = self._saved.gather(name)
+        prevails = within.per_rank or not isinstance(container, Mapping) or _is_whole(entries)
+        return entries if prevails else {}
 
     def _tensor(self, name: str, tensor: Any, within: _Within) -> Finish:
         shape = getattr(tensor, "shape", ())
@@ -181,8 +193,7 @@ class Plan:
         entries = self._saved.gather(name)
         if not entries:
             return self._missing(name, thing)
-        is_whole = "" in entries and not has_flag(entries[""], _values.OUTLINE)
-        if isinstance(thing, Mapping) and thing and not is_whole and within == _Within():
+        if isinstance(thing, Mapping) and thing and not _is_whole(entries) and within == _Within():
             return self._container(name, thing, within)  # Its keys choose among what was saved.
         return self._rebuild(name, entries, thing, within)
 
