@@ -273,8 +273,7 @@ typedef struct cairn_options {
                            For tools, which should not leave a part of a store behind. */
 } cairn_options;
 
-/** Open the store at `path` in one process. Creates nothing; the first change does. A relative
- *  path follows the working directory, so do not change that while the store is open.
+/** Open the store at `path` in one process. Creates nothing; the first change does.
  *
  *  CAIRN_NOT_A_STORE: `path` is a file, or a folder that holds only other files.
  *  A store whose histories have diverged opens, but refuses all calls except cairn_repair().

@@ -131,6 +131,7 @@ void save_prepare(struct save *save) {
     if (archive != NULL) save->change.store = archive->store;
 
     cairn_status status = store_agree_on_call(store, save->status, save->call, error);
+    save->agreed = status == CAIRN_OK;
     if (status == CAIRN_OK) status = plan_layout(store, save->state, error);
     if (status == CAIRN_OK) status = change_begin(store, &save->change, error);
     if (status == CAIRN_OK) {
@@ -191,6 +192,10 @@ static void withdraw_layout(const struct save *save) {
 
 static void explain(const struct save *save, cairn_error *error) {
     const struct version *head = catalog_head(&save->store->catalog);
+    if (!save->agreed) {
+        error_prefix(error, "cannot save: ");
+        return;
+    }
     error_prefix(error, "cannot save iteration %" PRIu64 ": ", save->iteration);
     if (save->prepared && head != NULL &&
         (error->status == CAIRN_NO_SPACE || error->status == CAIRN_IO)) {

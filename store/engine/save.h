@@ -18,6 +18,7 @@ struct save {
 
     cairn_status status;
     cairn_error error;
+    bool agreed; /* All ranks have the same iteration. */
     bool prepared;
     struct change change;
     struct version version;

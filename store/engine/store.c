@@ -1,5 +1,7 @@
 #include "engine/store.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -62,15 +64,22 @@ void store_stand_at(cairn_store *store, const struct version *version) {
     store->position.version_id = version->id;
 }
 
+/* The copy is absolute, since a trainer may change its working directory between two saves. */
 static cairn_status copy_path(cairn_store *store, const char *path, const char **copy,
                               cairn_error *error) {
     if (path == NULL || path[0] == '\0') return fail(error, CAIRN_INVALID, "a path is missing");
-    size_t length = strnlen(path, MAX_DIRECTORY_PATH + 1);
-    if (length > MAX_DIRECTORY_PATH) {
+    struct path whole = {""};
+    if (path[0] != '/' && getcwd(whole.text, sizeof whole.text) == NULL) {
+        return fail_system(error, errno, "cannot find the working directory for %.200s", path);
+    }
+    size_t length = strlen(whole.text);
+    if (length + 1 + strnlen(path, MAX_DIRECTORY_PATH) > MAX_DIRECTORY_PATH) {
         return fail(error, CAIRN_INVALID, "the path %.60s... is too long", path);
     }
-    while (length > 1 && path[length - 1] == '/') length--;
-    *copy = arena_text(&store->arena, path, length);
+    length += (size_t)snprintf(whole.text + length, sizeof whole.text - length, "%s%s",
+                               length > 1 ? "/" : "", path);
+    while (length > 1 && whole.text[length - 1] == '/') length--;
+    *copy = arena_text(&store->arena, whole.text, length);
     return *copy != NULL ? CAIRN_OK : fail_memory(error);
 }
 
