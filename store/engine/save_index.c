@@ -81,21 +81,27 @@ static cairn_status append_version(struct save *save, struct parts *parts, cairn
 /* Versions share a layout's files, so a new one must not come to rely on a rotten one. */
 static cairn_status ensure_layout(const struct save *save, struct site *site, cairn_error *error) {
     const struct buffer *encoded = &save->store->plan.encoded;
-    struct buffer found = {0};
-    bool absent = true;
+    struct label labels[TWINS];
+    cairn_status found[TWINS];
+    struct buffer bytes = {0};
     cairn_status status = CAIRN_OK;
     for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        struct label label = {save->store->catalog.store, version_layout(&save->version, twin)};
-        status = document_read(site->path, &label, &found, error);
-        site->made_layout = absent &= status == CAIRN_NOT_FOUND;
+        labels[twin] =
+            (struct label){save->store->catalog.store, version_layout(&save->version, twin)};
+        found[twin] = status = document_read(site->path, &labels[twin], &bytes, error);
         if (status == CAIRN_OK &&
-            (found.size != encoded->size || memcmp(found.data, encoded->data, found.size) != 0)) {
+            !hash_equal(hash_bytes(bytes.data, bytes.size), save->table.layout)) {
             status = fail(error, CAIRN_INVALID, "another layout has the same id; rename a tensor");
-        } else if (status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) {
-            status = document_write(site->path, label, encoded, error);
         }
+        if (status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) status = CAIRN_OK;
     }
-    buffer_free(&found);
+    buffer_free(&bytes);
+    if (status != CAIRN_OK) return status;
+    site->made_layout = found[TWIN_A] == CAIRN_NOT_FOUND && found[TWIN_B] == CAIRN_NOT_FOUND;
+    for (size_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
+        if (found[twin] != CAIRN_OK)
+            status = document_write(site->path, labels[twin], encoded, error);
+    }
     return status;
 }
 
