@@ -19,6 +19,15 @@ static cairn_status malformed(const struct json_reader *reader, const char *caus
                    cause);
 }
 
+/* Names the slips of hand-edited files where it can. */
+static cairn_status unexpected(struct json_reader *reader, const char *otherwise,
+                               cairn_error *error) {
+    char found = json_peek(reader);
+    if (reader->at == reader->size) return malformed(reader, "the text ends too soon", error);
+    if (found == '/' || found == '#') return malformed(reader, "JSON has no comments", error);
+    return malformed(reader, otherwise, error);
+}
+
 char json_peek(struct json_reader *reader) {
     for (; reader->at < reader->size; reader->at++) {
         char next = reader->text[reader->at];
@@ -35,7 +44,7 @@ static bool take(struct json_reader *reader, char wanted) {
 
 cairn_status json_read_value(struct json_reader *reader, size_t limit, json_t **value,
                              cairn_error *error) {
-    if (json_peek(reader) == '\0') return malformed(reader, "a value was expected", error);
+    if (json_peek(reader) == '\0') return unexpected(reader, "a value was expected", error);
     size_t left = reader->size - reader->at;
     size_t flags =
         JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
@@ -60,14 +69,15 @@ const char *json_plain_string(const json_t *value) {
 
 static cairn_status read_member(struct json_reader *reader, json_visitor visit, void *context,
                                 cairn_error *error) {
-    if (json_peek(reader) != '"') return malformed(reader, "a quoted name was expected", error);
+    if (json_peek(reader) == '}') return malformed(reader, "a comma stands before this '}'", error);
+    if (json_peek(reader) != '"') return unexpected(reader, "a quoted name was expected", error);
     json_t *key = NULL;
     cairn_status status = json_read_value(reader, KEY_LIMIT, &key, error);
     if (status != CAIRN_OK) return status;
     if (json_plain_string(key) == NULL) {
         status = malformed(reader, "a name holds a NUL", error);
     } else if (!take(reader, ':')) {
-        status = malformed(reader, "':' was expected", error);
+        status = unexpected(reader, "':' was expected", error);
     } else {
         status = visit(reader, json_string_value(key), context, error);
     }
@@ -77,13 +87,13 @@ static cairn_status read_member(struct json_reader *reader, json_visitor visit, 
 
 cairn_status json_read_object(struct json_reader *reader, json_visitor visit, void *context,
                               cairn_error *error) {
-    if (!take(reader, '{')) return malformed(reader, "'{' was expected", error);
+    if (!take(reader, '{')) return unexpected(reader, "'{' was expected", error);
     if (take(reader, '}')) return CAIRN_OK;
     do {
         cairn_status status = read_member(reader, visit, context, error);
         if (status != CAIRN_OK) return status;
     } while (take(reader, ','));
-    return take(reader, '}') ? CAIRN_OK : malformed(reader, "',' or '}' was expected", error);
+    return take(reader, '}') ? CAIRN_OK : unexpected(reader, "',' or '}' was expected", error);
 }
 
 cairn_status json_read_document(const void *text, size_t size, json_visitor visit, void *context,
@@ -92,5 +102,5 @@ cairn_status json_read_document(const void *text, size_t size, json_visitor visi
     cairn_status status = json_read_object(&reader, visit, context, error);
     if (status != CAIRN_OK) return status;
     (void)json_peek(&reader);
-    return reader.at == size ? CAIRN_OK : malformed(&reader, "text follows the end", error);
+    return reader.at == size ? CAIRN_OK : unexpected(&reader, "text follows the end", error);
 }

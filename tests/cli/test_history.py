@@ -254,6 +254,11 @@ class Rules(History):
             self.json("rules", "store", "--try", "module.w")["canonical"], {"module.w": "w"}
         )
 
+    def test_an_empty_file_gets_a_warning(self):
+        Path("rules").write_text("\n")
+        self.assertIn("no rules", self.cairn("rules", "store", "--set", "rules").stderr)
+        self.assertEqual(self.canonical("module.w"), "module.w")
+
     def test_a_bad_file_changes_nothing(self):
         self.save(1, {"w": noise("U8", 1)})
         for content, cause in (

@@ -36,7 +36,7 @@ MALFORMED = [
     (b"PK\3\4\0\0\x08\x08 and so on", "torch.save"),
     (framed(b""), "bad JSON"),
     (framed(b"[]"), "'{' was expected"),
-    (framed(b'{"a":' + ENTRY + b",}", FOUR), "quoted name was expected"),
+    (framed(b'{"a":' + ENTRY + b",}", FOUR), "a comma stands before"),
     (framed(b'{"a":' + ENTRY + b"}x", FOUR), "text follows the end"),
     (framed(b'{"a":' + ENTRY, FOUR), "bad JSON"),
     (framed(b'{"\xff":' + ENTRY + b"}", FOUR), "bad JSON.*0xff"),
@@ -165,6 +165,8 @@ class Sets(Case):
         for content, cause in (
             (self.index.read_text().encode("utf-16"), "UTF-16"),
             (b'{\n  "weight_map": {\n    "a": "x",\n  }\n}', "line 4, column 3"),
+            (b"", "ends too soon"),
+            (b"// mine\n{}", "no comments"),
             (b'{"architectures": ["GPT2"]}', 'no "weight_map"'),
             (b'{"weight_map": {"a": 1}}', "not a string"),
             (b'{"weight_map": {"a": "../x"}}', "not a file beside the index"),

@@ -8,7 +8,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import CAIRN, SOURCE, Case, floats, largest_file, noise, snapshot, write
+from support import CAIRN, SOURCE, Case, floats, largest_file, noise, read, snapshot, write
 
 ONE = {"w": floats(1)}
 
@@ -146,6 +146,14 @@ class Output(Case):
         os.close(reader)
         self.assertEqual(self.cairn("show", "store", stdout=writer, status=1).stderr, "")
         os.close(writer)
+
+    def test_a_closed_descriptor_is_not_printed_into_a_file(self):
+        def close_all():
+            os.closerange(0, 3)
+
+        self.save(1, ONE)
+        self.cairn("export", "store", "-o", "out", "--progress", preexec_fn=close_all, status=1)
+        self.assertEqual(read("out")[0], ONE)
 
     def test_progress_shows_only_on_a_terminal(self):
         self.assertEqual(self.save(1, {"w": noise("U8", 3 << 20)}).stderr, "")

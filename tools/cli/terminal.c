@@ -1,6 +1,7 @@
 #include "terminal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <signal.h>
@@ -16,7 +17,16 @@
 
 static bool has_colour;
 
+/* Were a standard descriptor closed, the next file opened would take its place and be printed
+ * into. The stand-in is read-only, so that lost output is still noticed. */
+static void fill_standard_descriptors(void) {
+    int fd = 0;
+    while (fd >= 0 && fd <= STDERR_FILENO) fd = open("/dev/null", O_RDONLY);
+    if (fd >= 0) close(fd);
+}
+
 void terminal_start(void) {
+    fill_standard_descriptors();
     setlocale(LC_CTYPE, "");
     /* Both become failed writes, which are reported and cleaned up after. */
     signal(SIGPIPE, SIG_IGN);

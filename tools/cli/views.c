@@ -53,7 +53,7 @@ static char *marks_of_tensor(const cairn_tensor_info *tensor) {
         builder_add(&marks, ", ", "%" PRIu64 " infinite", statistics->infinities);
     }
     if (tensor->part_count > 0) {
-        builder_add(&marks, ", ", "per rank, of %s", as_count(tensor->part_count, "rank").text);
+        builder_add(&marks, ", ", "per-rank (%s)", as_count(tensor->part_count, "rank").text);
     } else if (tensor->shards > 1) {
         builder_add(&marks, ", ", "%s", as_count(tensor->shards, "shard").text);
     }

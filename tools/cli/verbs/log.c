@@ -265,8 +265,8 @@ static cairn_status print_first_bad(cairn_store *store, const struct arguments *
         say("No version on the head's line has a NaN or new infinities%s%s.", name ? " in " : "",
             name ? name : "");
     } else {
-        say("The first bad version is %s, in %s:", as_version(bad->version).text,
-            as_count(bad->count, "tensor").text);
+        say("The first bad version is %s, with %s:", as_version(bad->version).text,
+            as_count(bad->count, "bad tensor").text);
         say_blank();
         print_tensors(bad);
     }

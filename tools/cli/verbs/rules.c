@@ -86,6 +86,9 @@ static cairn_status run_rules(cairn_store *store, const struct arguments *argume
     cairn_store_info *info = NULL;
     if (status == CAIRN_OK) status = cairn_describe(store, &info, error);
     if (status != CAIRN_OK) return status;
+    if (info->rules[strspn(info->rules, " \t\r\n")] == '\0' && info->rank == 0) {
+        warn_user("there are no rules, so names match only as saved; --reset restores the default");
+    }
     if (has(arguments, OPT_JSON)) {
         status = print_json(store, arguments, info->rules, error);
     } else if (has(arguments, OPT_TRY)) {
