@@ -29,18 +29,18 @@ static cairn_status check_apart(const cairn_store *store, const cairn_store *arc
 
 /* Local. An archive only ever follows the history of its source. */
 static cairn_status check_follows(const struct catalog *source, const struct catalog *archive,
-                                  cairn_error *error) {
+                                  const char *path, cairn_error *error) {
     if (!hash_equal(source->store, archive->store)) {
-        return fail(error, CAIRN_NOT_A_STORE, "the directory holds another store");
+        return fail(error, CAIRN_NOT_A_STORE, "%s holds another store", path);
     }
     for (size_t i = lineage_common(source, archive); i < archive->version_count; i++) {
         const struct version *version = &archive->versions[i];
         const struct version *original = catalog_version(source, version->number);
         if (!version->has_data || (original != NULL && original->id == version->id)) continue;
         return fail(error, CAIRN_CONFLICT,
-                    "its iteration %" PRIu64 " (@%" PRIu64
-                    ") is not in this store's history; use a new directory",
-                    version->iteration, version->number);
+                    "%s holds an iteration %" PRIu64 " (@%" PRIu64
+                    ") that is not in this store's history; use a new directory",
+                    path, version->iteration, version->number);
     }
     return CAIRN_OK;
 }
@@ -127,7 +127,10 @@ static cairn_status fill_archive(cairn_store *store, cairn_store *archive,
     status = group_vote(store->group, check_apart(store, archive, error), error);
     struct change change = {.kind = CHANGE_SAVE, .store = store->catalog.store};
     if (status == CAIRN_OK) status = change_begin(archive, &change, error);
-    if (status == CAIRN_OK) status = check_follows(&store->catalog, &archive->catalog, error);
+    if (status == CAIRN_OK) {
+        const char *path = archive->survey.sites[0].path;
+        status = check_follows(&store->catalog, &archive->catalog, path, error);
+    }
     if (status == CAIRN_OK) status = copy_across(store, archive, only, error);
     if (status == CAIRN_OK) {
         mirror_history(&change.next, &archive->catalog, &store->catalog, only);

@@ -89,6 +89,10 @@ static cairn_status prepare_sites(cairn_store *store, struct change *change, cai
         if (site_is_mine(store, site)) {
             collect_unfinished(site->path, 0);
             if (!site->has_catalog && status == CAIRN_OK) status = join(store, site, error);
+            /* A job that was killed while it created the store may not have synced its catalog. */
+            if (site->has_catalog && store->catalog.generation == 0 && status == CAIRN_OK) {
+                status = directory_sync(site->path, error);
+            }
         }
         site->has_catalog = true;
         site->is_repeat = false;

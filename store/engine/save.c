@@ -113,7 +113,9 @@ static cairn_status study_parent(struct save *save, cairn_error *error) {
     if (save->parent_table.record_count == layout->count) save->parent_layout = layout;
 
     size_t slot = (size_t)store->group->rank;
-    bool may_refer = parent->has_data && save->change.steady && !store->distrusts_parent &&
+    /* Older segments are referred to only if they need no copying, which rot in them would fail. */
+    bool may_refer = parent->has_data && parent->copies >= save->version.copies &&
+                     save->change.steady && !store->distrusts_parent &&
                      store->options.reuse != CAIRN_REUSE_NEVER;
     if (may_refer && slot < save->parent_table.slots &&
         save->parent_table.bundles[slot].count > 0) {

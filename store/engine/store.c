@@ -200,7 +200,7 @@ cairn_status store_open(cairn_status status, const cairn_group *table, const cha
     struct host host = host_describe();
     struct group group;
     if (group_begin(&group, table, timeout, host.name, error) != CAIRN_OK) {
-        status = CAIRN_NO_MEMORY;
+        status = error_status(error);
     } else if (session == NULL || made == NULL) {
         status = group_vote(&group, fail_memory(error), error);
     }

@@ -189,6 +189,9 @@ static cairn_status refuse_pair(const struct surveying *s, cairn_status status, 
                             ? " hold histories that have diverged; choose one with `cairn repair "
                               "--keep DIRECTORY`"
                             : " belong to different stores");
+    if (status == CAIRN_DIVERGED && s->for_repair) {
+        error_append(error, " (this repair names no directory with one of them)");
+    }
     return status;
 }
 

@@ -7,11 +7,22 @@ cairn_group group_alone(void) {
     return (cairn_group){.size = sizeof(cairn_group), .ranks = 1, .any_thread = true};
 }
 
+/* Even a rank with no memory for the ballots votes, if they fit on its stack. */
+static cairn_status vote_out_of_memory(struct group *group, cairn_error *error) {
+    enum { MOST_RANKS = 1024 };
+    uint8_t ballots[MOST_RANKS * BALLOT_BYTES];
+    cairn_status status = fail_memory(error);
+    group->ballots = ballots;
+    if (group->size <= MOST_RANKS) status = group_vote(group, status, error);
+    group->ballots = NULL;
+    return status;
+}
+
 cairn_status group_begin(struct group *group, const cairn_group *table, double timeout,
                          const char *host, cairn_error *error) {
     *group = (struct group){*table, table->rank, table->ranks, timeout, .host = host};
     group->ballots = calloc((size_t)group->size, BALLOT_BYTES);
-    return group->ballots != NULL ? CAIRN_OK : fail_memory(error);
+    return group->ballots != NULL ? CAIRN_OK : vote_out_of_memory(group, error);
 }
 
 void group_end(struct group *group) {
