@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "disk/io.h"
@@ -32,9 +33,23 @@ cairn_status arrival_append(struct arrival *arrival, const void *data, size_t si
     return CAIRN_OK;
 }
 
+/* Copies are equal byte for byte, so one that is already here and damaged elsewhere may have this
+ * chunk. Whether that worked is for the check to say. */
+static void take_from_own_copy(void *context, struct extent chunk) {
+    const struct arrival *arrival = context;
+    int own = open(path_of(arrival->directory, arrival->label.file).text, O_RDONLY | O_CLOEXEC);
+    if (own < 0) return;
+    void *bytes = malloc(chunk.size);
+    if (bytes != NULL && read_at(own, bytes, chunk.size, chunk.offset) == 0) {
+        (void)write_at(arrival->fd, bytes, chunk.size, chunk.offset);
+    }
+    free(bytes);
+    (void)close(own);
+}
+
 cairn_status arrival_finish(struct arrival *arrival, unsigned threads, cairn_error *error) {
     /* Checked before the sync, while the disk is still busy with it. */
-    struct file_check check = {.threads = threads};
+    struct file_check check = {threads, arrival, .mend = take_from_own_copy};
     cairn_status status = file_check(path_of_arrival(arrival).text, arrival->label, &check, error);
     if (status == CAIRN_NOT_FOUND) status = fail_arrival(arrival, ENOENT, error);
     if (status == CAIRN_OK && fdatasync(arrival->fd) != 0) {

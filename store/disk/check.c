@@ -40,7 +40,7 @@ static cairn_status mark_record(void *context, unsigned worker, size_t index, ca
 }
 
 /* Damage is rare, so its message is got by reading the chunk again. That also forgives an error
- * which does not recur. */
+ * which does not recur, or has been mended. */
 static cairn_status report_chunks(struct checker *checker, size_t count,
                                   const struct file_check *check, cairn_error *error) {
     cairn_status status = CAIRN_OK;
@@ -49,6 +49,8 @@ static cairn_status report_chunks(struct checker *checker, size_t count,
         const struct record *record = &checker->file.records[i];
         const char *name = (const char *)record->key + 1;
         if (!checker->damaged[i] || strncmp(last, name, record->key_size - 1) == 0) continue;
+        if (check->mend != NULL)
+            check->mend(check->context, (struct extent){record->offset, record->size});
         cairn_error damage;
         cairn_status again = check_record(checker, 0, i, &damage);
         if (again == CAIRN_OK) continue;

@@ -53,6 +53,8 @@ struct file_check {
     void *context;
     /* Optional. Called for each damaged tensor, or once with a NULL tensor for other damage. */
     void (*found)(void *context, const char *tensor, const cairn_error *damage);
+    /* Optional. May overwrite a damaged chunk, which is then checked again. */
+    void (*mend)(void *context, struct extent chunk);
 };
 
 /* Check every byte of a sealed file of any kind. CAIRN_DAMAGED gives the first damage. */

@@ -225,7 +225,7 @@ cairn_status copy_files(struct copying *copying, cairn_error *error) {
             status = carry(copying, &placement.transfers, &found, error);
         }
         if (status == CAIRN_OK) forgive(copying, &placement.transfers, &found);
-        bool again = status == CAIRN_OK && inventory_all(&found).count > 0;
+        bool again = status == CAIRN_OK && inventory_all(&found).count > 0 && !copying->once;
         if (again) mine = set_aside(copying, &found, error);
         placement_free(&placement);
         inventory_free(&found);

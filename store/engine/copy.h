@@ -14,6 +14,7 @@ struct copying {
                          cairn_error *error);
     cairn_store *store;
     struct inventory damaged; /* Copies known to be so. It grows, and the caller frees it. */
+    bool once;                /* Do not plan again. */
     uint64_t copied;
 };
 
@@ -22,8 +23,8 @@ struct copying {
 cairn_status copy_files(struct copying *copying, cairn_error *error);
 
 /* Give every site the index of every version in `catalog`, bring those with data back to their
- * number of copies, and replace the copies in `damaged`, which may be NULL. What has no sound
- * source is left as it is. */
+ * number of copies, and replace the copies in `damaged`, which may be NULL. A segment with no sound
+ * copy is pieced together from two damaged ones if it can be, and otherwise left as it is. */
 cairn_status restore_redundancy(cairn_store *store, const struct catalog *catalog,
                                 const struct inventory *damaged, uint64_t *copied,
                                 cairn_error *error);

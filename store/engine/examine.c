@@ -26,7 +26,7 @@ static void note_damage(void *context, const char *tensor, const cairn_error *da
 
 static cairn_status check_copy(struct examination *exam, struct copy copy, cairn_error *error) {
     const cairn_store *store = exam->store;
-    struct file_check check = {store->options.threads, exam, note_damage};
+    struct file_check check = {store->options.threads, exam, .found = note_damage};
     struct path path = path_of(store->survey.sites[copy.site].path, copy.file);
     exam->current = copy;
     cairn_status status =

@@ -44,18 +44,22 @@ static bool will_have(const struct placement *placement, struct file_id file, ui
     return inventory_has(placement->inventory, file, site);
 }
 
-bool place_file(struct placement *placement, struct file_id file, uint32_t site) {
-    struct copies sources = inventory_sources(placement->inventory, file);
-    if (sources.count == 0) return false;
-    if (placement->failed || will_have(placement, file, site)) return true;
-    struct transfer transfer = {sources.items[(file.slot + site) % sources.count], file, site,
-                                latest_of(placement, file)};
+void place_copy(struct placement *placement, struct copy from, struct file_id file, uint32_t site) {
+    if (placement->failed) return;
+    struct transfer transfer = {from, file, site, latest_of(placement, file)};
     size_t index = buffer_count(&placement->transfers, struct transfer);
     put_bytes(&placement->transfers, &transfer, sizeof transfer);
     placement->failed =
         placement->transfers.failed || !map_put(&placement->latest, &file, sizeof file, index);
-    placement->sites[site].receiving += transfer.from.size;
-    return true;
+    placement->sites[site].receiving += from.size;
+}
+
+bool place_file(struct placement *placement, struct file_id file, uint32_t site) {
+    struct copies sources = inventory_sources(placement->inventory, file);
+    if (sources.count > 0 && !will_have(placement, file, site)) {
+        place_copy(placement, sources.items[(file.slot + site) % sources.count], file, site);
+    }
+    return sources.count > 0;
 }
 
 static void count_held(struct placement_site *site, uint64_t size) {

@@ -25,6 +25,9 @@ void placement_begin(struct placement *placement, const struct inventory *invent
                      const uint64_t *domains, size_t site_count);
 void placement_free(struct placement *placement);
 
+/* Plan one transfer, whatever the inventory says. */
+void place_copy(struct placement *placement, struct copy from, struct file_id file, uint32_t site);
+
 /* These plan only what is missing, and return false, planning nothing, if there is no source. */
 
 bool place_file(struct placement *placement, struct file_id file, uint32_t site);
