@@ -234,6 +234,8 @@ static void a_load_that_matches_nothing_always_fails(test_rank *me) {
     CHECK_ALL_FAIL(
         me, test_try_load(me, "latest", OPTIONS(cairn_load_options, .allow_missing = true), NULL),
         CAIRN_MISMATCH, "net.fc.weight");
+    test_state_reset(&me->state);
+    CHECK(test_try_load(me, "latest", NULL, NULL) != CAIRN_OK);
 }
 
 static void exact_names_bypass_the_table(test_rank *me) {

@@ -135,6 +135,18 @@ static void bad_options_are_refused(test_rank *me) {
     CHECK(!test_exists("store"));
 }
 
+/* A program built against a later header passes longer structs. */
+static void options_of_a_later_release_are_taken_only_if_the_new_ones_are_unset(test_rank *me) {
+    struct {
+        cairn_options known;
+        uint64_t added;
+    } later = {.known.size = sizeof later};
+    CHECK_OK(me, cairn_open("store", &later.known, &me->store, &me->error));
+    test_close(me);
+    later.added = 1;
+    CHECK(cairn_open("store", &later.known, &me->store, &me->error) != CAIRN_OK);
+}
+
 /* Run mdb_dump on a file, and count the lines of its output that begin with `record`. */
 static int count_in_dump(const char *path, const char *record) {
     int status = 0;
@@ -222,6 +234,7 @@ int main(int argc, char **argv) {
         TEST_ON(3, every_spelling_of_a_path_is_one_directory),
         TEST_ON(1, a_handle_keeps_its_directory_when_the_process_changes_its_own),
         TEST_ON(2, bad_options_are_refused),
+        TEST_ON(1, options_of_a_later_release_are_taken_only_if_the_new_ones_are_unset),
         TEST_ON(2, mdb_dump_reads_every_file),
         TEST_ON(2, a_forked_child_cannot_use_or_harm_a_handle),
     };

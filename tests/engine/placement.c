@@ -176,6 +176,18 @@ static void per_rank_state_returns_to_its_rank_or_the_caller_is_told(test_rank *
     }
 }
 
+static void per_rank_state_that_a_rank_never_saved_is_not_anothers(test_rank *me) {
+    test_open(me, NULL);
+    test_add(me, test_whole("w", CAIRN_F32, SHAPE(4)));
+    if (me->rank == 1) test_add(me, blob_of(1));
+    test_save(me, 1);
+    LOAD(me, "latest", 1);
+
+    if (me->rank == 0) test_add(me, blob_of(1));
+    CHECK_ALL_FAIL(me, test_try_load(me, "latest", NULL, NULL), CAIRN_MISMATCH, "\"blob\"");
+    CHECK_HOLDS(me, TEST_BLANK);
+}
+
 static void fetch_as_listed(test_rank *me, const cairn_tensor_info *item) {
     size_t parts = item->part_count ? item->part_count : 1;
     for (size_t i = 0; i < parts; i++) {
@@ -307,6 +319,7 @@ int main(int argc, char **argv) {
         TEST_ON(4, empty_shards_empty_tensors_and_scalars_survive),
         TEST_ON(3, a_rank_may_hold_nothing),
         TEST_ON(8, per_rank_state_returns_to_its_rank_or_the_caller_is_told),
+        TEST_ON(2, per_rank_state_that_a_rank_never_saved_is_not_anothers),
         TEST_ON(3, a_caller_who_knows_nothing_can_list_and_fetch_everything),
         TEST_ON_DISK(8, replicas_in_private_directories_are_read_from_disk_once),
         TEST_ON_DISK(8, replicas_in_a_shared_directory_are_read_from_disk_once),

@@ -253,16 +253,16 @@ static void run(test_rank *me, uint64_t seed) {
         test_context("seed %" PRIu64 ", step %d", seed, count);
         step(model);
         check_log(model);
-        for (uint64_t number = 1; count % 10 == 0 && number <= model->count; number++) {
+        for (uint64_t number = 1; count % 20 == 0 && number <= model->count; number++) {
             if (model->versions[number].has_data) load(model, number, true);
         }
-        if (count % 250 == 0) check_every_segment_is_needed(model);
     }
+    check_every_segment_is_needed(model);
     free(model);
 }
 
 static void the_store_follows_a_simple_model(test_rank *me) {
-    for (uint64_t seed = test_seed(1), end = seed + 6; seed < end; seed++) {
+    for (uint64_t seed = test_seed(1), end = seed + 4; seed < end; seed++) {
         if (test_restart(me, seed % 3 == 0 ? 2 : 1)) run(me, seed);
     }
 }

@@ -7,12 +7,15 @@
 
 #define MAX_RANKS 5
 #define MAX_TENSORS 5
-#define TRIALS 150
+#define TRIALS 60
+#define SAVES 3
 
 /* Every rank draws the same numbers, and keeps the boxes that fall to it. */
 typedef struct random_trial {
     test_rank *me;
     test_random random;
+    test_text store;
+    int nodes; /* That have been saved to. */
     size_t count;
     test_shard tensors[MAX_TENSORS]; /* Whole, with their data. */
 } random_trial;
@@ -37,7 +40,6 @@ static test_shard draw_tensor(random_trial *trial, size_t number) {
         bytes = test_shard_bytes(&whole);
     }
     whole.data = test_alloc(bytes);
-    test_random_bytes(&trial->random, whole.data, bytes);
     return whole;
 }
 
@@ -100,61 +102,89 @@ static void scatter(random_trial *trial, test_shard whole) {
     }
 }
 
-static void save_job(random_trial *trial, const char *store, int nodes) {
-    test_rank *me = trial->me;
-    cairn_options options = {.size = sizeof options, .threads = 1 + (unsigned)draw(trial, 3)};
-    options.copies = 1 + (unsigned)draw(trial, nodes > 1 ? 2 : 1);
-    options.compress = draw(trial, 4) == 0;
-    for (size_t i = 0; i < trial->count; i++) tile(trial, trial->tensors[i], 4);
-    if (me->rank >= me->ranks) return;
-
-    visit_state(trial, true);
-    test_open_at(me, test_format("%s/node%d", store, me->rank % nodes).text, &options);
-    test_save_as_is(me, 1);
+/* Give some tensors new bytes from some point on: noise, or bytes that compress. */
+static void change_tensors(random_trial *trial, bool all) {
+    for (size_t i = 0; i < trial->count; i++) {
+        if (!all && draw(trial, 2)) continue;
+        uint8_t *data = trial->tensors[i].data;
+        size_t bytes = test_shard_bytes(&trial->tensors[i]);
+        size_t first = all ? 0 : draw(trial, bytes);
+        uint8_t mask = draw(trial, 2) ? 0xff : 0x11;
+        test_random_bytes(&trial->random, data + first, bytes - first);
+        for (size_t at = first; at < bytes; at++) data[at] &= mask;
+    }
 }
 
-/* The nodes are dealt round from a random rank, so a rank may get several, or an empty one. */
-static void load_job(random_trial *trial, const char *store, int nodes) {
+/* Start a job whose ranks see all the store's nodes between them. Ranks may share a node, have
+ * several, or bring an empty one. Returns whether this rank is in the job. */
+static bool open_job(random_trial *trial, bool saves) {
     test_rank *me = trial->me;
-    int first = (me->rank + (int)draw(trial, MAX_RANKS)) % me->ranks;
+    int groups = 1 + (int)draw(trial, (uint64_t)me->ranks);
+    int first = (me->rank + (int)draw(trial, MAX_RANKS)) % groups;
+    cairn_options options = {.size = sizeof options,
+                             .retention = OPTIONS(cairn_retention, .keep_last = 1)};
+    options.threads = 1 + (unsigned)draw(trial, 3);
+    options.copies = 1 + (unsigned)draw(trial, groups > 1 ? 2 : 1);
+    options.compress = draw(trial, 3) == 0;
+    if (saves && groups > trial->nodes) trial->nodes = groups;
+    if (me->rank >= me->ranks) return false;
+
+    test_text paths[MAX_RANKS];
+    const char *further[MAX_RANKS];
+    options.directories = further;
+    for (int node = first + groups; node < trial->nodes; node += groups) {
+        paths[node] = test_format("%s/node%d", trial->store.text, node);
+        further[options.directory_count++] = paths[node].text;
+    }
+    test_open_at(me, test_format("%s/node%d", trial->store.text, first).text, &options);
+    return true;
+}
+
+/* The same `tiling` gives the same ranks the same boxes, so that chunks can be reused. */
+static void save_job(random_trial *trial, uint64_t tiling) {
+    test_random others = trial->random;
+    trial->random.state = tiling;
+    test_restart(trial->me, 1 + (int)draw(trial, MAX_RANKS));
+    for (size_t i = 0; i < trial->count; i++) tile(trial, trial->tensors[i], 4);
+    trial->random = others;
+    if (!open_job(trial, true)) return;
+    visit_state(trial, true);
+    test_save_as_is(trial->me, 1);
+}
+
+static void load_job(random_trial *trial) {
+    test_rank *me = trial->me;
+    test_restart(me, 1 + (int)draw(trial, MAX_RANKS));
     for (size_t i = 0; i < trial->count; i++) {
         if (draw(trial, 3) == 0)
             scatter(trial, trial->tensors[i]);
         else
             tile(trial, trial->tensors[i], 3);
     }
-    if (me->rank >= me->ranks) return;
-
-    test_text paths[MAX_RANKS];
-    const char *further[MAX_RANKS];
-    cairn_options options = {.size = sizeof options, .directories = further};
-    for (int node = first + me->ranks; node < nodes; node += me->ranks) {
-        paths[node] = test_format("%s/node%d", store, node);
-        further[options.directory_count++] = paths[node].text;
-    }
-    test_open_at(me, test_format("%s/node%d", store, first).text, &options);
+    if (!open_job(trial, false)) return;
     CHECK_OK(me, test_try_load(me, "latest", NULL, NULL));
     visit_state(trial, false);
 }
 
-static void any_tiling_loads_as_any_other(test_rank *me) {
-    for (uint64_t seed = test_seed(1), end = seed + TRIALS; seed < end; seed++) {
-        random_trial trial = {.me = me, .random = {test_mix(seed)}};
-        test_context("seed %" PRIu64, seed);
-        trial.count = 1 + draw(&trial, MAX_TENSORS);
-        for (size_t i = 0; i < trial.count; i++) trial.tensors[i] = draw_tensor(&trial, i);
+static void run_trial(test_rank *me, uint64_t seed) {
+    random_trial trial = {me, {test_mix(seed)}, .store = test_format("%" PRIu64, seed)};
+    test_context("seed %" PRIu64, seed);
+    trial.count = 1 + draw(&trial, MAX_TENSORS);
+    for (size_t i = 0; i < trial.count; i++) trial.tensors[i] = draw_tensor(&trial, i);
 
-        test_restart(me, 1 + (int)draw(&trial, MAX_RANKS));
-        if (me->rank == 0) test_remove_tree(test_format("%" PRIu64, seed - 1).text);
-        test_text store = test_format("%" PRIu64, seed);
-        int nodes = 1 + (int)draw(&trial, (uint64_t)me->ranks);
-        save_job(&trial, store.text, nodes);
-        for (int job = 0; job < 2; job++) {
-            test_restart(me, 1 + (int)draw(&trial, MAX_RANKS));
-            load_job(&trial, store.text, nodes);
-        }
-        for (size_t i = 0; i < trial.count; i++) free(trial.tensors[i].data);
+    uint64_t tiling = 0;
+    for (int save = 0; save < SAVES; save++) {
+        if (save == 0 || draw(&trial, 2)) tiling = test_random_next(&trial.random);
+        change_tensors(&trial, save == 0);
+        save_job(&trial, tiling);
+        load_job(&trial);
     }
+    for (size_t i = 0; i < trial.count; i++) free(trial.tensors[i].data);
+    if (test_restart(me, 1)) test_remove_tree(trial.store.text);
+}
+
+static void any_tiling_loads_as_any_other(test_rank *me) {
+    for (uint64_t trial = 0; trial < TRIALS; trial++) run_trial(me, test_seed(1) + trial);
 }
 
 int main(int argc, char **argv) {

@@ -1,6 +1,7 @@
 /* Storing only what changed: references, tied weights and compression. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "support/support.h"
 
@@ -96,6 +97,24 @@ static void references_outlive_the_version_that_wrote_them(test_rank *me) {
     LOAD(me, "latest", 1);
 }
 
+/* Each save changes another tensor, so the last version lies in as many segments as there are. */
+static void a_version_may_refer_to_more_segments_than_can_be_open(test_rank *me) {
+    enum { TENSORS = 150, DESCRIPTORS = 100 };
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, usual.rlim_max}) == 0);
+    test_open(me, OPTIONS(cairn_options, .retention = OPTIONS(cairn_retention, .keep_last = 1)));
+    for (int i = 0; i < TENSORS; i++)
+        test_add(me, test_whole(test_format("t%d", i).text, CAIRN_U8, SHAPE(4 * KIB)));
+    for (uint64_t i = 0; i < TENSORS; i++) {
+        test_shard_fill(me->state.shards[i], 1);
+        test_save_as_is(me, i);
+    }
+    LOAD(me, "latest", 1);
+    CHECK_OK(me, cairn_verify(me->store, NULL, NULL, &me->error));
+    CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+}
+
 /* Chunks keep their names and offsets here, and yet lie elsewhere in their tensors. */
 static void a_new_sharding_or_dtype_inherits_nothing_wrong(test_rank *me) {
     test_shard w = test_whole("w", CAIRN_F32, SHAPE(64, 64));
@@ -165,6 +184,25 @@ static void weights_tied_on_only_some_ranks_are_kept_apart(test_rank *me) {
     LOAD(me, "latest", 1);
 }
 
+static void views_that_begin_at_one_address_are_not_tied(test_rank *me) {
+    test_shard base = test_whole("base", CAIRN_U32, SHAPE(4, 6));
+    test_shard views[] = {test_whole("front", CAIRN_U32, SHAPE(2, 6)),
+                          test_whole("flat", CAIRN_U32, SHAPE(24)),
+                          test_whole("signed", CAIRN_I32, SHAPE(4, 6))};
+    test_open(me, NULL);
+    void *data = test_add(me, base)->data;
+    for (size_t i = 0; i < COUNT(views); i++) {
+        views[i].seed = base.seed;
+        views[i].data = data;
+        tie(me, &views[i], views[i].name);
+    }
+    test_save(me, 1);
+
+    test_state_reset(&me->state);
+    for (size_t i = 0; i < COUNT(views); i++) test_add(me, views[i]);
+    LOAD(me, "latest", 1);
+}
+
 /* Roughly normal, as trained weights are. */
 static void fill_as_weights(const test_shard *shard) {
     test_random random = {shard->seed};
@@ -213,9 +251,11 @@ int main(int argc, char **argv) {
         TEST_ON(1, one_changed_byte_costs_one_chunk),
         TEST_ON(1, a_long_run_holds_at_most_twice_its_live_data),
         TEST_ON(2, references_outlive_the_version_that_wrote_them),
+        TEST_ON(1, a_version_may_refer_to_more_segments_than_can_be_open),
         TEST_ON(2, a_new_sharding_or_dtype_inherits_nothing_wrong),
         TEST_ON(2, tied_weights_are_stored_once_and_load_under_either_name),
         TEST_ON(2, weights_tied_on_only_some_ranks_are_kept_apart),
+        TEST_ON(2, views_that_begin_at_one_address_are_not_tied),
         TEST_ON(2, compression_shrinks_weights_and_is_off_by_default),
         TEST_ON(1, a_chunk_that_does_not_shrink_is_stored_plain),
     };

@@ -145,6 +145,30 @@ static void null_offset_and_extent_mean_the_origin_and_the_rest(test_rank *me) {
     CHECK(memcmp(whole->data, "\4\5\1\2\3", 5) == 0);
 }
 
+static void a_tensor_may_have_the_most_axes(test_rank *me) {
+    uint64_t shape[CAIRN_MAX_AXES];
+    uint64_t offset[CAIRN_MAX_AXES] = {0};
+    uint8_t bytes[] = {1, 2, 3, 4, 5, 6};
+    for (int axis = 0; axis < CAIRN_MAX_AXES; axis++) shape[axis] = 1;
+    shape[0] = 2;
+    shape[CAIRN_MAX_AXES - 1] = 3;
+
+    /* With a name that would fit in a key, were it not for so long an offset. */
+    test_text name = test_format("%0400d", 7);
+    const cairn_shard *shard =
+        OPTIONS(cairn_shard, .name = name.text, .dtype = CAIRN_U8, .data = bytes,
+                .ndim = CAIRN_MAX_AXES, .shape = shape, .offset = offset);
+    test_open(me, NULL);
+    CHECK_OK(me, cairn_state_add(me->state.handle, shard, &me->error));
+    test_save(me, 1);
+
+    test_state_reset(&me->state);
+    offset[CAIRN_MAX_AXES - 1] = 1;
+    CHECK_OK(me, cairn_state_add(me->state.handle, shard, &me->error));
+    CHECK_OK(me, test_try_load(me, NULL, NULL, NULL));
+    CHECK(memcmp(bytes, "\2\3\5\6\5\6", 6) == 0);
+}
+
 static void replicas_are_written_once_by_all_their_holders(test_rank *me) {
     test_open(me, OPTIONS(cairn_options, .copies = 1));
     test_add(me, test_whole("w", CAIRN_U8, SHAPE(8000000)));
@@ -271,6 +295,7 @@ int main(int argc, char **argv) {
         TEST_ON(3, a_cast_spans_chunks_peers_and_columns),
         TEST_ON(4, flat_ranges_save_and_load_as_boxes_do),
         TEST_ON(1, null_offset_and_extent_mean_the_origin_and_the_rest),
+        TEST_ON(1, a_tensor_may_have_the_most_axes),
         TEST_ON(4, replicas_are_written_once_by_all_their_holders),
         TEST_ON(3, the_lowest_rank_wins_where_replicas_may_differ),
         TEST_ON(2, values_change_length_from_save_to_save),
