@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "safetensors.h"
@@ -37,6 +38,7 @@ struct job {
     struct staging *staging;
     struct safetensors_summary summary;
     bool is_set;
+    bool made_folder;
 };
 
 static cairn_status choose_names(const char *given, struct names *names, cairn_error *error) {
@@ -216,6 +218,8 @@ static cairn_status stage(struct job *job, cairn_error *error) {
     struct selection *selection = &job->selection;
     cairn_status status = selection_make(job->store, job->request, selection, error);
     if (status == CAIRN_OK) status = choose_names(job->request->path, &job->names, error);
+    const char *path = job->request->path;
+    job->made_folder = status == CAIRN_OK && text_ends_with(path, "/") && mkdir(path, 0777) == 0;
     struct staging *staging = NULL;
     if (status == CAIRN_OK) status = staging_open(job->names.folder, &staging, error);
     job->staging = staging;
@@ -243,6 +247,8 @@ static cairn_status publish(struct job *job, char **written, cairn_error *error)
 static void job_free(struct job *job) {
     cairn_state_free(job->state);
     staging_close(job->staging);
+    /* This removes it only if nothing was published. */
+    if (job->made_folder) rmdir(job->request->path);
     selection_free(&job->selection);
     json_decref(job->metadata);
     free(job->names.folder);

@@ -142,6 +142,15 @@ class Output(Case):
         self.fails("export", "store", "-o", "pipe", saying="not a regular file")
         self.fails("export", "store", "-o", "gone/model", saying="gone/: No such file")
 
+    def test_a_folder_is_made_only_for_a_whole_export(self):
+        tensors = {"w": noise("F32", 100_000)}
+        self.save(1, tensors)
+        self.cairn("export", "store", "-o", "new/")
+        self.assert_same(read("new/model.safetensors")[0], tensors)
+        flip_a_bit("store")
+        self.fails("export", "store", "-o", "newer/", saying='"w"')
+        self.assertFalse(Path("newer").exists())
+
     def test_files_are_created_under_the_umask(self):
         self.save(1, layers(1))
         self.export(umask=0o027)

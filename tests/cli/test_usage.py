@@ -151,9 +151,10 @@ class Output(Case):
         def close_all():
             os.closerange(0, 3)
 
-        self.save(1, ONE)
+        tensors = {"w": noise("U8", 3 << 20)}
+        self.save(1, tensors)
         self.cairn("export", "store", "-o", "out", "--progress", preexec_fn=close_all, status=1)
-        self.assertEqual(read("out")[0], ONE)
+        self.assert_same(read("out")[0], tensors)
 
     def test_progress_shows_only_on_a_terminal(self):
         self.assertEqual(self.save(1, {"w": noise("U8", 3 << 20)}).stderr, "")

@@ -11,7 +11,7 @@
 #define SECONDS_BETWEEN_DRAWINGS 0.1
 #define ERASE_TO_END "\033[K"
 
-enum { BAR_COLUMNS = 24, COLUMNS_FOR_A_BAR = 70 };
+enum { BAR_COLUMNS = 24, COLUMNS_FOR_A_BAR = 70, LEAST_BYTES = 1 << 20 };
 
 static atomic_bool on_screen;
 
@@ -32,7 +32,9 @@ void progress_report(void *context, uint64_t done, uint64_t total) {
     struct progress *progress = context;
     progress->done = done < total ? done : 0;
     if (done >= total) progress->earlier += total;
-    if (total == 0 || now() - progress->drawn_at < SECONDS_BETWEEN_DRAWINGS) return;
+    bool is_last = done >= total && !progress->open_ended;
+    bool is_due = is_last || now() - progress->drawn_at >= SECONDS_BETWEEN_DRAWINGS;
+    if (total < LEAST_BYTES || !is_due) return;
     progress->drawn_at = now();
 
     on_screen = true;
