@@ -1,5 +1,6 @@
 # Static, and without libcairn: a program links the shared library, and a fuzzer the static one.
 add_library(cairn_safetensors STATIC
+            safetensors/draft.c
             safetensors/export.c
             safetensors/failure.c
             safetensors/header.c
@@ -8,7 +9,6 @@ add_library(cairn_safetensors STATIC
             safetensors/json_reader.c
             safetensors/selection.c
             safetensors/source.c
-            safetensors/staging.c
             safetensors/text.c
             safetensors/writer.c)
 target_include_directories(cairn_safetensors PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "draft.h"
 #include "safetensors.h"
 #include "selection.h"
 #include "source.h"
-#include "staging.h"
 #include "text.h"
 #include "writer.h"
 
@@ -19,10 +19,11 @@
 /* The output's names. A set for "model.safetensors" is "model-00001-of-00002.safetensors" and so
  * on, and "model.safetensors.index.json". */
 struct names {
-    char *folder; /* Empty, or ends in a slash. */
-    char *file;
-    char *index;
+    char *path;
     char *index_path;
+    const char *file; /* These two are the last parts of those. */
+    const char *index;
+    int folder_length;
     int stem_length;
     bool set_asked; /* The user named the index. */
 };
@@ -35,7 +36,7 @@ struct job {
     /* The rest is rank 0's alone. */
     struct names names;
     struct selection selection;
-    struct staging *staging;
+    struct draft *draft;
     struct safetensors_summary summary;
     bool is_set;
     bool made_folder;
@@ -46,16 +47,15 @@ static cairn_status choose_names(const char *given, struct names *names, cairn_e
     if (path == NULL) return memory_failure(error);
     names->set_asked = text_ends_with(path, EXTENSION SAFETENSORS_INDEX_SUFFIX);
     if (names->set_asked) path[strlen(path) - strlen(SAFETENSORS_INDEX_SUFFIX)] = '\0';
-    const char *file = path + path_folder_length(path);
-    names->folder = strndup(path, (size_t)path_folder_length(path));
-    names->file = strdup(file);
-    names->index = text_format("%s" SAFETENSORS_INDEX_SUFFIX, file);
+    names->path = path;
     names->index_path = text_format("%s" SAFETENSORS_INDEX_SUFFIX, path);
-    names->stem_length =
-        (int)(strlen(file) - (text_ends_with(file, EXTENSION) ? strlen(EXTENSION) : 0));
-    free(path);
-    bool complete = names->folder && names->file && names->index && names->index_path;
-    return complete ? CAIRN_OK : memory_failure(error);
+    if (names->index_path == NULL) return memory_failure(error);
+    names->folder_length = path_folder_length(path);
+    names->file = path + names->folder_length;
+    names->index = names->index_path + names->folder_length;
+    names->stem_length = (int)strlen(names->file);
+    if (text_ends_with(names->file, EXTENSION)) names->stem_length -= (int)strlen(EXTENSION);
+    return CAIRN_OK;
 }
 
 static bool is_name_in_set(const struct names *names, const char *name) {
@@ -114,14 +114,17 @@ static int by_alignment(const void *left, const void *right) {
     return order != 0 ? order : strverscmp(a->name, b->name);
 }
 
-static cairn_status stage_file(struct job *job, const char *name, struct selected *tensors,
+static cairn_status begin_file(struct job *job, const char *name, struct selected *tensors,
                                size_t count, cairn_error *error) {
     qsort(tensors, count, sizeof *tensors, by_alignment);
     cairn_shard shard = {.size = sizeof shard, .memory = CAIRN_FILE};
-    cairn_status status = staging_create(job->staging, name, &shard.fd, error);
+    cairn_status status = draft_create(job->draft, name, &shard.fd, error);
     if (status != CAIRN_OK) return status;
     status = write_header(shard.fd, tensors, count, job->metadata, &shard.file_offset, error);
-    if (status != CAIRN_OK) failure_prefix(error, "cannot write %s%s: ", job->names.folder, name);
+    if (status != CAIRN_OK) {
+        failure_prefix(error, "cannot write %.*s%s: ", job->names.folder_length, job->names.path,
+                       name);
+    }
     for (size_t i = 0; i < count && status == CAIRN_OK; i++) {
         const cairn_tensor_info *saved = tensors[i].saved;
         shard.name = saved->name;
@@ -146,7 +149,7 @@ static size_t tensors_that_fit(const struct job *job, size_t first) {
     return end - first;
 }
 
-static cairn_status stage_file_of_set(struct job *job, size_t number, struct selected *tensors,
+static cairn_status begin_file_of_set(struct job *job, size_t number, struct selected *tensors,
                                       size_t count, json_t *weight_map, cairn_error *error) {
     const struct names *names = &job->names;
     json_t *name = json_sprintf("%.*s-%05zu-of-%05zu" EXTENSION, names->stem_length, names->file,
@@ -155,7 +158,7 @@ static cairn_status stage_file_of_set(struct job *job, size_t number, struct sel
         return failure(error, CAIRN_INVALID, "cannot write %s: an index needs file names in UTF-8",
                        names->index_path);
     }
-    cairn_status status = stage_file(job, json_string_value(name), tensors, count, error);
+    cairn_status status = begin_file(job, json_string_value(name), tensors, count, error);
     for (size_t i = 0; i < count && status == CAIRN_OK; i++) {
         if (json_object_set(weight_map, tensors[i].name, name) != 0) status = memory_failure(error);
     }
@@ -173,26 +176,26 @@ static cairn_status retire_earlier_export(struct job *job, cairn_error *error) {
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < earlier.count && status == CAIRN_OK; i++) {
         const char *file = earlier.entries[i].file;
-        if (is_name_in_set(names, file)) status = staging_retire(job->staging, file, error);
+        if (is_name_in_set(names, file)) status = draft_retire(job->draft, file, error);
     }
     safetensors_index_free(&earlier);
     if (status != CAIRN_OK || names->set_asked) return status;
-    return staging_retire(job->staging, names->file, error);
+    return draft_retire(job->draft, names->file, error);
 }
 
-static cairn_status stage_set(struct job *job, cairn_error *error) {
+static cairn_status begin_set(struct job *job, cairn_error *error) {
     json_t *weight_map = json_object();
     cairn_status status = weight_map != NULL ? CAIRN_OK : memory_failure(error);
     size_t first = 0;
     for (size_t number = 1; number <= job->summary.files && status == CAIRN_OK; number++) {
         size_t count = tensors_that_fit(job, first);
         status =
-            stage_file_of_set(job, number, &job->selection.items[first], count, weight_map, error);
+            begin_file_of_set(job, number, &job->selection.items[first], count, weight_map, error);
         first += count;
     }
     int fd = -1;
     if (status == CAIRN_OK) status = retire_earlier_export(job, error);
-    if (status == CAIRN_OK) status = staging_create(job->staging, job->names.index, &fd, error);
+    if (status == CAIRN_OK) status = draft_create(job->draft, job->names.index, &fd, error);
     if (status == CAIRN_OK) {
         status = write_index(fd, weight_map, job->summary.bytes, error);
         if (status != CAIRN_OK) failure_prefix(error, "cannot write %s: ", job->names.index_path);
@@ -211,49 +214,47 @@ static void summarize(struct job *job) {
     job->is_set = summary->files > 1 || job->names.set_asked;
 }
 
-static cairn_status stage(struct job *job, cairn_error *error) {
+static cairn_status open_folder(struct job *job, cairn_error *error) {
+    const char *path = job->request->path;
+    job->made_folder = text_ends_with(path, "/") && mkdir(path, 0777) == 0;
+    return draft_open(job->names.path, &job->draft, error);
+}
+
+static cairn_status begin_output(struct job *job, cairn_error *error) {
     /* Some loaders refuse a file that does not say which framework it is for. */
     if (job->metadata == NULL) job->metadata = json_pack("{s:s}", "format", "pt");
     if (job->metadata == NULL) return memory_failure(error);
     struct selection *selection = &job->selection;
     cairn_status status = selection_make(job->store, job->request, selection, error);
     if (status == CAIRN_OK) status = choose_names(job->request->path, &job->names, error);
-    const char *path = job->request->path;
-    job->made_folder = status == CAIRN_OK && text_ends_with(path, "/") && mkdir(path, 0777) == 0;
-    struct staging *staging = NULL;
-    if (status == CAIRN_OK) status = staging_open(job->names.folder, &staging, error);
-    job->staging = staging;
+    if (status == CAIRN_OK) status = open_folder(job, error);
     if (status != CAIRN_OK) return status;
     summarize(job);
-    if (job->is_set) return stage_set(job, error);
-    return stage_file(job, job->names.file, selection->items, selection->count, error);
+    if (job->is_set) return begin_set(job, error);
+    return begin_file(job, job->names.file, selection->items, selection->count, error);
 }
 
 static cairn_status publish(struct job *job, char **written, cairn_error *error) {
     const struct names *names = &job->names;
-    char *single = text_format("%s%s", names->folder, names->file);
-    *written = single != NULL ? strdup(job->is_set ? names->index_path : single) : NULL;
+    *written = strdup(job->is_set ? names->index_path : names->path);
     cairn_status status =
-        *written != NULL ? staging_publish(job->staging, error) : memory_failure(error);
+        *written != NULL ? draft_publish(job->draft, error) : memory_failure(error);
     /* The other form was not named as the output, and may be the very input. */
-    const char *other = job->is_set ? single : names->index_path;
+    const char *other = job->is_set ? names->path : names->index_path;
     if (status == CAIRN_OK && access(other, F_OK) == 0) {
         job->request->warn("%s is not part of this export, and loaders may read it instead", other);
     }
-    free(single);
     return status;
 }
 
 static void job_free(struct job *job) {
     cairn_state_free(job->state);
-    staging_close(job->staging);
+    draft_close(job->draft);
     /* This removes it only if nothing was published. */
     if (job->made_folder) rmdir(job->request->path);
     selection_free(&job->selection);
     json_decref(job->metadata);
-    free(job->names.folder);
-    free(job->names.file);
-    free(job->names.index);
+    free(job->names.path);
     free(job->names.index_path);
 }
 
@@ -270,7 +271,7 @@ cairn_status safetensors_export(cairn_store *store, const struct safetensors_exp
     status = cairn_agree(store, status, error);
     if (status == CAIRN_OK) status = load_metadata(&job, writes, error);
     if (status == CAIRN_OK) {
-        status = cairn_agree(store, writes ? stage(&job, error) : CAIRN_OK, error);
+        status = cairn_agree(store, writes ? begin_output(&job, error) : CAIRN_OK, error);
     }
     if (status == CAIRN_OK) status = load(&job, job.state, error);
     if (status == CAIRN_OK) {

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "safetensors/staging.h"
+#include "safetensors/draft.h"
 #include "support/support.h"
 
 static bool hide_proc;    /* Forces the hidden names that NFS needs. */
@@ -56,19 +56,18 @@ static void write_plainly(const char *const *names, const char *text) {
     for (; *names != NULL; names++) test_write_file(test_format("out/%s", *names).text, text, 3);
 }
 
-static cairn_status write_staged(const struct form *form) {
+static cairn_status write_draft(const struct form *form) {
     cairn_error error;
-    struct staging *staging = NULL;
-    cairn_status status = staging_open("out/", &staging, &error);
+    struct draft *draft = NULL;
+    cairn_status status = draft_open("out/model", &draft, &error);
     for (const char *const *name = form->after; *name != NULL && status == CAIRN_OK; name++) {
-        if (name[1] == NULL && form->retired)
-            status = staging_retire(staging, form->retired, &error);
+        if (name[1] == NULL && form->retired) status = draft_retire(draft, form->retired, &error);
         int fd = -1;
-        if (status == CAIRN_OK) status = staging_create(staging, *name, &fd, &error);
+        if (status == CAIRN_OK) status = draft_create(draft, *name, &fd, &error);
         if (status == CAIRN_OK && write(fd, "new", 3) != 3) status = CAIRN_IO;
     }
-    if (status == CAIRN_OK) status = staging_publish(staging, &error);
-    staging_close(staging);
+    if (status == CAIRN_OK) status = draft_publish(draft, &error);
+    draft_close(draft);
     return status;
 }
 
@@ -94,7 +93,7 @@ static bool holds_only(const char *const *names, const char *text) {
 
 /* Each of these returns whether the trip was reached. */
 static bool fail_once(const struct form *form) {
-    cairn_status status = write_staged(form);
+    cairn_status status = write_draft(form);
     CHECK(status == CAIRN_OK ? holds_only(form->after, "new") : holds_only(form->before, "old"));
     return calls_to_trip == 0;
 }
@@ -104,7 +103,7 @@ static bool die_by(int number, const struct form *form) {
     if (child == 0) {
         trip_signal = number;
         signal(SIGTERM, SIG_DFL);
-        _exit((int)write_staged(form));
+        _exit((int)write_draft(form));
     }
     int outcome = 0;
     CHECK(waitpid(child, &outcome, 0) == child);
