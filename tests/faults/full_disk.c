@@ -1,0 +1,171 @@
+/* A disk that is really full: a small tmpfs, mounted where only this process sees it. Without the
+ * privilege for that, the program reports itself skipped; sweeps.c simulates the same. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "faults/harness/cluster.h"
+
+#define DISK "disk"
+#define SMALL_NODE DISK "/node1"
+
+enum { SKIPPED = 77, BLOCK = 4096 };
+
+static void write_id_map(const char *path, unsigned id) {
+    test_text line = test_format("0 %u 1", id);
+    test_write_file(path, line.text, strlen(line.text));
+}
+
+static bool can_mount(void) {
+    unsigned user = geteuid();
+    unsigned group = getegid();
+    if (unshare(CLONE_NEWNS) != 0) {
+        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return false;
+        if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0) return false;
+        test_write_file("/proc/self/setgroups", "deny", 4);
+        write_id_map("/proc/self/uid_map", user);
+        write_id_map("/proc/self/gid_map", group);
+    }
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+static int enter(void **plan) {
+    test_plan_enter(plan);
+    return mkdir(DISK, 0777) || mount("tmpfs", DISK, "tmpfs", 0, "size=16m,nr_inodes=64");
+}
+
+static int leave(void **plan) {
+    return umount2(DISK, MNT_DETACH) || test_plan_leave(plan);
+}
+
+#define TEST_ON_SMALL_DISK(function)                           \
+    {                                                          \
+#function, test_plan_run, enter, leave, &(test_plan) { \
+            function, 3, false                                 \
+        }                                                      \
+    }
+
+/* Take all but that many blocks, as another program would. */
+static void fill_disk(off_t blocks_left) {
+    static const char zeros[BLOCK];
+    int fd = open(DISK "/filler", O_WRONLY | O_CREAT | O_APPEND, 0666);
+    CHECK(fd >= 0);
+    while (write(fd, zeros, BLOCK) > 0) continue;
+    CHECK_EQUAL(errno, ENOSPC);
+    CHECK(ftruncate(fd, lseek(fd, 0, SEEK_END) - blocks_left * BLOCK) == 0 && close(fd) == 0);
+}
+
+static void use_up_inodes(void) {
+    for (int i = 0; mkdir(test_format(DISK "/%d", i).text, 0777) == 0; i++) continue;
+    CHECK_EQUAL(errno, ENOSPC);
+}
+
+static void start(test_rank *me, uint64_t versions) {
+    test_restart(me, 3);
+    test_open_at(me, me->rank == 1 ? SMALL_NODE : test_format("node%d", me->rank).text, NULL);
+    test_add_rows(me, WEIGHTS);
+    for (uint64_t iteration = 1; iteration <= versions; iteration++) test_save(me, iteration);
+}
+
+static void prune_to(test_rank *me, uint64_t last) {
+    cairn_retention *retention = OPTIONS(cairn_retention, .keep_last = last);
+    CHECK_OK(me, cairn_prune(me->store, OPTIONS(cairn_prune_options, .retention = retention), NULL,
+                             &me->error));
+}
+
+static void every_rank_is_told_and_pruning_makes_room_for_the_retry(test_rank *me) {
+    start(me, 4);
+    BETWEEN_CALLS(me, fill_disk(0));
+    CHECK_ALL_FAIL(me, test_try_save(me, 5, NULL), CAIRN_NO_SPACE, "rank 1", SMALL_NODE);
+    CHECK_EQUAL(me->error.rank, 1);
+    LOAD(me, "latest", 4);
+
+    BETWEEN_CALLS(me, fill_disk(0));
+    start(me, 0);
+    prune_to(me, 1);
+    test_save(me, 5);
+    LOAD(me, "latest", 5);
+    check_verifies(me);
+}
+
+/* The space runs out in the segment, the partner's copy, the index or the catalog. */
+static void wherever_space_runs_out_the_store_stays_as_it_was(test_rank *me) {
+    start(me, 1);
+    uint64_t files = count_files(".", "");
+    off_t blocks_left = 0;
+    for (;; blocks_left++) {
+        BETWEEN_CALLS(me, fill_disk(blocks_left));
+        cairn_status status = test_try_save(me, 2, NULL);
+        if (status == CAIRN_OK) break;
+        test_context("%ld blocks left", (long)blocks_left);
+        CHECK_ALL_FAIL(me, status, CAIRN_NO_SPACE, SMALL_NODE);
+        CHECK_EQUAL(count_files(".", ""), files + 1);
+        CHECK_OK(me, cairn_refresh(me->store, &me->error));
+        CHECK_STRING(test_log(me, NULL).text, "1");
+    }
+    CHECK(blocks_left > 16);
+    LOAD(me, "latest", 2);
+    check_verifies(me);
+}
+
+static void pruning_works_again_each_time_the_disk_fills(test_rank *me) {
+    start(me, 4);
+    for (uint64_t last = 3; last >= 1; last--) {
+        BETWEEN_CALLS(me, fill_disk(0));
+        prune_to(me, last);
+    }
+    CHECK_STRING(test_log(me, NULL).text, "4 (3) (2) (1)");
+    check_verifies(me);
+}
+
+static void running_out_of_inodes_is_a_full_disk_too(test_rank *me) {
+    start(me, 4);
+    BETWEEN_CALLS(me, use_up_inodes());
+    CHECK_ALL_FAIL(me, test_try_save(me, 5, NULL), CAIRN_NO_SPACE, SMALL_NODE);
+    LOAD(me, "latest", 4);
+    check_verifies(me);
+}
+
+static void an_asynchronous_save_reports_it_at_the_next_call(test_rank *me) {
+    start(me, 1);
+    BETWEEN_CALLS(me, fill_disk(0));
+    test_state_fill(&me->state, 2);
+    cairn_status status = cairn_save_async(me->store, 2, me->state.handle, NULL, &me->error);
+    if (status == CAIRN_OK) status = cairn_wait(me->store, &me->error);
+    CHECK_ALL_FAIL(me, status, CAIRN_NO_SPACE, SMALL_NODE);
+    LOAD(me, "latest", 1);
+}
+
+static void remount_read_only(void) {
+    CHECK(mount(NULL, DISK, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) == 0);
+}
+
+static void a_disk_that_turned_read_only_is_still_read(test_rank *me) {
+    start(me, 1);
+    BETWEEN_CALLS(me, remount_read_only());
+    start(me, 0);
+    CHECK_ALL_FAIL(me, test_try_save(me, 2, NULL), CAIRN_IO, "rank 1", "Read-only");
+    LOAD(me, "latest", 1);
+    check_verifies(me);
+}
+
+int main(int argc, char **argv) {
+    if (!can_mount()) {
+        (void)puts("skipped: this process may not mount a file system");
+        return SKIPPED;
+    }
+    const struct CMUnitTest tests[] = {
+        TEST_ON_SMALL_DISK(every_rank_is_told_and_pruning_makes_room_for_the_retry),
+        TEST_ON_SMALL_DISK(wherever_space_runs_out_the_store_stays_as_it_was),
+        TEST_ON_SMALL_DISK(pruning_works_again_each_time_the_disk_fills),
+        TEST_ON_SMALL_DISK(running_out_of_inodes_is_a_full_disk_too),
+        TEST_ON_SMALL_DISK(an_asynchronous_save_reports_it_at_the_next_call),
+        TEST_ON_SMALL_DISK(a_disk_that_turned_read_only_is_still_read),
+    };
+    return TEST_MAIN(tests, argc, argv);
+}
