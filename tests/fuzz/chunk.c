@@ -1,0 +1,63 @@
+/* A chunk's facts, then its record, which is read with both of its hashes made right. */
+#include <stdlib.h>
+
+#include "disk/codec.h"
+#include "disk/segment.h"
+#include "fuzz/fuzz.h"
+
+static struct chunk_reader reader;
+
+static struct codec *codec(void) {
+    if (reader.codec == NULL) reader.codec = codec_new(CHUNK_SIZE);
+    return reader.codec;
+}
+
+static bool read_record(struct facts facts, const uint8_t *data, size_t size) {
+    cairn_error error;
+    uint8_t *content = malloc(facts.size);
+    REQUIRE(content != NULL);
+    facts.hash = facts.stored_hash = hash_bytes(data, size);
+    if (facts.codec == CODEC_ZSTD &&
+        fuzz_accepted(codec_expand(codec(), data, size, content, facts.size, &error), CAIRN_DAMAGED,
+                      &error))
+        facts.hash = hash_bytes(content, facts.size);
+
+    struct sealed segment = {.path = "segment", .fd = fuzz_file(data, size)};
+    struct record record = {(const uint8_t *)"cw", .key_size = 3, .size = (uint32_t)size};
+    struct stored_chunk chunk = {facts, &segment, &record};
+    memset(content, 0x55, facts.size);
+    bool accepted =
+        fuzz_accepted(chunk_read(&chunk, &reader, content, &error), CAIRN_DAMAGED, &error);
+    REQUIRE(!accepted || hash_equal(hash_bytes(content, facts.size), facts.hash));
+    free(content);
+    return accepted;
+}
+
+bool fuzz_one(const uint8_t *data, size_t size) {
+    struct facts facts;
+    if (size < FACTS_BYTES || !facts_decode(&facts, data, FACTS_BYTES)) return false;
+    struct buffer encoded = {0};
+    facts_encode(&encoded, &facts);
+    require_same(&encoded, data, FACTS_BYTES);
+    return read_record(facts, data + FACTS_BYTES, size - FACTS_BYTES);
+}
+
+static void offer_chunk(fuzz_offer *offer, enum chunk_codec kind, size_t size, const void *record,
+                        size_t record_size) {
+    struct buffer input = {0};
+    struct facts facts = {.size = (uint32_t)size, .codec = kind, .home.kind = FILE_SEGMENT};
+    facts_encode(&input, &facts);
+    put_bytes(&input, record, record_size);
+    offer_buffer(offer, &input);
+}
+
+void fuzz_seeds(fuzz_offer *offer) {
+    float numbers[256];
+    uint8_t packed[sizeof numbers];
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) numbers[i] = 1 / (float)(i + 9);
+    offer_chunk(offer, CODEC_PLAIN, 16, numbers, 16);
+    for (unsigned word = 1; word <= 8; word *= 2) {
+        size_t size = codec_compress(codec(), word, numbers, sizeof numbers, packed);
+        if (size > 0) offer_chunk(offer, CODEC_ZSTD, sizeof numbers, packed, size);
+    }
+}
