@@ -76,10 +76,15 @@ void *test_alloc(size_t bytes) {
     return memory;
 }
 
+void test_check_equal(const char *file, int line, const char *what, int64_t actual,
+                      int64_t expected) {
+    if (actual != expected)
+        test_fail(file, line, "%s is %" PRId64 ", not %" PRId64, what, actual, expected);
+}
+
 void test_check_between(const char *file, int line, const char *what, int64_t actual, int64_t low,
                         int64_t high) {
     if (actual >= low && actual <= high) return;
-    if (low == high) test_fail(file, line, "%s is %" PRId64 ", not %" PRId64, what, actual, low);
     test_fail(file, line, "%s is %" PRId64 ", not from %" PRId64 " to %" PRId64, what, actual, low,
               high);
 }

@@ -19,7 +19,8 @@
 
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("not true: %s", #condition))
-#define CHECK_EQUAL(actual, expected) CHECK_BETWEEN(actual, expected, expected)
+#define CHECK_EQUAL(actual, expected) \
+    test_check_equal(__FILE__, __LINE__, #actual, (int64_t)(actual), (int64_t)(expected))
 #define CHECK_BETWEEN(actual, low, high)                                               \
     test_check_between(__FILE__, __LINE__, #actual, (int64_t)(actual), (int64_t)(low), \
                        (int64_t)(high))
@@ -37,6 +38,8 @@ void test_context(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Zeroed memory, or a failed test. Release it with free(). */
 void *test_alloc(size_t bytes) __attribute__((returns_nonnull));
 
+void test_check_equal(const char *file, int line, const char *what, int64_t actual,
+                      int64_t expected);
 void test_check_between(const char *file, int line, const char *what, int64_t actual, int64_t low,
                         int64_t high);
 void test_check_string(const char *file, int line, const char *actual, const char *expected);
