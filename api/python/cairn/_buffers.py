@@ -76,39 +76,46 @@ def allocate(
         ) from cause
 
 
+def _derives(kind: type, module: str, name: str) -> bool:
+    # A class whose module was never imported has no subclasses.
+    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
+
+
+@functools.lru_cache(maxsize=256)
+def _family(kind: type) -> str | None:
+    """Asked several times for each of perhaps 100,000 tensors, hence the cache."""
+    if _derives(kind, "torch.distributed.tensor", "DTensor"):
+        return "dtensor"
+    by_hand = issubclass(kind, Shard | FlatShard | Shards)
+    if by_hand or _derives(kind, "torch.distributed._shard.sharded_tensor", "ShardedTensor"):
+        return "shards"
+    if _derives(kind, "torch", "Tensor"):
+        return "tensor"
+    if _derives(kind, "numpy", "ndarray") and not _derives(kind, "numpy.ma", "MaskedArray"):
+        return "array"
+    return None
+
+
 def is_array(thing: object) -> bool:
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(thing, numpy.ndarray)
+    return _family(type(thing)) == "array"
 
 
 def is_dtensor(thing: object) -> bool:
-    module = sys.modules.get("torch.distributed.tensor")
-    return module is not None and isinstance(thing, module.DTensor)
-
-
-def _is_sharded_tensor(thing: object) -> bool:
-    module = sys.modules.get("torch.distributed._shard.sharded_tensor")
-    return module is not None and isinstance(thing, module.ShardedTensor)
+    return _family(type(thing)) == "dtensor"
 
 
 def is_tensor(thing: Any) -> bool:
     """Whether `thing` is stored as a tensor. Sparse tensors and arrays of text are values."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(thing, torch.Tensor):
-        if _is_sharded_tensor(thing):
-            return True  # It answers few questions.
-        return thing.layout is torch.strided and not thing.is_nested and dtype_code(thing.dtype) > 0
-    if is_array(thing):
-        return dtype_code(thing.dtype) != 0 and not hasattr(thing, "mask")
-    return isinstance(thing, Shard | FlatShard | Shards)
+    family = _family(type(thing))
+    if family == "tensor":
+        dense = thing.layout is sys.modules["torch"].strided and not thing.is_nested
+        return dense and dtype_code(thing.dtype) > 0
+    return dtype_code(thing.dtype) > 0 if family == "array" else family is not None
 
 
 def is_whole(tensor: object) -> bool:
-    """Whether a thing that `is_tensor` holds all of its global tensor, and says nothing more."""
-    if type(tensor).__name__ in ("Tensor", "Parameter", "ndarray"):
-        return True
-    by_hand = isinstance(tensor, Shard | FlatShard | Shards)
-    return not (by_hand or is_dtensor(tensor) or _is_sharded_tensor(tensor))
+    """Whether a thing that `is_tensor` is all of its global tensor."""
+    return _family(type(tensor)) in ("tensor", "array")
 
 
 def stored_shape(tensor: Any) -> tuple[int, ...]:
@@ -193,7 +200,7 @@ class Buffers:
         self._shard.sharing = sharing
         if is_whole(tensor):
             self._describe(name, tensor, copy=copy)
-            self._place(tuple(tensor.shape))
+            self._place(tensor.shape)
             self._check(self._library.cairn_state_add(self, self._shard, self._error))
         else:
             for shard in _shards(name, tensor):
@@ -277,47 +284,46 @@ class Buffers:
 
     def _describe(self, name: str, data: Any, *, copy: bool) -> None:
         """Set the dtype and the memory."""
-        shard = self._shard
-        shard.dtype = dtype_code(data.dtype)
-        shard.memory = _capi.HOST
+        self._shard.dtype = dtype_code(data.dtype)
+        self._shard.memory = _capi.HOST
         if is_array(data):
-            usable = self._usable_array(name, data, copy=copy)
-            shard.data = usable.ctypes.data
+            self._describe_array(name, data, copy=copy)
         else:
-            usable = self._usable_tensor(name, data, copy=copy)
-            shard.data = usable.data_ptr()
-            if usable.is_cuda:
-                shard.memory, shard.device = _capi.CUDA, usable.get_device()
-                shard.stream = self._stream(shard.device)
-        self._owners.append(usable)
+            self._describe_tensor(name, data, copy=copy)
 
-    def _usable_array(self, name: str, array: Any, *, copy: bool) -> Any:
+    def _describe_array(self, name: str, array: Any, *, copy: bool) -> None:
         if self._loading and not array.flags.writeable:
             raise InvalidError(f'cannot load "{name}" into a read-only array')
-        if array.flags.c_contiguous and not copy:
-            return array
-        self._stand_ins.append((array, array.copy(order="C")))
-        return self._stand_ins[-1][1]
+        if copy or not array.flags.c_contiguous:
+            array = self._stand_in(array, array.copy(order="C"))
+        self._owners.append(array)
+        self._shard.data = array.ctypes.data
 
-    def _usable_tensor(self, name: str, tensor: Any, *, copy: bool) -> Any:
+    def _describe_tensor(self, name: str, tensor: Any, *, copy: bool) -> None:
         torch = sys.modules["torch"]
-        if tensor.is_meta:
-            raise InvalidError(f'"{name}" is on the meta device and has no memory; see to_empty()')
         if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             raise InvalidError(f'"{name}" is a {type(tensor).__name__}, whose memory is hidden')
-        if tensor.untyped_storage().nbytes() == 0 and tensor.numel() > 0:
-            raise InvalidError(f'the memory of "{name}" has been freed')
-        reachable = tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None)
+        # The storage holds the memory even if the caller assigns to `tensor.data`.
+        self._owners.append(storage := tensor.untyped_storage())
+        if storage.data_ptr() == 0 and tensor.numel() > 0:
+            raise InvalidError(
+                f'"{name}" has no memory: it was freed, or is on the meta device; see to_empty()'
+            )
+        on_gpu = tensor.is_cuda and torch.version.hip is None
         plain = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
-        # An alias of its own holds the memory even if the caller assigns to `tensor.data`.
-        alias = tensor.detach()
-        if reachable and plain and not copy:
-            return alias
-        # Copied for a load too: a name that was not saved must keep its contents.
-        device = tensor.device if reachable else "cpu"
-        stand_in = torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(alias)
-        self._stand_ins.append((alias, stand_in))
-        return stand_in
+        if copy or not plain or not (on_gpu or tensor.is_cpu):
+            # Copied for a load too: a name that was not saved must keep its contents.
+            alias, device = tensor.detach(), tensor.device if on_gpu else "cpu"
+            fresh = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
+            tensor = self._stand_in(alias, fresh.copy_(alias))
+        self._shard.data = tensor.data_ptr()
+        if on_gpu:
+            self._shard.memory, self._shard.device = _capi.CUDA, tensor.get_device()
+            self._shard.stream = self._stream(self._shard.device)
+
+    def _stand_in(self, target: Any, contiguous: Any) -> Any:
+        self._stand_ins.append((target, contiguous))
+        return contiguous
 
     def _stream(self, device: int) -> int:
         if device not in self._streams:

@@ -113,11 +113,12 @@ class ModuleNames:
     """Spells the names in a module as the bare module would, whatever wraps it or its parts."""
 
     def __init__(self, module: Any) -> None:
-        self._wrappers = [
-            (kind, attribute)
+        self._wrappers = {
+            kind: attribute
             for where, name, attribute in _WRAPPERS
             if (kind := getattr(sys.modules.get(where), name, None))
-        ]
+        }
+        self._any_wrapper = tuple(self._wrappers)
         self._places: dict[str, tuple[Any, str]] = {"": (module, "")}
 
     def bare(self, name: str) -> str:
@@ -132,7 +133,9 @@ class ModuleNames:
         return module is not None and last in module._buffers
 
     def _wrapped(self, module: object) -> str | None:
-        return next((inner for kind, inner in self._wrappers if isinstance(module, kind)), None)
+        if not isinstance(module, self._any_wrapper):
+            return None
+        return next(inner for kind, inner in self._wrappers.items() if isinstance(module, kind))
 
     def _find(self, place: str) -> tuple[Any, str]:
         """The submodule at `place`, if there is one, and its bare name."""
