@@ -59,6 +59,6 @@ cairn_status begin_local(cairn_store *store, cairn_error *error) {
     cairn_status status = check_handle(store, error);
     if (status != CAIRN_OK) return status;
     flight_join(store);
-    if (store->divergence.status != CAIRN_OK) *error = store->divergence;
-    return store->divergence.status;
+    if (store->refusal.status != CAIRN_OK) *error = store->refusal;
+    return store->refusal.status;
 }

@@ -413,7 +413,7 @@ cairn_status cairn_diff(cairn_store *store, const char *before, const char *afte
     status = TAKE(cairn_diff_options, &own, options, error);
     if (status == CAIRN_OK) status = require(changes, "changes", error);
     status =
-        store_agree_on_call(store, status, call_with_number(call_of("diff"), own.measure), error);
+        store_agree_on_call(store, status, digest_number(digest_of("diff"), own.measure), error);
     if (status != CAIRN_OK) return status;
 
     struct diff diff = {.store = store, .measure = own.measure, .capacity = BATCH_BYTES};

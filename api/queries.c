@@ -67,7 +67,8 @@ cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);
     cairn_status status = begin_collective(store, error);
-    if (status == CAIRN_OK) status = store_agree_on_call(store, status, call_of("refresh"), error);
+    if (status == CAIRN_OK)
+        status = store_agree_on_call(store, status, digest_of("refresh"), error);
     if (status == CAIRN_OK) status = survey_read(store, error);
     return call_end(status, error);
 }
@@ -88,7 +89,7 @@ static cairn_status ask(cairn_store *store, enum question question, const char *
     if (status == CAIRN_OK && question == INSPECT)
         status = selector_parse(subject, &selector, error);
     if (status == CAIRN_OK && question == TRACE) status = require(subject, "name", error);
-    struct hash call = call_with_text(call_with_number(call_of("ask"), question), subject);
+    struct hash call = digest_text(digest_number(digest_of("ask"), question), subject);
     status = store_agree_on_call(store, status, call, error);
     if (status != CAIRN_OK) return status;
     if (question == INSPECT)

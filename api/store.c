@@ -71,7 +71,7 @@ cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *e
     cairn_status landed = begin_collective(store, error);
     if (landed != CAIRN_OK) return landed;
     *error = mine;
-    return store_agree_on_call(store, status, call_of("agree"), error);
+    return store_agree_on_call(store, status, digest_of("agree"), error);
 }
 
 static cairn_status check_state(const cairn_state *state, cairn_error *error) {
@@ -130,10 +130,10 @@ static struct hash digest_load(const struct load_call *call, const cairn_state *
                                const cairn_load_options *options) {
     bool flags[] = {state != NULL, options->exact, options->allow_missing, options->cast,
                     options->peek};
-    struct hash digest = hash_chain(call_of(call->name), flags, sizeof flags);
-    digest = call_with_text(digest, call->selector != NULL ? call->selector : "latest");
-    digest = call_with_text(digest, options->renames);
-    return call_with_number(digest, options->per_rank);
+    struct hash digest = hash_chain(digest_of(call->name), flags, sizeof flags);
+    digest = digest_text(digest, call->selector != NULL ? call->selector : "latest");
+    digest = digest_text(digest, options->renames);
+    return digest_number(digest, options->per_rank);
 }
 
 static cairn_status load_with(const struct load_call *call, cairn_store *store, cairn_state *state,

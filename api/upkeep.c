@@ -8,7 +8,7 @@
 static cairn_status agree_on(cairn_store *store, cairn_status status, struct hash call,
                              const char *text, struct selector *selector, cairn_error *error) {
     if (status == CAIRN_OK) status = selector_parse(text, selector, error);
-    return store_agree_on_call(store, status, call_with_text(call, text), error);
+    return store_agree_on_call(store, status, digest_text(call, text), error);
 }
 
 cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag, bool move,
@@ -18,7 +18,7 @@ cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
-    struct hash call = call_with_number(call_with_text(call_of("tag"), tag), move);
+    struct hash call = digest_number(digest_text(digest_of("tag"), tag), move);
     status = agree_on(store, check_tag(tag, error), call, selector, &parsed, error);
     if (status == CAIRN_OK) status = edit_tag(store, &parsed, tag, move, error);
     return call_end(status, error);
@@ -29,7 +29,7 @@ cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error
     error = call_error(error, &spare);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
-    struct hash call = call_with_text(call_of("untag"), tag);
+    struct hash call = digest_text(digest_of("untag"), tag);
     status = store_agree_on_call(store, check_tag(tag, error), call, error);
     if (status == CAIRN_OK) status = edit_untag(store, tag, error);
     return call_end(status, error);
@@ -42,7 +42,7 @@ cairn_status cairn_annotate(cairn_store *store, const char *selector, const char
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
-    struct hash call = call_with_text(call_of("annotate"), note);
+    struct hash call = digest_text(digest_of("annotate"), note);
     status = agree_on(store, check_note(note, error), call, selector, &parsed, error);
     if (status == CAIRN_OK) status = edit_note(store, &parsed, note, error);
     return call_end(status, error);
@@ -56,7 +56,7 @@ cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error 
     struct rules parsed = {0};
     if (rules != NULL) status = rules_parse(&parsed, rules, error);
     rules_clear(&parsed);
-    status = store_agree_on_call(store, status, call_with_text(call_of("rules"), rules), error);
+    status = store_agree_on_call(store, status, digest_text(digest_of("rules"), rules), error);
     if (status == CAIRN_OK) status = edit_rules(store, rules, error);
     return call_end(status, error);
 }
@@ -73,8 +73,8 @@ cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
     cairn_retention retention;
     status = TAKE(cairn_prune_options, &own, options, error);
     if (status == CAIRN_OK) status = take_retention(&own.retention, &retention, error);
-    struct hash call = call_with_retention(call_of("prune"), own.retention);
-    call = call_with_number(call_with_number(call, own.remember), own.dry_run);
+    struct hash call = digest_retention(digest_of("prune"), own.retention);
+    call = digest_number(digest_number(call, own.remember), own.dry_run);
     cairn_verdicts *result = NULL;
     status = store_agree_on_call(store, status, call, error);
     if (status == CAIRN_OK) status = edit_prune(store, &own, &result, error);
@@ -98,7 +98,7 @@ cairn_status cairn_verify(cairn_store *store, const char *selector, cairn_health
     cairn_health *result = NULL;
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
-        status = agree_on(store, status, call_of("verify"), selector, &parsed, error);
+        status = agree_on(store, status, digest_of("verify"), selector, &parsed, error);
     if (status == CAIRN_OK) {
         status = health_verify(store, selector != NULL ? &parsed : NULL, &result, error);
     }
@@ -111,7 +111,7 @@ cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **h
     error = call_error(error, &spare);
     cairn_health *result = NULL;
     cairn_status status = begin_collective(store, error);
-    if (status == CAIRN_OK) status = store_agree_on_call(store, status, call_of("repair"), error);
+    if (status == CAIRN_OK) status = store_agree_on_call(store, status, digest_of("repair"), error);
     if (status == CAIRN_OK) status = health_repair(store, keep, &result, error);
     return hand_over(result, health, status, error);
 }
@@ -124,7 +124,7 @@ cairn_status cairn_archive(cairn_store *store, const char *selector, const char 
     if (status != CAIRN_OK) return status;
     struct selector parsed;
     if (store->group->rank == 0) status = require(path, "path", error);
-    status = agree_on(store, status, call_of("archive"), selector, &parsed, error);
+    status = agree_on(store, status, digest_of("archive"), selector, &parsed, error);
     if (status == CAIRN_OK) {
         status = archive_versions(store, selector != NULL ? &parsed : NULL, path, error);
     }

@@ -1,7 +1,5 @@
 #include "engine/archive.h"
 
-#include <inttypes.h>
-
 #include "disk/directory.h"
 #include "engine/change.h"
 #include "engine/copy.h"
@@ -38,9 +36,8 @@ static cairn_status check_follows(const struct catalog *source, const struct cat
         const struct version *original = catalog_version(source, version->number);
         if (!version->has_data || (original != NULL && original->id == version->id)) continue;
         return fail(error, CAIRN_CONFLICT,
-                    "%s holds an iteration %" PRIu64 " (@%" PRIu64
-                    ") that is not in this store's history; use a new directory",
-                    path, version->iteration, version->number);
+                    "%s holds %s, which is not in this store's history; use a new directory", path,
+                    version_text(version).text);
     }
     return CAIRN_OK;
 }
@@ -64,8 +61,7 @@ static cairn_status plan_archive(const struct copying *copying, struct placement
             }
         }
         if (status == CAIRN_OK) continue;
-        error_prefix(error, "iteration %" PRIu64 " (@%" PRIu64 "): ", needs->version->iteration,
-                     needs->version->number);
+        error_prefix(error, "%s: ", version_text(needs->version).text);
         return status;
     }
     return CAIRN_OK;
@@ -125,7 +121,7 @@ static cairn_status fill_archive(cairn_store *store, cairn_store *archive,
     cairn_status status = survey_read(archive, error);
     if (status != CAIRN_OK) return status;
     status = group_vote(store->group, check_apart(store, archive, error), error);
-    struct change change = {.kind = CHANGE_SAVE, .store = store->catalog.store};
+    struct change change = {.kind = CHANGE_ARCHIVE, .store = store->catalog.store};
     if (status == CAIRN_OK) status = change_begin(archive, &change, error);
     if (status == CAIRN_OK) {
         const char *path = archive->survey.sites[0].path;
@@ -134,7 +130,7 @@ static cairn_status fill_archive(cairn_store *store, cairn_store *archive,
     if (status == CAIRN_OK) status = copy_across(store, archive, only, error);
     if (status == CAIRN_OK) {
         mirror_history(&change.next, &archive->catalog, &store->catalog, only);
-        change.steady = true;
+
         status = change_commit(archive, &change, status, error);
     }
     change_end(archive, &change);
@@ -158,7 +154,8 @@ cairn_status archive_versions(cairn_store *store, const struct selector *selecto
     if (status == CAIRN_OK) {
         status = fill_archive(store, archive, selector != NULL ? version : NULL, error);
     }
-    store_close_archive(archive);
+    store_free(archive);
+    store->distrusts_parent |= status == CAIRN_DAMAGED;
     if (status != CAIRN_OK) error_prefix(error, "cannot archive: ");
     return status;
 }

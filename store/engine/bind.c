@@ -115,6 +115,43 @@ static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_
     return CAIRN_OK;
 }
 
+static uintptr_t start_of(const struct want *want) {
+    bool may_share = want->location.memory != CAIRN_FILE && !want->entry->form.is_value;
+    return may_share && want->entry->bytes > 0 ? (uintptr_t)want->location.data : 0;
+}
+
+/* By address, and the larger first. */
+static int compare_places(const void *left, const void *right) {
+    const struct want *a = left;
+    const struct want *b = right;
+    int order = compare_u64(start_of(a), start_of(b));
+    if (order == 0) order = compare_u64(b->entry->bytes, a->entry->bytes);
+    return order != 0 ? order : compare_u64((uintptr_t)a->entry, (uintptr_t)b->entry);
+}
+
+static bool is_same_view(const struct want *a, const struct want *b) {
+    const struct form *form = &a->entry->form;
+    return start_of(a) == start_of(b) && a->shards == b->shards &&
+           form->dtype == b->entry->form.dtype && form->ndim == b->entry->form.ndim &&
+           shape_compare(form->ndim, a->box.offset, b->box.offset) == 0 &&
+           shape_compare(form->ndim, a->box.extent, b->box.extent) == 0;
+}
+
+static void find_shared_memory(struct binding *binding) {
+    sort(binding->wants, binding->count, sizeof *binding->wants, compare_places);
+    struct want *cover = NULL; /* The one that reaches furthest so far. */
+    for (struct want *want = binding->wants; want < binding->wants + binding->count; want++) {
+        if (start_of(want) == 0) continue;
+        uintptr_t covered_to = cover != NULL ? start_of(cover) + cover->entry->bytes : 0;
+        if (cover != NULL && start_of(want) < covered_to) {
+            want->covered = start_of(want) + want->entry->bytes <= covered_to;
+            want->compared = !is_same_view(want, cover);
+            cover->compared |= !want->covered;
+        }
+        if (!want->covered) cover = want;
+    }
+}
+
 static cairn_status bind_here(const struct binder *binder, cairn_error *error) {
     const struct bind_request *request = binder->request;
     const struct wanted *wanted = request->wanted;
@@ -131,6 +168,7 @@ static cairn_status bind_here(const struct binder *binder, cairn_error *error) {
     for (size_t i = 0; i < state_count(request->state) && status == CAIRN_OK; i++) {
         status = bind_entry(binder, i, error);
     }
+    find_shared_memory(binding);
     return status;
 }
 

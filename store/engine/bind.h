@@ -27,6 +27,10 @@ struct want {
     struct box box;
     struct location location; /* A value goes to new memory, until the load has succeeded. */
     bool popular;             /* Several ranks want the whole tensor. */
+    /* Wants may share memory, as tied weights do. Those are compared once all is written, since
+     * their saved bytes may not agree. One that lies inside another is not written at all. */
+    bool compared;
+    bool covered;
 };
 
 /* What became of a name, over all ranks. */

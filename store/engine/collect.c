@@ -9,6 +9,8 @@ struct collection {
     struct map layouts;
     struct map doubtful; /* Segments of pruned versions: 1 once a live version refers to one. */
     size_t unreferred;
+    bool only_counts;
+    size_t garbage;
 };
 
 static bool index_catalog(struct collection *c) {
@@ -65,25 +67,28 @@ static bool resolve_doubts(struct collection *c) {
     return true;
 }
 
+static void discard(struct collection *c, struct file_id file) {
+    c->garbage++;
+    if (!c->only_counts) file_remove(c->directory, file);
+}
+
 static void sweep(struct collection *c, const struct file_id *files, size_t count) {
     bool sure = true;
     for (size_t i = 0; i < count; i++) {
         enum reach reach = reach_of(c, files[i]);
-        if (reach == UNREACHED) file_remove(c->directory, files[i]);
+        if (reach == UNREACHED) discard(c, files[i]);
         if (reach == IF_REFERRED) sure &= map_put(&c->doubtful, &files[i], sizeof *files, 0);
     }
     if (!sure || !resolve_doubts(c)) return;
     for (size_t i = 0; i < count; i++) {
-        if (map_get(&c->doubtful, &files[i], sizeof *files) == 0)
-            file_remove(c->directory, files[i]);
+        if (map_get(&c->doubtful, &files[i], sizeof *files) == 0) discard(c, files[i]);
     }
 }
 
-void collect_garbage(const struct catalog *catalog, const char *directory) {
-    struct collection c = {.catalog = catalog, .directory = directory};
+static size_t collect(struct collection c) {
     struct listing listing = {0};
     cairn_error ignored;
-    if (directory_list(directory, &listing, &ignored) == CAIRN_OK && index_catalog(&c)) {
+    if (directory_list(c.directory, &listing, &ignored) == CAIRN_OK && index_catalog(&c)) {
         sweep(&c, buffer_items(&listing.files, struct file_id),
               buffer_count(&listing.files, struct file_id));
     }
@@ -91,6 +96,15 @@ void collect_garbage(const struct catalog *catalog, const char *directory) {
     map_free(&c.doubtful);
     map_free(&c.layouts);
     map_free(&c.versions);
+    return c.garbage;
+}
+
+void collect_garbage(const struct catalog *catalog, const char *directory) {
+    (void)collect((struct collection){catalog, directory, .only_counts = false});
+}
+
+size_t count_garbage(const struct catalog *catalog, const char *directory) {
+    return collect((struct collection){catalog, directory, .only_counts = true});
 }
 
 void collect_unfinished(const char *directory, uint64_t save_id) {

@@ -209,8 +209,9 @@ static void forgive(struct copying *copying, const struct buffer *transfers,
 
 cairn_status copy_files(struct copying *copying, cairn_error *error) {
     cairn_store *store = copying->store;
-    struct stock_request request = {copying->sites, copying->site_count, copying->needs,
-                                    &copying->damaged};
+    struct stock_request request = {copying->sites, copying->site_count,
+                                    copying->needs, &copying->damaged,
+                                    true,           copying->just_saved};
     cairn_status mine = buffer_status(&copying->damaged.list, error);
     for (size_t round = 0;; round++) {
         struct inventory inventory = {0};

@@ -14,6 +14,7 @@ struct copying {
                          cairn_error *error);
     cairn_store *store;
     struct inventory damaged; /* Copies known to be so. It grows, and the caller frees it. */
+    uint64_t just_saved;      /* See struct stock_request. */
     bool once;                /* Do not plan again. */
     uint64_t copied;
 };

@@ -3,22 +3,46 @@
 #include <inttypes.h>
 
 #include "engine/change.h"
+#include "engine/health.h"
 #include "engine/load.h"
 #include "engine/results.h"
 #include "engine/stock.h"
 #include "model/retention.h"
 
-/* Commit and end an edit whose status so far is agreed. No edit leaves an incomplete head: a prune
- * would then delete the versions that a load falls back to. */
+static bool drops_data(const struct catalog *now, const struct catalog *next) {
+    for (size_t i = 0; i < now->version_count; i++) {
+        if (now->versions[i].has_data && !next->versions[i].has_data) return true;
+    }
+    return false;
+}
+
+static cairn_status check_every_byte(cairn_store *store, const struct version *head,
+                                     cairn_error *error) {
+    struct inventory damaged = {0};
+    cairn_health *health = NULL;
+    cairn_status status = examine(store, &store->catalog, head, &damaged, &health, error);
+    for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
+        if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
+        status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
+    }
+    result_free(health);
+    inventory_free(&damaged);
+    return status;
+}
+
+/* Commit and end an edit whose status so far is agreed. No edit leaves an incomplete head, and
+ * none deletes the versions that a load falls back to before it has read the head. */
 static cairn_status conclude(cairn_store *store, struct change *change, cairn_status status,
                              cairn_error *error) {
     const struct version *head =
         status == CAIRN_OK ? catalog_version(&store->catalog, change->next.head) : NULL;
     if (head != NULL) status = check_complete(store, head, error);
+    if (head != NULL && status == CAIRN_OK && drops_data(&store->catalog, &change->next)) {
+        status = check_every_byte(store, head, error);
+    }
     if (head != NULL && status == CAIRN_DAMAGED) {
-        error_prefix(error, "the head would be iteration %" PRIu64 " (@%" PRIu64 "), but ",
-                     head->iteration, head->number);
-        error_append(error, "; roll back to a complete version first");
+        error_prefix(error, "the head would be %s, but ", version_text(head).text);
+        error_append(error, "; repair it, or roll back to a complete version");
     }
     if (status == CAIRN_OK) status = change_commit(store, change, status, error);
     change_end(store, change);

@@ -1,6 +1,4 @@
 /* Leaders read the files of their sites. Every rank then draws the same conclusions. */
-#include <inttypes.h>
-
 #include "base/numbers.h"
 #include "engine/health.h"
 #include "engine/results.h"
@@ -79,8 +77,7 @@ static void add_fault(struct examination *exam, cairn_fault fault, cairn_error *
     const struct version *version = catalog_version(exam->catalog, fault.version);
     if (fault.rank >= 0) error_prefix(said, "rank %d: ", fault.rank);
     if (version != NULL) {
-        error_prefix(said, "iteration %" PRIu64 " (@%" PRIu64 "): ", version->iteration,
-                     version->number);
+        error_prefix(said, "%s: ", version_text(version).text);
     }
     fault.tensor = arena_string(arena, fault.tensor);
     fault.file = arena_string(arena, fault.file);
@@ -203,7 +200,7 @@ static cairn_status conclude(struct examination *exam, const struct parts *findi
 cairn_status examine(cairn_store *store, const struct catalog *catalog, const struct version *only,
                      struct inventory *damaged, cairn_health **health, cairn_error *error) {
     struct examination exam = {store, catalog, .health = result_new(sizeof *exam.health)};
-    struct stock_request request = {store->survey.sites, store->survey.count, &exam.needs, NULL};
+    struct stock_request request = {store->survey.sites, store->survey.count, .needs = &exam.needs};
     struct parts findings = {0};
     cairn_status status = needs_gather(store, catalog, only, only == NULL, &exam.needs, error);
     if (status == CAIRN_OK) {

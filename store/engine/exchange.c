@@ -152,7 +152,7 @@ static cairn_status take(void *context, unsigned number, size_t index, cairn_err
     }
     struct cut cut;
     (void)cut_of(exchange->layout, piece_chunk(piece), piece->want->box, &cut);
-    cairn_status status = reading_deliver(worker, piece->want, &cut, PACKED, bytes, error);
+    cairn_status status = reading_deliver(worker, piece, &cut, PACKED, bytes, error);
     if (status == CAIRN_OK) status = lane_wait(&worker->lane, error);
     piece->done = status == CAIRN_OK;
     if (piece->done) progress_add(exchange->reading->progress, piece->size);

@@ -22,10 +22,22 @@ struct fetch {
     cairn_store *store;
     struct arena arena;
     struct buffer pieces;
+    struct buffer comparisons; /* Pieces for after those. */
     struct inventory inventory;
     struct sources *sources; /* By slot; found when first needed. */
+    uint32_t *found;         /* Room for every site. */
     struct progress progress;
 };
+
+static size_t add_silent_sites(const struct survey *survey, uint32_t *sites, size_t count) {
+    for (size_t i = 0, listed = count; i < listed; i++) {
+        for (uint32_t s = 0; survey->sites[sites[i]].repeats > 0 && s < survey->count; s++) {
+            if (survey->sites[s].is_silent && survey->sites[s].original == sites[i])
+                sites[count++] = s;
+        }
+    }
+    return count;
+}
 
 static cairn_status find_sources(struct fetch *fetch, uint32_t slot, cairn_error *error) {
     const cairn_store *store = fetch->store;
@@ -35,10 +47,11 @@ static cairn_status find_sources(struct fetch *fetch, uint32_t slot, cairn_error
     if (bundle->count == 0) return fail(error, CAIRN_DAMAGED, "the table lacks a segment");
     cairn_status status = check_bundle(store, &fetch->inventory, bundle, error);
     if (status != CAIRN_OK) return status;
-    size_t count = inventory_holders(&fetch->inventory, bundle, NULL);
-    sources->sites = arena_new(&fetch->arena, uint32_t, count);
+    size_t count = inventory_holders(&fetch->inventory, bundle, fetch->found);
+    count = add_silent_sites(&store->survey, fetch->found, count);
+    sources->sites = arena_copy(&fetch->arena, fetch->found, count * sizeof *fetch->found);
     if (sources->sites == NULL) return fail_memory(error);
-    sources->count = inventory_holders(&fetch->inventory, bundle, sources->sites);
+    sources->count = count;
     sources->nearest = (size_t)store->group->rank + slot;
     for (size_t i = 0; i < count; i++) {
         if (site_path_here(store, sources->sites[i]) != NULL) sources->nearest = i;
@@ -60,9 +73,11 @@ static cairn_status add_pieces(struct fetch *fetch, const struct want *want,
             error->rank = NO_RANK_TO_BLAME;
         }
         if (status != CAIRN_OK) return status;
-        put_bytes(&fetch->pieces, &piece, sizeof piece);
-        if (fetch->pieces.failed) return fail_memory(error);
-        fetch->progress.total += piece.size;
+        if (!want->covered) put_bytes(&fetch->pieces, &piece, sizeof piece);
+        piece.compares = true;
+        if (want->compared) put_bytes(&fetch->comparisons, &piece, sizeof piece);
+        if (fetch->pieces.failed || fetch->comparisons.failed) return fail_memory(error);
+        fetch->progress.total += (uint64_t)piece.size * (!want->covered + (unsigned)want->compared);
     }
     return CAIRN_OK;
 }
@@ -70,7 +85,8 @@ static cairn_status add_pieces(struct fetch *fetch, const struct want *want,
 static cairn_status plan_pieces(struct fetch *fetch, cairn_error *error) {
     const struct binding *binding = fetch->fetching->binding;
     fetch->sources = arena_new(&fetch->arena, struct sources, fetch->store->index.table.slots);
-    cairn_status status = fetch->sources != NULL ? CAIRN_OK : fail_memory(error);
+    fetch->found = arena_new(&fetch->arena, uint32_t, fetch->store->survey.count);
+    cairn_status status = fetch->arena.failed ? fail_memory(error) : CAIRN_OK;
     for (size_t w = 0; w < binding->count && status == CAIRN_OK; w++) {
         const struct want *want = &binding->wants[w];
         for (size_t s = 0; s < want->shard_count && status == CAIRN_OK; s++) {
@@ -202,8 +218,18 @@ static cairn_status run_rounds(struct fetch *fetch, cairn_error *error) {
             *error = group_is_broken(group) ? group->broken : damage;
             return status;
         }
+        fetch->store->distrusts_parent = true;
         store_warn(fetch->store, "%s; turned to another copy", damage.message);
     }
+}
+
+static cairn_status run_comparisons(struct fetch *fetch, cairn_error *error) {
+    buffer_free(&fetch->pieces);
+    fetch->pieces = fetch->comparisons;
+    fetch->comparisons = (struct buffer){0};
+    uint64_t any = fetch->pieces.size;
+    cairn_status status = group_sum(fetch->store->group, CAIRN_OK, &any, error);
+    return status == CAIRN_OK && any > 0 ? run_rounds(fetch, error) : status;
 }
 
 cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
@@ -211,7 +237,7 @@ cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
     struct fetch fetch = {fetching, store, .progress.store = store};
     struct needs needs = {0};
     needs_add(&needs, fetching->version, &store->index.table);
-    struct stock_request request = {store->survey.sites, store->survey.count, &needs, NULL};
+    struct stock_request request = {store->survey.sites, store->survey.count, .needs = &needs};
     cairn_status status = take_stock(store, CAIRN_OK, &request, &fetch.inventory, error);
     if (status == CAIRN_OK) {
         size_t memory = 2 * reading_memory(store, fetching->binding->casts) + 2 * PEER_BLOCK;
@@ -227,8 +253,10 @@ cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
         fetching->buffers_changed = true;
         status = run_rounds(&fetch, error);
     }
+    if (status == CAIRN_OK) status = run_comparisons(&fetch, error);
     needs_free(&needs);
     inventory_free(&fetch.inventory);
+    buffer_free(&fetch.comparisons);
     buffer_free(&fetch.pieces);
     arena_free(&fetch.arena);
     return status;

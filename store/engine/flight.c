@@ -6,7 +6,7 @@
 #include "engine/archive.h"
 #include "engine/save.h"
 
-enum stage { STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_ARCHIVE, STAGE_DONE };
+enum stage { STAGE_AGREE, STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_ARCHIVE, STAGE_DONE };
 
 struct flight {
     cairn_store *store;
@@ -41,7 +41,9 @@ static void release(void *context) {
 static void advance(struct flight *flight, enum stage stop) {
     cairn_store *store = flight->store;
     for (; flight->stage < stop; flight->stage++) {
-        if (flight->stage == STAGE_PREPARE) {
+        if (flight->stage == STAGE_AGREE) {
+            save_agree(&flight->save);
+        } else if (flight->stage == STAGE_PREPARE) {
             save_prepare(&flight->save);
         } else if (flight->stage == STAGE_WRITE) {
             save_write(&flight->save);
@@ -85,7 +87,7 @@ static cairn_status board(cairn_store *store, cairn_status status, uint64_t iter
     if (flight == NULL) {
         struct save save;
         save_begin(&save, store, fail_memory(error), iteration, state, options, error);
-        save_prepare(&save);
+        save_agree(&save);
         return keep_failure(CAIRN_NO_MEMORY, save_commit(&save, error));
     }
     flight->store = store;
@@ -117,16 +119,14 @@ cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t
     struct flight *flight = store->flight;
     struct save *save = &flight->save;
     if (save->status == CAIRN_OK) save->status = state_copy(&flight->state, state, &save->error);
-    save->call = call_with_number(save->call, options->lazy);
+    save->call = digest_number(save->call, options->lazy);
     save->state = &flight->state;
     save->snapshot = flight->borrowing = true;
     save->writing.release = release;
     save->writing.context = flight;
 
-    if (!options->lazy || !store->session->any_thread) {
-        advance(flight, STAGE_WRITE);
-        if (!save->prepared) return flight_land(store, false, error);
-    }
+    advance(flight, options->lazy && store->session->any_thread ? STAGE_PREPARE : STAGE_WRITE);
+    if (save->status != CAIRN_OK) return flight_land(store, false, error);
     take_off(flight);
     if (!options->lazy) flight_fence(store);
     return CAIRN_OK;

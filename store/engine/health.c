@@ -1,7 +1,7 @@
 #include "engine/health.h"
 
 #include "engine/change.h"
-#include "engine/copy.h"
+
 #include "engine/results.h"
 
 enum { MOST_RESTARTS = 3 };
@@ -42,6 +42,7 @@ cairn_status health_verify(cairn_store *store, const struct selector *selector,
         status = verify_once(store, selector, health, error);
         if (status == CAIRN_OK && (*health)->count > 0) status = survey_read(store, error);
         if (status == CAIRN_OK && !is_stale(*health, &store->catalog, examined)) {
+            store->distrusts_parent |= (*health)->count > 0;
             return sum_up(*health, error);
         }
         result_free(*health);
@@ -71,14 +72,14 @@ static cairn_status mend(cairn_store *store, struct change *change, uint64_t *re
     status = group_vote(store->group, status, error);
     if (status == CAIRN_OK) status = examine(store, &change->next, NULL, &damaged, health, error);
     if (status == CAIRN_OK) {
-        status = restore_redundancy(store, &change->next, &damaged, restored, error);
+        status = change_restore(store, change, &damaged, restored, error);
     }
     inventory_free(&damaged);
     for (size_t i = 0; i < store->survey.count; i++) {
         for (size_t twin = 0; twin < TWINS; twin++)
             *restored += store->survey.sites[i].damaged[twin];
     }
-    change->steady = true;
+
     return status == CAIRN_OK ? change_commit(store, change, status, error) : status;
 }
 

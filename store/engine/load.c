@@ -1,6 +1,5 @@
 #include "engine/load.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "engine/fetch.h"
@@ -108,9 +107,7 @@ cairn_status load_version(struct load *load, cairn_store *source, const struct v
     }
     binding_free(&binding);
     if (status != CAIRN_OK) {
-        error_prefix(error,
-                     "cannot load iteration %" PRIu64 " (@%" PRIu64 "): ", version->iteration,
-                     version->number);
+        error_prefix(error, "cannot load %s: ", version_text(version).text);
     }
     return status;
 }
@@ -133,6 +130,16 @@ void load_end(struct load *load, cairn_status status, cairn_report **report, cai
     free(load->touched);
 }
 
+/* The directories that cannot be seen may have gone on without these. */
+static void warn_if_stale(cairn_store *store) {
+    const struct version *head = catalog_head(&store->catalog);
+    size_t absent = store->catalog.directory_count - sites_listed(store);
+    if (head == NULL || absent < head->copies) return;
+    store_warn(store,
+               "%zu of the store's %zu directories cannot be seen, so its history may be stale",
+               absent, store->catalog.directory_count);
+}
+
 static cairn_status run_load(void *context, cairn_store *source, const struct version *version,
                              cairn_error *error) {
     return load_version(context, source, version, error);
@@ -146,6 +153,7 @@ cairn_status load_selected(cairn_store *store, const struct selector *selector, 
     cairn_status status = load_begin(&load, store, state, options, error);
     load.fallback = &attempt.fallback;
     if (status == CAIRN_OK) status = attempt_versions(store, &attempt, error);
+    if (status == CAIRN_OK && selector->kind == SELECT_LATEST) warn_if_stale(store);
     /* Of two jobs that both start afresh, only one may go on. */
     if (status == CAIRN_EMPTY && !options->peek) store_stand_at(store, NULL);
     load_end(&load, status, report, error);

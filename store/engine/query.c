@@ -1,7 +1,5 @@
 #include "engine/query.h"
 
-#include <inttypes.h>
-
 #include "engine/load.h"
 #include "engine/results.h"
 
@@ -59,8 +57,7 @@ static void name_version(const cairn_store *store, struct query *query,
 }
 
 static void explain(const struct version *version, cairn_error *error) {
-    error_prefix(error, "cannot read iteration %" PRIu64 " (@%" PRIu64 "): ", version->iteration,
-                 version->number);
+    error_prefix(error, "cannot read %s: ", version_text(version).text);
 }
 
 static cairn_status list_version(void *context, cairn_store *source, const struct version *version,

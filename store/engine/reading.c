@@ -1,5 +1,6 @@
 #include "engine/reading.h"
 
+#include "base/numbers.h"
 #include "model/cast.h"
 
 /* A chunk of 8-bit floats, converted to 64-bit ones. */
@@ -115,9 +116,32 @@ static void convert(struct reading_worker *worker, cairn_dtype to, const struct 
     }
 }
 
-cairn_status reading_deliver(struct reading_worker *worker, const struct want *want,
+static cairn_status compare_block(struct reading_worker *worker, const struct want *want,
+                                  const uint8_t *bytes, struct block block, cairn_error *error) {
+    for (uint64_t row = 0; row < block.rows; row++) {
+        for (uint64_t done = 0; done < block.width; done += CHUNK_ROOM) {
+            size_t size = min_u64(CHUNK_ROOM, block.width - done);
+            uint64_t offset = block.wanted + row * block.wanted_pitch + done;
+            cairn_status status =
+                lane_read(&worker->lane, &want->location, offset, worker->spare, size, error);
+            if (status == CAIRN_OK) status = lane_wait(&worker->lane, error);
+            if (status != CAIRN_OK) return status;
+            if (memcmp(worker->spare, bytes + block.stored + row * block.stored_pitch + done,
+                       size) == 0)
+                continue;
+            return fail(error, CAIRN_MISMATCH,
+                        "\"%s\" shares its memory with another tensor, but the two were saved with "
+                        "different values; untie them, or load only one",
+                        want->entry->form.name);
+        }
+    }
+    return CAIRN_OK;
+}
+
+cairn_status reading_deliver(struct reading_worker *worker, const struct piece *piece,
                              const struct cut *cut, enum cut_form form, const uint8_t *bytes,
                              cairn_error *error) {
+    const struct want *want = piece->want;
     cairn_dtype dtype = want->entry->form.dtype;
     /* The last copy had the time of one read to finish, and frees the spare buffer for the next. */
     cairn_status status = lane_wait(&worker->lane, error);
@@ -127,8 +151,9 @@ cairn_status reading_deliver(struct reading_worker *worker, const struct want *w
         form = PACKED;
     }
     for (uint64_t at = cut->first; at < cut->end && status == CAIRN_OK;) {
-        status = lane_write(&worker->lane, bytes, &want->location, cut_block(cut, form, dtype, &at),
-                            error);
+        struct block block = cut_block(cut, form, dtype, &at);
+        status = piece->compares ? compare_block(worker, want, bytes, block, error)
+                                 : lane_write(&worker->lane, bytes, &want->location, block, error);
     }
     return status;
 }
@@ -137,7 +162,8 @@ cairn_status reading_deliver(struct reading_worker *worker, const struct want *w
 static uint8_t *place_in_want(const struct reading *reading, const struct want *want,
                               const struct cut *cut) {
     cairn_dtype dtype = want->entry->form.dtype;
-    if (dtype != want->source->form.dtype || !is_whole_chunk(reading, cut)) return NULL;
+    if (want->compared || dtype != want->source->form.dtype || !is_whole_chunk(reading, cut))
+        return NULL;
     uint64_t at = cut->first;
     struct block block = cut_block(cut, PACKED, dtype, &at);
     return block.width == cut_bytes(cut) ? location_in_host(&want->location, block.wanted) : NULL;
@@ -163,7 +189,7 @@ static cairn_status read_piece(void *context, unsigned number, size_t index, cai
         place != NULL ? read_chunk(reading, worker, directory, cut.chunk, place, &hash, error)
                       : hold_chunk(reading, worker, directory, cut.chunk, error);
     if (status == CAIRN_OK && place == NULL) {
-        status = reading_deliver(worker, piece->want, &cut, IN_CHUNK, worker->chunk, error);
+        status = reading_deliver(worker, piece, &cut, IN_CHUNK, worker->chunk, error);
     }
     piece->done = status == CAIRN_OK;
     if (piece->done) progress_add(reading->progress, piece->size);

@@ -16,6 +16,7 @@ struct piece {
     uint32_t slot;
     uint32_t site; /* To read it from, in this round. */
     int turn;      /* In which it arrives from a peer; 0 if this rank reads it. */
+    bool compares;
     bool done;
 };
 
@@ -61,8 +62,9 @@ cairn_status reading_pack(struct reading *reading, unsigned worker, const char *
                           const struct cut *cut, uint8_t *packed, struct hash *hash,
                           cairn_error *error);
 
-/* Put a cut in its place. The bytes are in use until the worker's lane is waited for. */
-cairn_status reading_deliver(struct reading_worker *worker, const struct want *want,
+/* Put a cut in its place, or compare it with what is there. The bytes are in use until the worker's
+ * lane is waited for. */
+cairn_status reading_deliver(struct reading_worker *worker, const struct piece *piece,
                              const struct cut *cut, enum cut_form form, const uint8_t *bytes,
                              cairn_error *error);
 

@@ -27,7 +27,7 @@ void save_begin(struct save *save, cairn_store *store, cairn_status status, uint
                 const cairn_state *state, const cairn_save_options *options,
                 const cairn_error *error) {
     *save = (struct save){store, state, iteration, options->new_root, .status = status};
-    save->call = call_with_number(call_with_number(call_of("save"), iteration), options->new_root);
+    save->call = digest_number(digest_number(digest_of("save"), iteration), options->new_root);
     if (status != CAIRN_OK) save->error = *error;
     if (save->status == CAIRN_OK) save->status = encode_remarks(save, options, &save->error);
     if (save->status == CAIRN_OK) save->status = marks_place(&save->marks, state, &save->error);
@@ -74,9 +74,9 @@ static cairn_status choose_parent(struct save *save, cairn_error *error) {
     const struct version *parent = catalog_parent(next, &save->version);
     if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
-                "it would follow the later iteration %" PRIu64 " (@%" PRIu64
-                "); load or roll back to an earlier version first, or start a new root",
-                parent->iteration, parent->number);
+                "it would follow the later %s; load or roll back to an earlier version first, or "
+                "start a new root",
+                version_text(parent).text);
 }
 
 /* Local. */
@@ -101,13 +101,14 @@ static cairn_status choose_copies(struct save *save, cairn_error *error) {
  * fail for want of that. */
 static cairn_status study_parent(struct save *save, cairn_error *error) {
     cairn_store *store = save->store;
-    const struct version *parent = catalog_parent(&store->catalog, &save->version);
+    const struct version *parent = catalog_parent(&save->change.next, &save->version);
     if (parent == NULL) return CAIRN_OK;
-    cairn_status status = index_fetch_table(store, parent, &save->parent_table, error);
+    cairn_store *source = parent->number > store->catalog.version_count ? store->archive : store;
+    cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
     const struct layout *layout = &store->plan.layout;
     if (status == CAIRN_OK && !hash_equal(save->parent_table.layout, layout->hash)) {
-        status = index_fetch(store, parent, error);
-        layout = &store->index.layout;
+        status = index_fetch(source, parent, error);
+        layout = &source->index.layout;
     }
     if (status != CAIRN_OK) return status == CAIRN_DAMAGED ? CAIRN_OK : status;
     if (save->parent_table.record_count == layout->count) save->parent_layout = layout;
@@ -125,16 +126,20 @@ static cairn_status study_parent(struct save *save, cairn_error *error) {
     return CAIRN_OK;
 }
 
+void save_agree(struct save *save) {
+    save->status = store_agree_on_call(save->store, save->status, save->call, &save->error);
+    save->agreed = save->status == CAIRN_OK;
+}
+
 /* The plan comes before the lock, so that bad input creates nothing. */
 void save_prepare(struct save *save) {
+    if (!save->agreed) return;
     cairn_store *store = save->store;
     cairn_error *error = &save->error;
     const struct catalog *archive = archive_resumed_from(store);
     if (archive != NULL) save->change.store = archive->store;
 
-    cairn_status status = store_agree_on_call(store, save->status, save->call, error);
-    save->agreed = status == CAIRN_OK;
-    if (status == CAIRN_OK) status = plan_layout(store, save->state, error);
+    cairn_status status = plan_layout(store, save->state, error);
     if (status == CAIRN_OK) status = change_begin(store, &save->change, error);
     if (status == CAIRN_OK) {
         status = choose_parent(save, error);

@@ -1,5 +1,5 @@
-/* A save, in the three stages that an asynchronous one may run on different threads. Each stage
- * does nothing if an earlier one failed, and all three must be called. */
+/* A save, in the four stages that an asynchronous one may run on different threads. Each stage
+ * does nothing if an earlier one failed, and all must be called. */
 #ifndef CAIRN_ENGINE_SAVE_H
 #define CAIRN_ENGINE_SAVE_H
 
@@ -34,6 +34,8 @@ void save_begin(struct save *save, cairn_store *store, cairn_status status, uint
                 const cairn_state *state, const cairn_save_options *options,
                 const cairn_error *error);
 
+/* Agree on the call. All ranks know after this whether the save goes ahead. */
+void save_agree(struct save *save);
 /* Plan and lock. */
 void save_prepare(struct save *save);
 /* Local. */

@@ -136,8 +136,9 @@ static cairn_status copy_to_partners(const struct save *save, cairn_error *error
     cairn_store *store = save->store;
     struct needs needs = {0};
     needs_add(&needs, &save->version, &save->table);
-    struct copying copying = {store->survey.sites, store->survey.count, &needs, plan_partners,
-                              .store = store};
+    struct copying copying = {
+        store->survey.sites, store->survey.count, &needs,
+        plan_partners,       .store = store,      .just_saved = save->version.id};
     cairn_status status = copy_files(&copying, error);
     inventory_free(&copying.damaged);
     needs_free(&needs);

@@ -58,7 +58,7 @@ static cairn_status number_sites(cairn_store *store, const struct parts *parts,
         while (reader_has_more(&reader)) {
             uint64_t key = get_u64(&reader);
             if (!get_bool(&reader) || map_get(&keys, &key, sizeof key) != MAP_ABSENT) continue;
-            survey->nonce = call_with_number(survey->nonce, key);
+            survey->nonce = digest_number(survey->nonce, key);
             put_bytes(&sites, &site, sizeof site);
             if (!map_put(&keys, &key, sizeof key, keys.count)) sites.failed = true;
         }
@@ -134,7 +134,7 @@ cairn_status sites_lock(cairn_store *store, cairn_error *error) {
         sites_unlock(store);
         status = group_vote(store->group, CAIRN_OK, error);
         if (status != CAIRN_OK) return status;
-        struct hash dice = call_with_number(store->survey.nonce, blocked);
+        struct hash dice = digest_number(store->survey.nonce, blocked);
         sleep_seconds(longest_pause * (double)(dice.low % 100 + 1) / 100);
     }
 }

@@ -1,6 +1,6 @@
 #include "engine/stock.h"
 
-#include "disk/directory.h"
+#include "disk/sealed.h"
 
 struct file_id index_file(const struct version *version, size_t which) {
     return which < TWINS ? version_layout(version, (uint32_t)which) : version_table(version);
@@ -58,8 +58,19 @@ void needs_free(struct needs *needs) {
     arena_free(&needs->arena);
 }
 
-static cairn_status list_site(const struct stock_request *request, uint32_t site,
-                              struct buffer *found, cairn_error *error) {
+/* CAIRN_NOT_FOUND if the file does not count. */
+static cairn_status check_seal(cairn_store *store, const char *directory, struct file_id id,
+                               cairn_error *error) {
+    struct sealed file;
+    struct label label = {store->catalog.store, id};
+    cairn_status status = sealed_open(&file, path_of(directory, id).text, label, error);
+    sealed_close(&file);
+    if (status == CAIRN_DAMAGED) store_warn(store, "%s; run `cairn repair`", error->message);
+    return status == CAIRN_DAMAGED ? CAIRN_NOT_FOUND : status;
+}
+
+static cairn_status list_site(cairn_store *store, const struct stock_request *request,
+                              uint32_t site, struct buffer *found, cairn_error *error) {
     const char *path = request->sites[site].path;
     struct listing listing = {0};
     cairn_status status = directory_list(path, &listing, error);
@@ -70,6 +81,9 @@ static cairn_status list_site(const struct stock_request *request, uint32_t site
         if (request->damaged != NULL && inventory_has(request->damaged, file, site)) continue;
         uint64_t size = 0;
         status = file_size(path, file, &size, error);
+        if (status == CAIRN_OK && request->check_seals && file.id != request->just_saved) {
+            status = check_seal(store, path, file, error);
+        }
         if (status == CAIRN_OK) put_copy(found, (struct copy){file, size, site});
         if (status == CAIRN_NOT_FOUND) status = CAIRN_OK;
     }
@@ -83,8 +97,8 @@ cairn_status take_stock(cairn_store *store, cairn_status status,
     struct buffer found = {0};
     if (status == CAIRN_OK && request->needs->arena.failed) status = fail_memory(error);
     for (uint32_t site = 0; site < request->site_count && status == CAIRN_OK; site++) {
-        if (!site_is_mine(store, &request->sites[site])) continue;
-        status = list_site(request, site, &found, error);
+        if (!site_is_mine(store, &request->sites[site]) || request->sites[site].is_silent) continue;
+        status = list_site(store, request, site, &found, error);
     }
     inventory_free(inventory);
     status = share_copies(store, status, &found, request->site_count, inventory, error);
@@ -139,7 +153,8 @@ cairn_status check_complete(cairn_store *store, const struct version *version, c
     cairn_status status = index_fetch(store, version, error);
     if (status == CAIRN_OK) {
         needs_add(&needs, version, table);
-        struct stock_request request = {store->survey.sites, store->survey.count, &needs, NULL};
+        struct stock_request request = {store->survey.sites, store->survey.count, &needs,
+                                        .check_seals = true};
         status = take_stock(store, status, &request, &inventory, error);
     }
     for (size_t slot = 0; status == CAIRN_OK && slot < table->slots; slot++) {

@@ -47,6 +47,8 @@ struct stock_request {
     size_t site_count;
     const struct needs *needs;
     const struct inventory *damaged; /* Copies to leave out. May be NULL. */
+    bool check_seals;                /* Also leave out files whose seal or tree is not sound... */
+    uint64_t just_saved;             /* ...but take this save's on trust. */
 };
 
 /* Replace `inventory` with the needed files that the sites hold. */
@@ -62,7 +64,8 @@ cairn_status share_copies(cairn_store *store, cairn_status status, const struct 
 cairn_status check_bundle(const cairn_store *store, const struct inventory *inventory,
                           const struct bundle *bundle, cairn_error *error);
 
-/* CAIRN_DAMAGED unless the version's index is sound and all its segments are present. */
+/* CAIRN_DAMAGED unless the version's index is sound and all its segments are present, with sound
+ * seals. Chunks are not read. */
 cairn_status check_complete(cairn_store *store, const struct version *version, cairn_error *error);
 
 #endif

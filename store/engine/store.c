@@ -10,25 +10,12 @@
 
 enum { DEFAULT_TIMEOUT = 1800, MOST_DEFAULT_THREADS = 8, MOST_DIRECTORIES = 1 << 16 };
 
-struct hash call_of(const char *name) {
-    return hash_bytes(name, strlen(name));
-}
-
-struct hash call_with_number(struct hash call, uint64_t number) {
-    number = htole64(number);
-    return hash_chain(call, &number, sizeof number);
-}
-
-struct hash call_with_text(struct hash call, const char *text) {
-    return hash_chain(call, text, text != NULL ? strlen(text) + 1 : 0);
-}
-
-struct hash call_with_retention(struct hash call, const cairn_retention *retention) {
-    if (retention == NULL) return call_with_text(call, NULL);
-    call = call_with_number(call, retention->keep_last);
-    call = call_with_number(call, retention->keep_every);
-    call = call_with_number(call, retention->keep_best);
-    return call_with_text(call, retention->best_metric);
+struct hash digest_retention(struct hash call, const cairn_retention *retention) {
+    if (retention == NULL) return digest_text(call, NULL);
+    call = digest_number(call, retention->keep_last);
+    call = digest_number(call, retention->keep_every);
+    call = digest_number(call, retention->keep_best);
+    return digest_text(call, retention->best_metric);
 }
 
 cairn_status store_agree_on_call(cairn_store *store, cairn_status status, struct hash call,
@@ -136,12 +123,12 @@ static cairn_status take_options(cairn_store *store, const char *path, const cai
 }
 
 static struct hash digest_options(const cairn_options *options) {
-    struct hash call = call_with_number(call_of("open"), options->copies);
-    call = call_with_text(call, options->rules);
-    call = call_with_retention(call, options->retention);
-    call = call_with_number(call, options->archive != NULL);
-    call = call_with_number(call, options->archive_every);
-    return call_with_number(call, options->whole_store);
+    struct hash call = digest_number(digest_of("open"), options->copies);
+    call = digest_text(call, options->rules);
+    call = digest_retention(call, options->retention);
+    call = digest_number(call, options->archive != NULL);
+    call = digest_number(call, options->archive_every);
+    return digest_number(call, options->whole_store);
 }
 
 /* Divide the host's CPUs and memory among the ranks on it. */
@@ -188,7 +175,7 @@ static cairn_status set_up(cairn_store *store, cairn_status status, const char *
     if (store->archive != NULL) store->archive->options.threads = store->options.threads;
     status = survey_read(store, error);
     /* A repair needs a handle. */
-    return status == CAIRN_DIVERGED ? CAIRN_OK : status;
+    return status == store->refusal.status ? CAIRN_OK : status;
 }
 
 cairn_status store_open(cairn_status status, const cairn_group *table, const char *path,
@@ -238,22 +225,22 @@ cairn_status store_open_archive(cairn_store *store, const char *path, cairn_stor
     return path != NULL ? take_directories(made, path, NULL, 0, error) : CAIRN_OK;
 }
 
-void store_close_archive(cairn_store *archive) {
-    if (archive == NULL) return;
-    survey_clear(&archive->survey);
-    catalog_clear(&archive->catalog);
-    rules_clear(&archive->rules);
-    index_clear(&archive->index);
-    arena_free(&archive->arena);
-    free(archive);
+void store_free(cairn_store *store) {
+    if (store == NULL) return;
+    plan_clear(&store->plan);
+    staging_free(&store->snapshot);
+    survey_clear(&store->survey);
+    catalog_clear(&store->catalog);
+    rules_clear(&store->rules);
+    index_clear(&store->index);
+    arena_free(&store->arena);
+    free(store);
 }
 
 void store_close(cairn_store *store) {
     struct session *session = store->session;
-    store_close_archive(store->archive);
-    plan_clear(&store->plan);
-    staging_free(&store->snapshot);
-    store_close_archive(store);
+    store_free(store->archive);
+    store_free(store);
 
     store_drop_warnings(session);
     staging_free(&session->scratch);

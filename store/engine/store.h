@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "base/digest.h"
 #include "base/host.h"
 #include "device/memory.h"
 #include "engine/index.h"
@@ -53,14 +54,15 @@ struct cairn_store {
 
     struct survey survey;
     struct catalog catalog; /* Its id is 0 if no directory has one. */
-    cairn_error divergence; /* Set while the catalog is not to be believed. */
+    cairn_error refusal;    /* Why the last survey failed, if a repair can settle that. */
     struct rules rules;     /* See store_rules(). */
     struct hash rules_hash;
     struct position position;
     struct index index;
 
     struct plan plan;
-    bool distrusts_parent; /* A copy of an older segment failed, so the next save refers to none. */
+    bool distrusts_parent; /* Damage has been met, so the next save refers to no older segment. */
+    bool has_reclaimed;    /* What killed jobs left behind has been looked for. */
     struct staging snapshot;
     struct flight *flight;
     cairn_store *archive; /* For loading from. */
@@ -74,15 +76,13 @@ cairn_status store_open_archive(cairn_store *store, const char *path, cairn_stor
                                 cairn_error *error);
 /* Local. Nothing may be in flight. */
 void store_close(cairn_store *store);
-void store_close_archive(cairn_store *archive);
+/* Local. Free a handle but not its session. NULL is allowed. */
+void store_free(cairn_store *store);
 
-/* A digest of a call and of the arguments that must match on all ranks. */
-struct hash call_of(const char *name);
-struct hash call_with_number(struct hash call, uint64_t number);
-struct hash call_with_text(struct hash call, const char *text);
-struct hash call_with_retention(struct hash call, const cairn_retention *retention);
+struct hash digest_retention(struct hash call, const cairn_retention *retention);
 
-/* The first vote of every collective call. */
+/* The first vote of every collective call, on a digest of its name and of the arguments that must
+ * match on all ranks. */
 cairn_status store_agree_on_call(cairn_store *store, cairn_status status, struct hash call,
                                  cairn_error *error);
 

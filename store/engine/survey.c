@@ -1,7 +1,11 @@
 #include <stdlib.h>
 
 #include "disk/sealed.h"
-#include "engine/store.h"
+#include "engine/stock.h"
+
+/* A few repeats may be copies that differ. Many are hosts that mount one file system, which should
+ * not each list it, and tell all ranks. */
+enum { MOST_LISTING = 3 };
 
 /* The catalog files of one site that this rank leads. */
 struct found {
@@ -12,6 +16,7 @@ struct surveying {
     cairn_store *store;
     struct survey *survey;
     bool for_repair;
+    bool needs_repair;   /* It failed in a way that a repair can settle. */
     uint64_t keep;       /* The identity of the directory to keep, or 0. */
     struct found *found; /* By site. */
 };
@@ -226,13 +231,65 @@ static cairn_status choose(struct surveying *s, struct candidate **chosen, cairn
                        (*chosen)->site, candidates[choice.rival].site, error);
 }
 
+static bool has_version(const struct catalog *catalog, uint64_t id) {
+    for (size_t i = catalog->version_count; i > 0; i--) {
+        if (catalog->versions[i - 1].id == id) return true;
+    }
+    return false;
+}
+
+static cairn_status list_unknown_tables(const struct surveying *s, const struct catalog *catalog,
+                                        struct buffer *found, cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    for (uint32_t site = 0; site < s->survey->count && status == CAIRN_OK; site++) {
+        if (!site_is_mine(s->store, &s->survey->sites[site])) continue;
+        struct listing listing = {0};
+        status = directory_list(s->survey->sites[site].path, &listing, error);
+        for (size_t i = 0; i < buffer_count(&listing.files, struct file_id); i++) {
+            struct file_id file = buffer_items(&listing.files, struct file_id)[i];
+            if (file.kind != FILE_TABLE || has_version(catalog, file.id)) continue;
+            put_copy(found, (struct copy){.file = file, .site = site});
+        }
+        listing_free(&listing);
+    }
+    return status;
+}
+
+/* A directory that has lost its catalogs may have gone on after the others. Its unknown versions
+ * are a killed save's only if a directory with a catalog has them too, and never published them. */
+static cairn_status check_unknown_versions(const struct surveying *s, const struct catalog *catalog,
+                                           cairn_error *error) {
+    const struct site *sites = s->survey->sites;
+    struct buffer found = {0};
+    struct inventory unknown = {0};
+    cairn_status status = list_unknown_tables(s, catalog, &found, error);
+    status = share_copies(s->store, status, &found, s->survey->count, &unknown, error);
+    struct copies all = inventory_all(&unknown);
+    for (size_t i = 0; i < all.count && status == CAIRN_OK; i++) {
+        struct copies same = inventory_find(&unknown, all.items[i].file);
+        bool explained = false;
+        for (size_t j = 0; j < same.count; j++)
+            explained |= has_sound_catalog(&sites[same.items[j].site]);
+        if (explained) continue;
+        status = fail(error, CAIRN_DAMAGED, "the directory ");
+        name_site(s, all.items[i].site, error);
+        error_append(error, " has lost its catalog, and holds a version that no other knows; bring "
+                            "the directories that do, or give it up with `cairn repair`");
+    }
+    inventory_free(&unknown);
+    buffer_free(&found);
+    return status;
+}
+
 /* Lost data must never look like a store that has no checkpoint. */
-static cairn_status check_orphans(const struct surveying *s, const struct candidate *chosen,
+static cairn_status check_orphans(struct surveying *s, const struct candidate *chosen,
                                   cairn_error *error) {
+    bool any = false;
     bool has_history = chosen != NULL && chosen->catalog.generation > 0;
     for (size_t i = 0; i < s->survey->count; i++) {
         const struct site *site = &s->survey->sites[i];
         if (has_sound_catalog(site) || (!site->has_data && !site->damaged[TWIN_B])) continue;
+        any = true;
         if (!has_history) {
             error_set(error, CAIRN_DAMAGED, "the directory ");
             name_site(s, i, error);
@@ -244,7 +301,10 @@ static cairn_status check_orphans(const struct surveying *s, const struct candid
             return refuse_pair(s, CAIRN_NOT_A_STORE, chosen->site, i, error);
         }
     }
-    return CAIRN_OK;
+    if (!any || s->for_repair) return CAIRN_OK;
+    cairn_status status = check_unknown_versions(s, &chosen->catalog, error);
+    s->needs_repair = status == CAIRN_DAMAGED;
+    return status;
 }
 
 static void judge_site(const struct surveying *s, size_t index) {
@@ -261,7 +321,10 @@ static void judge_site(const struct surveying *s, size_t index) {
     }
     for (size_t i = 0; i < index && site->id != 0 && !site->is_repeat; i++) {
         site->is_repeat = s->survey->sites[i].id == site->id;
+        site->original = i;
     }
+    if (site->is_repeat)
+        site->is_silent = ++s->survey->sites[site->original].repeats > MOST_LISTING;
     if (!site->has_catalog || site->is_repeat) site->id = 0;
 }
 
@@ -291,11 +354,9 @@ static cairn_status read_history(struct surveying *s, cairn_status status, cairn
     if (status == CAIRN_OK) status = fetch_candidates(s, error);
     if (status == CAIRN_OK) status = choose(s, &chosen, error);
     if (status == CAIRN_OK) status = check_orphans(s, chosen, error);
-    if (status == CAIRN_OK) {
-        adopt(s, chosen);
-        error_clear(&s->store->divergence);
-    }
-    if (status == CAIRN_DIVERGED) s->store->divergence = *error;
+    if (status == CAIRN_OK) adopt(s, chosen);
+    error_clear(&s->store->refusal);
+    if (status == CAIRN_DIVERGED || s->needs_repair) s->store->refusal = *error;
     for (size_t i = 0; s->found != NULL && i < s->survey->count; i++) {
         for (size_t twin = 0; twin < TWINS; twin++) buffer_free(&s->found[i].twins[twin]);
     }

@@ -29,6 +29,9 @@ struct site {
     bool kept;           /* Named by a repair. */
     bool has_catalog;    /* Of this store. */
     bool is_repeat;      /* It has an earlier site's id: it is that one, or a copy of it. */
+    bool is_silent;      /* A repeat that lists nothing, and is taken to hold what... */
+    size_t original;     /* ...this site does. */
+    size_t repeats;      /* How many later sites repeat this one. */
     bool is_current;     /* It has the catalog that was chosen. */
     bool made_layout;    /* During a save, on the leader. */
 };

@@ -26,10 +26,10 @@ static uint32_t shard_number(const struct holding *holding) {
 }
 
 /* `next` is the holding's first task, and moves past its last. */
-static struct hash digest_of(const struct tally *tally, const struct holding *holding,
-                             size_t *next) {
+static struct hash holding_digest(const struct tally *tally, const struct holding *holding,
+                                  size_t *next) {
     struct hash digest = {tensor_number(tally, holding), shard_number(holding)};
-    digest = call_with_number(digest, holding->entry->bytes);
+    digest = digest_number(digest, holding->entry->bytes);
     for (; *next < share_count(tally->share); ++*next) {
         const struct task *task = &share_tasks(tally->share)[*next];
         if (task->holding > holding) break;
@@ -45,7 +45,7 @@ static struct hash replica_sum(const struct tally *tally) {
     for (size_t i = 0; i < holding_count(tally); i++) {
         const struct holding *holding = &holdings(tally)[i];
         if (!holding_is_replica(holding)) continue;
-        struct hash digest = digest_of(tally, holding, &next);
+        struct hash digest = holding_digest(tally, holding, &next);
         uint64_t weight = 1;
         if (holding->shard->owner == tally->rank) weight -= holding->shard->holders;
         sum.low += weight * digest.low;
@@ -144,7 +144,7 @@ static cairn_status find_difference(struct group *group, const struct tally *tal
         if (!holding_is_replica(holding)) continue;
         put_u32(&mine, tensor_number(tally, holding));
         put_u32(&mine, shard_number(holding));
-        put_u64(&mine, digest_of(tally, holding, &next).low);
+        put_u64(&mine, holding_digest(tally, holding, &next).low);
     }
     struct parts parts = {0};
     cairn_status status = group_gather(group, CAIRN_OK, &mine, TO_RANK_0, &parts, error);

@@ -1,5 +1,15 @@
 #include "model/catalog.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+struct version_text version_text(const struct version *version) {
+    struct version_text out;
+    (void)snprintf(out.text, sizeof out.text, "iteration %" PRIu64 " (@%" PRIu64 ")",
+                   version->iteration, version->number);
+    return out;
+}
+
 const cairn_metric *version_metric(const struct version *version, const char *name) {
     for (size_t i = 0; i < version->metric_count; i++) {
         if (strcmp(version->metrics[i].name, name) == 0) return &version->metrics[i];

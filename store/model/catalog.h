@@ -72,6 +72,12 @@ static inline struct file_id version_layout(const struct version *version, uint3
     return (struct file_id){.id = version->layout, .slot = twin, .kind = FILE_LAYOUT};
 }
 
+/* For messages: "iteration 300 (@17)". */
+struct version_text {
+    char text[56];
+};
+struct version_text version_text(const struct version *version);
+
 const cairn_metric *version_metric(const struct version *version, const char *name);
 /* Replace its note and metrics with copies. */
 void version_copy_remarks(struct arena *arena, struct version *version);

@@ -28,10 +28,10 @@ static int compare_views_then_names(const void *left, const void *right) {
 }
 
 /* For each entry, the first name of the same view if that is another entry's, or NULL. */
-static const char **find_twins(struct arena *arena, const cairn_state *state) {
+static const char **find_originals(struct arena *arena, const cairn_state *state) {
     const struct entry *entries = state_entries(state);
     const struct entry **views = arena_new(arena, const struct entry *, state_count(state));
-    const char **twins = arena_new(arena, const char *, state_count(state));
+    const char **originals = arena_new(arena, const char *, state_count(state));
     if (arena->failed) return NULL;
     size_t count = 0;
     for (size_t i = 0; i < state_count(state); i++) {
@@ -42,22 +42,22 @@ static const char **find_twins(struct arena *arena, const cairn_state *state) {
         if (compare_views(views[first], views[i]) != 0) {
             first = i;
         } else {
-            twins[views[i] - entries] = views[first]->form.name;
+            originals[views[i] - entries] = views[first]->form.name;
         }
     }
-    return twins;
+    return originals;
 }
 
 cairn_status merge_describe(struct buffer *description, const cairn_state *state,
                             cairn_error *error) {
     struct arena arena = {0};
-    const char **twins = find_twins(&arena, state);
-    for (size_t i = 0; twins != NULL && i < state_count(state); i++) {
+    const char **originals = find_originals(&arena, state);
+    for (size_t i = 0; originals != NULL && i < state_count(state); i++) {
         const struct entry *entry = &state_entries(state)[i];
         form_encode(description, &entry->form);
         form_encode_box(description, &entry->form, entry->box);
-        put_text(description, twins[i]);
+        put_text(description, originals[i]);
     }
     arena_free(&arena);
-    return twins != NULL ? buffer_status(description, error) : fail_memory(error);
+    return originals != NULL ? buffer_status(description, error) : fail_memory(error);
 }

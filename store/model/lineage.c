@@ -1,5 +1,8 @@
 #include "model/lineage.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/map.h"
 #include "base/numbers.h"
 
@@ -46,6 +49,16 @@ struct choice lineage_choose(const struct candidate *candidates, size_t count) {
     return (struct choice){CHOICE_DIVERGED, newest, rival};
 }
 
+/* A tag keeps its version's data, even if only the other side still has that. Where both sides use
+ * one tag for different versions, the other's gets its version's number appended. */
+static void graft_tag(struct catalog *catalog, const char *name, uint64_t number) {
+    char renamed[CAIRN_MAX_LABEL + 1];
+    (void)snprintf(renamed, sizeof renamed, "%.230s-%" PRIu64, name, number);
+    const struct tag *own = catalog_tag(catalog, name);
+    catalog_set_tag(catalog, own == NULL || own->version == number ? name : renamed, number);
+    catalog->versions[number - 1].has_data = true;
+}
+
 static void graft_versions(struct catalog *catalog, const struct catalog *other) {
     struct arena *arena = &catalog->arena;
     uint64_t *numbers = arena_new(arena, uint64_t, other->version_count + 1);
@@ -61,10 +74,7 @@ static void graft_versions(struct catalog *catalog, const struct catalog *other)
         numbers[i + 1] = number != MAP_ABSENT ? number : catalog_append(catalog, &version);
     }
     for (size_t i = 0; i < other->tag_count && !arena->failed; i++) {
-        const struct tag *tag = &other->tags[i];
-        if (catalog_tag(catalog, tag->name) == NULL) {
-            catalog_set_tag(catalog, tag->name, numbers[tag->version]);
-        }
+        graft_tag(catalog, other->tags[i].name, numbers[other->tags[i].version]);
     }
     if (catalog->head == 0 && !arena->failed) catalog_move_head(catalog, numbers[other->head]);
     map_free(&known);

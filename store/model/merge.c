@@ -14,7 +14,7 @@ struct claim {
 struct draft {
     struct form form;
     uint32_t first_rank;
-    const char *twin; /* The name that every claim so far is tied to, or NULL. */
+    const char *original; /* The name that every claim so far is tied to, or NULL. */
     size_t claim_count;
     size_t filled;
     struct claim *claims;
@@ -33,7 +33,7 @@ struct merge {
 struct described {
     struct decoded_form decoded;
     uint64_t corners[2 * CAIRN_MAX_AXES];
-    const char *twin;
+    const char *original;
     bool counts; /* Empty shards are ignored, except where they are a whole. */
 };
 
@@ -41,7 +41,7 @@ static bool read_described(struct reader *reader, struct described *shard) {
     const struct form *form = &shard->decoded.form;
     if (!form_decode(reader, &shard->decoded)) return false;
     if (!form_decode_box(reader, form, shard->corners)) return false;
-    shard->twin = get_text(reader, CAIRN_MAX_NAME);
+    shard->original = get_text(reader, CAIRN_MAX_NAME);
     shard->counts =
         form_has_free_shape(form) || shape_elements(form->ndim, shard->corners + form->ndim) > 0;
     return !reader->failed;
@@ -117,10 +117,10 @@ static cairn_status count_claims(struct merge *merge, struct reader reader, uint
         if (status != CAIRN_OK) return status;
         if (!shard.counts) continue;
         if (draft->claim_count++ == 0) {
-            draft->twin = shard.twin;
-        } else if (draft->twin != NULL &&
-                   (shard.twin == NULL || strcmp(shard.twin, draft->twin) != 0)) {
-            draft->twin = NULL;
+            draft->original = shard.original;
+        } else if (draft->original != NULL &&
+                   (shard.original == NULL || strcmp(shard.original, draft->original) != 0)) {
+            draft->original = NULL;
         }
     }
     return CAIRN_OK;
@@ -264,10 +264,11 @@ static cairn_status make_tensors(struct merge *merge, cairn_error *error) {
         struct draft *draft = &drafts[layout->count];
         struct tensor *tensor = &layout->tensors[layout->count];
         *tensor = (struct tensor){.form = draft->form, .source = (uint32_t)layout->count};
-        /* A twin has the lower name, so it has been made already. */
-        const struct tensor *twin = draft->twin != NULL ? layout_find(layout, draft->twin) : NULL;
-        bool tied = twin != NULL && drafts[twin->source].claim_count == draft->claim_count;
-        if (tied) tensor->source = twin->source;
+        /* An original has the lower name, so it has been made already. */
+        const struct tensor *original =
+            draft->original != NULL ? layout_find(layout, draft->original) : NULL;
+        bool tied = original != NULL && drafts[original->source].claim_count == draft->claim_count;
+        if (tied) tensor->source = original->source;
         status = make_shards(merge, draft, tensor, tied, error);
         if (status == CAIRN_OK) status = check_tiling(tensor, error);
     }

@@ -114,8 +114,7 @@ static const struct version *search_line(const struct selector *selector,
 }
 
 static void name_version(const char *before, const struct version *version, cairn_error *error) {
-    error_append(error, "%siteration %" PRIu64 " (@%" PRIu64 ")", before, version->iteration,
-                 version->number);
+    error_append(error, "%s%s", before, version_text(version).text);
 }
 
 /* Name the versions with data that lie on either side of an iteration, on the head's line. */
