@@ -20,3 +20,5 @@ foreach(name bit_rot interruptions power_loss sequences sweeps)
   cairn_add_command_test(faults_${name}_long COMMAND $<TARGET_FILE:test_faults_${name}>
                          LABELS long ENVIRONMENT CAIRN_TEST_LONG=1 TIMEOUT 7200)
 endforeach()
+# It rebuilds hundreds of stores, which under a sanitizer would take minutes.
+set_property(TEST faults_power_loss PROPERTY LABELS plain)

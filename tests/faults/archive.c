@@ -111,7 +111,7 @@ static void it_leaves_other_stores_and_its_own_nodes_alone(test_rank *me) {
     save_up_to(me, 1, NULL);
     uint64_t files = test_files_hash(me);
     CHECK_ALL_FAIL(me, cairn_archive(me->store, NULL, ARCHIVE, &me->error), CAIRN_NOT_A_STORE,
-                   "another store");
+                   ARCHIVE, "another store");
     CHECK(cairn_archive(me->store, NULL, "node0", &me->error) != CAIRN_OK);
     CHECK(cairn_archive(me->store, NULL, "node1", &me->error) != CAIRN_OK);
     CHECK(test_files_hash(me) == files);

@@ -1,4 +1,6 @@
 /* Repair: healing files, restoring copies, and settling histories that have diverged. */
+#include <stdlib.h>
+
 #include "faults/harness/cluster.h"
 
 static uint64_t repair(test_rank *me, const char *keep) {
@@ -71,6 +73,30 @@ static void the_last_copy_is_kept_even_when_it_is_damaged(test_rank *me) {
     CHECK_OK(me, cairn_verify(me->store, "@2", NULL, &me->error));
 }
 
+static void rot_tree(const char *path, test_shard shard, uint64_t generation) {
+    test_files files = files_holding(path, shard, generation);
+    CHECK_EQUAL(files.count, 1);
+    flip_bit(files.items[0].path.text, 0);
+    free(files.items);
+}
+
+static void two_damaged_copies_make_a_sound_one(test_rank *me) {
+    test_shard other = test_whole("other", CAIRN_F32, SHAPE(8, 1024));
+    for (int in_tree = 0; in_tree <= 1; in_tree++) {
+        start_job(me, "01", NULL);
+        if (me->rank == 0) test_add(me, other);
+        uint64_t iteration = 1 + (uint64_t)in_tree;
+        test_save(me, iteration);
+        BETWEEN_CALLS(me, rot_shard("node0", ROWS(0, 2), iteration));
+        if (in_tree)
+            BETWEEN_CALLS(me, rot_tree("node1", other, iteration));
+        else
+            BETWEEN_CALLS(me, rot_shard("node1", other, iteration));
+        CHECK_EQUAL(repair(me, NULL), 2);
+        LOAD(me, "latest", iteration);
+    }
+}
+
 /* Two jobs that each saw only one of two directories: both have a version 2. */
 static void fork_history(test_rank *me) {
     start_job(me, "01", NULL);
@@ -95,7 +121,8 @@ static void diverged_histories_are_refused_and_left_alone(test_rank *me) {
     CHECK_ALL_FAIL(me, test_try_save(me, 400, NULL), CAIRN_DIVERGED, "repair");
     CHECK_ALL_FAIL(me, cairn_prune(me->store, NULL, NULL, &me->error), CAIRN_DIVERGED, "repair");
     CHECK_ALL_FAIL(me, cairn_repair(me->store, NULL, NULL, &me->error), CAIRN_DIVERGED, "keep");
-    CHECK_ALL_FAIL(me, cairn_repair(me->store, "node7", NULL, &me->error), CAIRN_DIVERGED, "keep");
+    CHECK_ALL_FAIL(me, cairn_repair(me->store, "node7", NULL, &me->error), CAIRN_DIVERGED,
+                   "names no directory");
     CHECK(test_files_hash(me) == files);
 }
 
@@ -149,6 +176,7 @@ int main(int argc, char **argv) {
         TEST_ON(3, every_version_regains_its_copies),
         TEST_ON(3, a_store_can_be_repaired_onto_fewer_directories),
         TEST_ON(3, the_last_copy_is_kept_even_when_it_is_damaged),
+        TEST_ON(2, two_damaged_copies_make_a_sound_one),
         TEST_ON(2, diverged_histories_are_refused_and_left_alone),
         TEST_ON(2, the_shorter_history_can_be_kept_and_the_other_becomes_a_branch),
         TEST_ON(2, the_longer_history_can_be_kept_and_the_other_becomes_a_branch),

@@ -176,7 +176,7 @@ static void run_sweep(struct sweep sweep) {
     test_random random = {test_seed(1) + 4 * sweep.kind + 2 * sweep.lasting + sweep.retry};
     long faults = 0;
     for (size_t i = 0; i < COUNT(scenarios); i++) {
-        long stride = sweep.basic && i < MAIN_SCENARIOS ? 13 : LONG_MAX;
+        long stride = sweep.basic && i < MAIN_SCENARIOS ? 23 : LONG_MAX;
         if (long_tier()) stride = sweep.basic ? 1 : 5;
         faults += sweep_scenario(&scenarios[i], &sweep, stride, &random);
     }

@@ -54,8 +54,8 @@ void fault_plan(const struct fault *fault, struct tally *counts) {
     tally = counts;
 }
 
-bool fault_watch(bool now) {
-    return atomic_exchange(&watching, now);
+void fault_watch(bool now) {
+    watching = now;
 }
 
 void fault_spare(bool now) {

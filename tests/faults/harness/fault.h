@@ -47,16 +47,17 @@ enum {
     CALL_CHANGES = 64
 };
 
-/* `tally` is kept up to date, so that it outlives a kill if it lies in shared memory. */
-void fault_plan(const struct fault *fault, struct tally *tally);
+/* `counts` is kept up to date, so that it outlives a kill if it lies in shared memory. */
+void fault_plan(const struct fault *fault, struct tally *counts);
 
-/* Return the previous setting. Only allocations and calls made while watching are the library's.
+/* Only allocations and calls made while watching are the library's.
  * A spared process is still watched for leaks. */
-bool fault_watch(bool watching);
-void fault_spare(bool spared);
+void fault_watch(bool now);
+void fault_spare(bool now);
 
-/* Leave this thread's calls alone, while the C library works for the test itself. */
-bool fault_ignore_thread(bool ignored);
+/* Leave this thread's calls alone, while the C library works for the test itself. Returns the
+ * previous setting. */
+bool fault_ignore_thread(bool now);
 bool fault_is_watching(void);
 
 /* Whether the call must fail, with errno set. May not return. */
