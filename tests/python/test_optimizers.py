@@ -103,6 +103,12 @@ def test_state_that_cannot_be_placed_is_never_dropped_in_silence(store):
         store.load({"optim": torch.optim.AdamW(model.parameters())})
 
 
+def test_another_kind_of_optimizer_is_warned_of(store):
+    store.save(1, trainer(1, steps=1))
+    with pytest.warns(cairn.StoreWarning, match="another kind"):
+        store.load(trainer(2, torch.optim.SGD))
+
+
 def test_wide_state_of_narrow_parameters_is_not_rounded(store):
     def build():
         model = Net(1).bfloat16()

@@ -140,6 +140,8 @@ def test_extra_state_and_load_hooks_are_honoured(store):
         ({"seen": [torch.ones(2), torch.ones(3)]}, {"seen": [torch.zeros(2)]}),
         ({"seen": []}, {"seen": [torch.zeros(2)]}),
         ({"losses": torch.ones(5)}, {"losses": torch.zeros(0)}),
+        ({"a": torch.ones(2), "b": torch.zeros(2)}, dict.fromkeys("ab", torch.empty(2))),
+        ({"a": [torch.ones(2), torch.zeros(2)]}, {"a": [torch.empty(2)] * 2}),
         ({"inner": {"model": Net(1)}}, {"inner": {"model": Net(2)}}),
     ],
 )
@@ -219,6 +221,15 @@ def test_shards_by_hand(store):
 def test_unusable_tensors_are_refused_by_name(store, thing):
     with pytest.raises(cairn.InvalidError, match=r'"a\.w"'):
         store.save(1, {"a": {"w": thing}})
+
+
+def test_unwritable_tensors_are_refused_before_any_changes(store):
+    store.save(1, {"a": torch.ones(3), "b": torch.ones(3)})
+    first = torch.zeros(3)
+    for second in (torch.zeros(1).expand(3), np.broadcast_to(np.float32(0), 3)):
+        with pytest.raises(cairn.InvalidError, match='"b"'):
+            store.load({"a": first, "b": second})
+    assert first.tolist() == [0, 0, 0]
 
 
 def test_a_tensor_that_outruns_its_storage_is_refused(store):

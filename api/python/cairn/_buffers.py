@@ -118,6 +118,10 @@ def is_whole(tensor: object) -> bool:
     return _family(type(tensor)) in ("tensor", "array")
 
 
+def _address(tensor: Any) -> int:
+    return int(tensor.ctypes.data if is_array(tensor) else tensor.data_ptr())
+
+
 def stored_shape(tensor: Any) -> tuple[int, ...]:
     return _unpacked(tuple(tensor.shape), dtype_code(tensor.dtype))
 
@@ -187,6 +191,7 @@ class Buffers:
         self._error = _capi.Error()
         self._shard = _capi.sized(_capi.Shard)
         self._names: set[str] = set()
+        self._addresses: set[int] = set()
         self._owners: list[object] = []
         self._stand_ins: list[tuple[Any, Any]] = []
         self._streams: dict[int, int] = {}
@@ -205,6 +210,13 @@ class Buffers:
         else:
             for shard in _shards(name, tensor):
                 self._add_shard(name, shard, copy=copy)
+
+    def add_unshared(self, name: str, tensor: Any, sharing: int) -> Any:
+        """Add and return `tensor` or, if a tensor with its memory was added before, a copy."""
+        if is_whole(tensor) and _address(tensor) in self._addresses:
+            tensor = tensor.copy() if is_array(tensor) else tensor.detach().clone()
+        self.add_tensor(name, tensor, sharing)
+        return tensor
 
     def add_value(self, name: str, raw: bytes, tag: int, sharing: int) -> None:
         data = ctypes.cast(ctypes.c_char_p(raw), ctypes.c_void_p)
@@ -290,6 +302,8 @@ class Buffers:
             self._describe_array(name, data, copy=copy)
         else:
             self._describe_tensor(name, data, copy=copy)
+        if self._loading:
+            self._addresses.add(_address(data))
 
     def _describe_array(self, name: str, array: Any, *, copy: bool) -> None:
         if self._loading and not array.flags.writeable:
@@ -312,6 +326,9 @@ class Buffers:
         on_gpu = tensor.is_cuda and torch.version.hip is None
         plain = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
         if copy or not plain or not (on_gpu or tensor.is_cpu):
+            axes = zip(tensor.shape, tensor.stride(), strict=True)
+            if self._loading and any(size > 1 and step == 0 for size, step in axes):
+                raise InvalidError(f'cannot load "{name}" into an expanded tensor')
             # Copied for a load too: a name that was not saved must keep its contents.
             alias, device = tensor.detach(), tensor.device if on_gpu else "cpu"
             fresh = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import os
 import queue
+import re
 import sys
 import threading
 import warnings
@@ -197,7 +198,7 @@ class Handle:
             self.call("cairn_agree", _capi.OK)
             return
         mine = _errors.from_exception(failure)
-        message = " ".join(str(mine).splitlines()).encode("utf-8", "backslashreplace")[:1000]
+        message = re.sub(r"\s*\n\s*", " ", str(mine)).encode("utf-8", "backslashreplace")[:1000]
         struct = _capi.Error(mine.status, self.rank, buffers_changed, message)
         try:
             self._call(self._library.cairn_agree, self._pointer, mine.status, struct=struct)

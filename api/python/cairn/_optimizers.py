@@ -111,6 +111,7 @@ class NamedOptimizer:
     def __init__(self, path: str, optimizer: Any, parameters: Parameters) -> None:
         self._path = path
         self._outer = optimizer
+        self.warnings: list[str] = []
         # ZeRO keeps the state of this rank's parameters in an optimizer of its own.
         zero = _objects.is_instance(optimizer, "torch.distributed.optim", "ZeroRedundancyOptimizer")
         self._inner = optimizer.optim if zero else optimizer
@@ -170,6 +171,13 @@ class NamedOptimizer:
     def restore(self, state: dict[str, Any], groups: list[Any], rest: dict[str, Any]) -> None:
         self.check_group_count(len(groups))
         settings = [_settings(group) for group in groups]
+        # A newer torch adds settings, and a scheduler adds some. Another optimizer does both.
+        ours, theirs = self.groups[0].keys(), settings[0].keys()
+        if ours - theirs and theirs - ours:
+            self.warnings.append(
+                f'"{self._path}" may have been saved by another kind of optimizer: it had the '
+                f"setting {min(theirs - ours)}, and not {min(ours - theirs)}"
+            )
         packed_groups = zip(self._packed["param_groups"], settings, strict=True)
         self._inner.load_state_dict(
             {

@@ -109,6 +109,7 @@ class Plan:
         self._skipped: set[str] = set()
         self._stateful_names: list[str] = []
         self._refilled: set[int] = set()
+        self._lent: dict[str, tuple[Any, int]] = {}
 
     def state(self, state: object) -> Finish:
         """Plan to load `state` in place."""
@@ -116,7 +117,10 @@ class Plan:
         if not (isinstance(state, MutableMapping) or _objects.is_stateful(state)):
             raise InvalidError(f"cannot load into a {type(state).__name__}, which is read-only")
         self._parameters = _optimizers.Parameters(state)
-        return self._plan("", state, _Within())
+        finish = self._plan("", state, _Within())
+        for name, (tensor, sharing) in self._lent.items():
+            self._lent[name] = self.buffers.add_unshared(name, tensor, sharing), sharing
+        return finish
 
     def name(self, name: str) -> Finish:
         """Plan to read whatever was saved as `name`."""
@@ -128,7 +132,7 @@ class Plan:
         for name, entry in self._saved.entries.items():
             entries = self._saved.gather(name) if not entry.is_value else {"": entry}
             if not self._saved.is_bookkeeping(name) and (mine := self._mine(name, entries)):
-                wanted[name] = self._request(name, mine, None, None)[""]
+                wanted[name] = self._request(name, mine, None, _Within(), None)[""]
 
         def finish() -> dict[str, Any]:
             things = {name: get() for name, get in wanted.items()}
@@ -186,8 +190,16 @@ class Plan:
         unsized = within.state_dict and math.prod(shape) == 0
         if (within.per_rank or unsized) and (entries := self._saved.gather(name)):
             return self._rebuild(name, entries, tensor, within)
-        self.buffers.add_tensor(name, tensor, _capi.REPLICATED)
-        return lambda: tensor
+        return self._fill(name, tensor, _capi.REPLICATED, within)
+
+    def _fill(self, name: str, tensor: Any, sharing: int, within: _Within) -> Finish:
+        if not within.state_dict or name in self._lent:
+            self.buffers.add_tensor(name, tensor, sharing)
+            return lambda: tensor
+        # A fresh object may hold one tensor in two places that differed when it was saved, as
+        # schedulers do. So its tensors are added last, and only where nothing else is loaded.
+        self._lent[name] = tensor, sharing
+        return lambda: self._lent[name][0]
 
     def _placeholder(self, name: str, thing: Any, within: _Within) -> Finish:
         entries = self._saved.gather(name)
@@ -287,6 +299,7 @@ class Plan:
 
         def finish() -> Any:
             named.restore({key: done() for key, done in state.items()}, groups(), rest())
+            self.warnings += named.warnings
             return optimizer
 
         return finish
@@ -335,7 +348,7 @@ class Plan:
         mine = self._mine(name, entries)
         if not mine:
             return lambda: template
-        parts = self._request(name, mine, template, allocate)
+        parts = self._request(name, mine, template, within, allocate)
 
         def finish() -> Any:
             thing = _assemble({suffix: get() for suffix, get in parts.items()})
@@ -344,7 +357,12 @@ class Plan:
         return finish
 
     def _request(
-        self, name: str, entries: Entries, template: Any, allocate: _Allocate | None
+        self,
+        name: str,
+        entries: Entries,
+        template: Any,
+        within: _Within,
+        allocate: _Allocate | None,
     ) -> dict[str, Finish]:
         existing = dict(_objects.walk(template, name))
         parts: dict[str, Finish] = {}
@@ -364,8 +382,7 @@ class Plan:
                 else:
                     device = getattr(tensor, "device", "cpu")
                     tensor = _buffers.allocate(path, dtype, shape, device, as_array=as_array)
-            self.buffers.add_tensor(path, tensor, entry.sharing)
-            parts[suffix] = functools.partial(_same, tensor)
+            parts[suffix] = self._fill(path, tensor, entry.sharing, within)
         return parts
 
     def _request_value(self, name: str, entry: Any) -> Finish:
@@ -424,7 +441,3 @@ class Plan:
     def _shape(self, entry: Any) -> tuple[int, ...]:
         whole = self._part(entry) if entry.sharing == _capi.PER_RANK else entry
         return tuple(whole.shape[: entry.ndim])
-
-
-def _same(thing: Any) -> Any:
-    return thing
