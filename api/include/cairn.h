@@ -386,7 +386,8 @@ typedef struct cairn_report {
  *  Collective; `selector` must match on all ranks. Names, shapes, dtypes and the presence of
  *  the data are checked everywhere before any buffer changes. Damage is met from another copy;
  *  failing that, "latest" alone falls back along the head's line. `report` may be NULL.
- *  The saved sharing governs, and a value may be read as one axis of CAIRN_U8.
+ *  The saved sharing governs, and a value may be read as one axis of CAIRN_U8. Shards may share
+ *  memory if their saved bytes agree; that alone is found only after buffers have changed.
  *  CAIRN_EMPTY: nothing was ever saved, so start afresh.
  *  CAIRN_MISMATCH: if it was a version fallen back to that did not match, `report` says which.
  */
@@ -602,6 +603,7 @@ typedef struct cairn_verdicts {
 
 /** Apply retention now and delete all that no version needs, leftovers of killed saves too.
  *  Works on a full disk. `verdicts` may be NULL.
+ *  CAIRN_DAMAGED: the head, which is read before anything is deleted, has no sound copy.
  */
 CAIRN_API cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
                                    cairn_verdicts **verdicts, cairn_error *error);
