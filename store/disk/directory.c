@@ -205,7 +205,10 @@ void reserve_keep(const char *directory, uint64_t size) {
     if (stat(path.text, &status) == 0 && (uint64_t)status.st_size >= size) return;
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0) return;
-    (void)posix_fallocate(fd, 0, (off_t)size);
+    /* On a disk that is nearly full, a part is better than none. */
+    for (uint64_t eighths = 8; eighths > 0; eighths--) {
+        if (posix_fallocate(fd, 0, (off_t)(size / 8 * eighths)) != ENOSPC) break;
+    }
     (void)close(fd);
 }
 

@@ -64,6 +64,8 @@ static cairn_status join(const cairn_store *store, const struct site *site, cair
     cairn_status status = directory_anchor(site->path, error);
     if (status == CAIRN_OK) status = document_write(site->path, label, &bytes, error);
     if (status == CAIRN_OK) status = directory_sync(site->path, error);
+    /* Before the copies that it is about to get can fill it. */
+    if (status == CAIRN_OK) reserve_keep(site->path, reserve_for(bytes.size));
     buffer_free(&bytes);
     return status;
 }

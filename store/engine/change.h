@@ -49,6 +49,9 @@ void change_end(cairn_store *store, struct change *change);
 /* For the functions above: stage, rename a, rename b and collect, with a vote after each. */
 cairn_status publish_next(cairn_store *store, struct change *change, cairn_error *error);
 
+/* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
+uint64_t reserve_for(size_t catalog_bytes);
+
 static inline struct label catalog_label(const struct catalog *catalog, const struct site *site,
                                          uint32_t twin) {
     return (struct label){catalog->store, {site->id, twin, FILE_CATALOG}};

@@ -45,8 +45,7 @@ static cairn_status publish(const cairn_store *store, uint32_t twin, cairn_error
     return group_vote(store->group, status, error);
 }
 
-/* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
-static uint64_t reserve_for(size_t catalog_bytes) {
+uint64_t reserve_for(size_t catalog_bytes) {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     return TWINS * round_up(catalog_bytes + catalog_bytes / 8 + 6 * page, 8 * page);
 }

@@ -27,6 +27,7 @@ static cairn_status plan_restoration(const struct copying *copying, struct place
     for (size_t i = 0; i < damaged.count; i++) {
         (void)place_file(placement, damaged.items[i].file, damaged.items[i].site);
     }
+    placement_weigh_holdings(placement);
     /* Newest first, in case the space runs out. */
     for (size_t v = needs_count(copying->needs); v > 0; v--) {
         const struct version_needs *needs = &needs_versions(copying->needs)[v - 1];

@@ -27,6 +27,13 @@ void placement_free(struct placement *placement) {
     free(placement->sites);
 }
 
+void placement_weigh_holdings(struct placement *placement) {
+    struct copies all = inventory_all(placement->inventory);
+    for (size_t i = 0; i < all.count; i++) {
+        placement->sites[all.items[i].site].receiving += all.items[i].size;
+    }
+}
+
 static const struct transfer *transfer_at(const struct placement *placement, size_t index) {
     return index != MAP_ABSENT ? &buffer_items(&placement->transfers, struct transfer)[index]
                                : NULL;

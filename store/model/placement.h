@@ -25,6 +25,9 @@ void placement_begin(struct placement *placement, const struct inventory *invent
                      const uint64_t *domains, size_t site_count);
 void placement_free(struct placement *placement);
 
+/* Count what the sites hold as if they were receiving it, so that an empty one fills up first. */
+void placement_weigh_holdings(struct placement *placement);
+
 /* Plan one transfer, whatever the inventory says. */
 void place_copy(struct placement *placement, struct copy from, struct file_id file, uint32_t site);
 
