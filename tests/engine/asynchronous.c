@@ -166,6 +166,23 @@ static void an_error_surfaces_once_at_the_next_call_which_does_nothing_else(test
     }
 }
 
+static void bad_arguments_on_one_rank_fail_the_call_itself_on_all(test_rank *me) {
+    const cairn_save_options *odd[] = {
+        NULL, &(cairn_save_options){.lazy = true},
+        OPTIONS(cairn_save_options, .lazy = true, .metric_count = 1)};
+    test_add(me, test_whole("w", CAIRN_U8, SHAPE(1000)));
+    for (size_t round = 0; round < 2 * COUNT(odd); round++) {
+        const cairn_save_options *options = me->rank == 0 ? odd[round / 2] : LAZY;
+        me->one_thread = round % 2;
+        test_context("round %zu", round);
+        test_open(me, NULL);
+        CHECK_ALL_FAIL(me, cairn_save_async(me->store, 1, me->state.handle, options, &me->error),
+                       CAIRN_INVALID, "");
+        CHECK_OK(me, cairn_wait(me->store, &me->error));
+        CHECK_STRING(test_log(me, NULL).text, "");
+    }
+}
+
 static void a_storm_of_saves_commits_in_the_background(test_rank *me) {
     storm_of_saves(me);
 }
@@ -216,6 +233,7 @@ int main(int argc, char **argv) {
         TEST_ON(2, a_group_bound_to_one_thread_commits_in_the_next_call),
         TEST_ON(2, a_second_writer_is_refused_while_a_save_is_in_flight),
         TEST_ON(2, an_error_surfaces_once_at_the_next_call_which_does_nothing_else),
+        TEST_ON(2, bad_arguments_on_one_rank_fail_the_call_itself_on_all),
         TEST_ON_DISK(2, a_storm_of_saves_commits_in_the_background),
         TEST_ON(2, a_storm_of_saves_commits_on_the_callers_thread),
         TEST_ON(3, an_unchanged_layout_is_not_exchanged_again),

@@ -1,4 +1,4 @@
-/* Storing only what changed: references, tied weights and compression. */
+/* Storing only what changed: references and compression. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -138,71 +138,6 @@ static void a_new_sharding_or_dtype_inherits_nothing_wrong(test_rank *me) {
     cairn_free(listing);
 }
 
-static void tie(test_rank *me, const test_shard *shard, const char *name) {
-    test_shard alias = test_renamed(*shard, name);
-    cairn_shard described = test_describe(&alias);
-    CHECK_OK(me, cairn_state_add(me->state.handle, &described, &me->error));
-}
-
-static void tied_weights_are_stored_once_and_load_under_either_name(test_rank *me) {
-    test_shard embedding = test_whole("wte.weight", CAIRN_F32, SHAPE(1024, 1024));
-    cairn_listing *listing = NULL;
-    test_open(me, OPTIONS(cairn_options, .copies = 1));
-    tie(me, test_add_rows(me, embedding), "lm_head.weight");
-    test_save(me, 1);
-    CHECK_BETWEEN(test_files_bytes(me), 4 * MIB, 5 * MIB);
-    LOAD(me, "latest", 1);
-
-    CHECK_OK(me, cairn_inspect(me->store, NULL, &listing, &me->error));
-    const cairn_tensor_info *const *items = listing->items;
-    CHECK(!items[0]->tied_to != !items[1]->tied_to);
-    CHECK(items[0]->statistics->norm == items[1]->statistics->norm);
-    cairn_free(listing);
-
-    for (int names = 1; names <= 3; names++) {
-        test_state_reset(&me->state);
-        if (names & 1) test_add(me, test_split(embedding, 1, me->rank, me->ranks));
-        if (names & 2) test_add(me, test_renamed(embedding, "lm_head.weight"));
-        LOAD(me, "latest", 1);
-    }
-}
-
-static void weights_tied_on_only_some_ranks_are_kept_apart(test_rank *me) {
-    test_shard a = test_whole("a", CAIRN_F32, SHAPE(4, 4));
-    test_shard b = me->rank == 0 ? test_renamed(a, "b") : test_whole("b", CAIRN_F32, SHAPE(4, 4));
-    test_open(me, NULL);
-    const test_shard *held = test_add_rows(me, a);
-    if (me->rank == 0)
-        tie(me, held, "b");
-    else
-        test_add_rows(me, b);
-    test_save(me, 1);
-
-    test_state_reset(&me->state);
-    test_add_rows(me, a);
-    test_add_rows(me, b);
-    LOAD(me, "latest", 1);
-}
-
-static void views_that_begin_at_one_address_are_not_tied(test_rank *me) {
-    test_shard base = test_whole("base", CAIRN_U32, SHAPE(4, 6));
-    test_shard views[] = {test_whole("front", CAIRN_U32, SHAPE(2, 6)),
-                          test_whole("flat", CAIRN_U32, SHAPE(24)),
-                          test_whole("signed", CAIRN_I32, SHAPE(4, 6))};
-    test_open(me, NULL);
-    void *data = test_add(me, base)->data;
-    for (size_t i = 0; i < COUNT(views); i++) {
-        views[i].seed = base.seed;
-        views[i].data = data;
-        tie(me, &views[i], views[i].name);
-    }
-    test_save(me, 1);
-
-    test_state_reset(&me->state);
-    for (size_t i = 0; i < COUNT(views); i++) test_add(me, views[i]);
-    LOAD(me, "latest", 1);
-}
-
 /* Roughly normal, as trained weights are. */
 static void fill_as_weights(const test_shard *shard) {
     test_random random = {shard->seed};
@@ -253,9 +188,6 @@ int main(int argc, char **argv) {
         TEST_ON(2, references_outlive_the_version_that_wrote_them),
         TEST_ON(1, a_version_may_refer_to_more_segments_than_can_be_open),
         TEST_ON(2, a_new_sharding_or_dtype_inherits_nothing_wrong),
-        TEST_ON(2, tied_weights_are_stored_once_and_load_under_either_name),
-        TEST_ON(2, weights_tied_on_only_some_ranks_are_kept_apart),
-        TEST_ON(2, views_that_begin_at_one_address_are_not_tied),
         TEST_ON(2, compression_shrinks_weights_and_is_off_by_default),
         TEST_ON(1, a_chunk_that_does_not_shrink_is_stored_plain),
     };

@@ -137,6 +137,27 @@ static void infinities_are_judged_against_a_tensors_first_version(test_rank *me)
     CHECK_STRING(first_bad(me, NULL).text, "module.mask@4");
 }
 
+static void a_job_resumed_from_its_archive_still_knows_new_infinities(test_rank *me) {
+    const cairn_options *options = OPTIONS(cairn_options, .archive = "archive", .archive_every = 1);
+    test_open(me, options);
+    hold_mask(me, "mask", 1);
+    test_save_as_is(me, 1);
+
+    for (int infinities = 1; infinities <= 2; infinities++) {
+        cairn_report *report = NULL;
+        test_open_at(me, test_format("fresh%d/node%d", infinities, me->rank).text,
+                     OPTIONS(cairn_options, .archive = "archive"));
+        CHECK_OK(me, test_try_load(me, "latest", NULL, &report));
+        CHECK(report->from_archive);
+        cairn_free(report);
+
+        test_state_reset(&me->state);
+        hold_mask(me, "mask", infinities);
+        test_save_as_is(me, 2);
+        CHECK_EQUAL(test_version(me, "latest").clean, infinities == 1);
+    }
+}
+
 static void a_tensor_is_followed_through_respellings_and_pruning(test_rank *me) {
     const char *spellings[] = {"module.w", "other", "_orig_mod.w", "w"};
     cairn_listing *listing = NULL;
@@ -162,6 +183,7 @@ int main(int argc, char **argv) {
         TEST_ON(2, only_finite_elements_make_the_range_and_the_norm),
         TEST_ON(3, the_clean_version_stays_and_one_query_finds_the_first_nan),
         TEST_ON(1, infinities_are_judged_against_a_tensors_first_version),
+        TEST_ON(2, a_job_resumed_from_its_archive_still_knows_new_infinities),
         TEST_ON(2, a_tensor_is_followed_through_respellings_and_pruning),
     };
     return TEST_MAIN(tests, argc, argv);
