@@ -147,6 +147,7 @@ static void find_shared_memory(struct binding *binding) {
             want->covered = start_of(want) + want->entry->bytes <= covered_to;
             want->compared = !is_same_view(want, cover);
             cover->compared |= !want->covered;
+            binding->overlaps |= !want->covered;
         }
         if (!want->covered) cover = want;
     }

@@ -47,7 +47,8 @@ struct binding {
     struct buffer uses;            /* Likewise, of struct name_use. */
     struct want *wants;
     size_t count;
-    bool casts; /* On this rank. */
+    bool casts;    /* On this rank. */
+    bool overlaps; /* Two wants write some of the same bytes. */
 };
 
 struct bind_request {

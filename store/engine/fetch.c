@@ -148,8 +148,11 @@ static cairn_status read_round(struct fetch *fetch, struct round *round, bool wi
     reading_begin(&round->here, store, iteration, casts, memory, &fetch->progress);
     reading_begin(&round->peers, store, iteration, casts, memory + share, &fetch->progress);
 
+    /* Two threads must not write the same bytes. */
+    round->here.one_thread = fetch->fetching->binding->overlaps;
     pthread_t thread;
-    bool apart = with_peers && round->local > 0 && thread_start(&thread, read_here, round);
+    bool apart = with_peers && round->local > 0 && !round->here.one_thread &&
+                 thread_start(&thread, read_here, round);
     cairn_status status = CAIRN_OK;
     if (with_peers) {
         status = exchange_pieces(&round->peers, round->pieces + round->local,

@@ -205,7 +205,8 @@ cairn_status reading_run(struct reading *reading, struct piece *pieces, size_t c
             bytes += pieces[end].size;
         }
         struct batch batch = {reading, pieces + first};
-        unsigned threads = bytes > CHUNK_SIZE ? reading->store->options.threads : 1;
+        bool one_thread = reading->one_thread || bytes <= CHUNK_SIZE;
+        unsigned threads = one_thread ? 1 : reading->store->options.threads;
         struct work work = {end - first, threads, &batch, .run = read_piece};
         status = work_run(&work, error);
         shelf_trim(&reading->shelf);

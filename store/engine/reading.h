@@ -37,6 +37,7 @@ struct reading {
     cairn_store *store;
     uint64_t iteration;
     struct progress *progress;
+    bool one_thread;
     struct shelf shelf;
     pthread_mutex_t mutex;
     cairn_error damage; /* The first that was met. */
