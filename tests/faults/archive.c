@@ -4,7 +4,6 @@
 /* Named as a node is, so that a job can be started on it. */
 #define ARCHIVE "node9"
 #define ARCHIVING(...) OPTIONS(cairn_options, .archive = ARCHIVE, __VA_ARGS__)
-#define KEEP_ONE OPTIONS(cairn_retention, .keep_last = 1)
 
 static void save_up_to(test_rank *me, uint64_t last, const cairn_options *options) {
     start_job(me, "012", options);
@@ -47,7 +46,7 @@ static void one_version_brings_the_older_segments_that_it_refers_to(test_rank *m
     start_job(me, "012", NULL);
     test_save(me, 1);
     test_save(me, 2);
-    CHECK_OK(me, cairn_save(me->store, 3, me->state.handle, NULL, &me->error));
+    save_unchanged(me, 3);
     archive(me, "3");
     CHECK_EQUAL(count_copies(ARCHIVE, ROWS(me->rank, 3), 1), 0);
     CHECK_EQUAL(count_copies(ARCHIVE, ROWS(me->rank, 3), 2), 1);
@@ -193,6 +192,40 @@ static void a_damaged_archive_is_not_called_empty(test_rank *me) {
     CHECK_ALL_FAIL(me, test_try_load(me, "latest", NULL, NULL), CAIRN_DAMAGED, "weights");
 }
 
+static void its_copy_that_was_cut_short_is_made_again(test_rank *me) {
+    save_up_to(me, 1, NULL);
+    archive(me, NULL);
+    BETWEEN_CALLS(me, cut_segments(ARCHIVE));
+    save_unchanged(me, 2);
+    archive(me, "2");
+    check_archive_holds(me, "2 1", 1);
+}
+
+static void a_store_that_is_configured_before_it_resumes_goes_on_archiving(test_rank *me) {
+    save_up_to(me, 1, ARCHIVING(.archive_every = 1));
+    start_job(me, "345", ARCHIVING(.archive_every = 1));
+    CHECK_OK(me, cairn_set_rules(me->store, "drop module", &me->error));
+    check_resumes(me, 1, true);
+    test_save(me, 2);
+    start_job(me, "678", ARCHIVING());
+    check_resumes(me, 2, true);
+}
+
+static void rot_in_a_chunk_that_no_version_uses_fails_one_archive_only(test_rank *me) {
+    test_shard small = test_whole("small", CAIRN_F32, SHAPE(2048));
+    start_job(me, "0", OPTIONS(cairn_options, .retention = KEEP_ONE));
+    const test_shard *changing = test_add(me, small);
+    test_save(me, 1);
+    test_shard_fill(changing, 2);
+    save_unchanged(me, 2);
+    rot_shard(".", small, 1);
+    CHECK_REFUSED(me, cairn_archive(me->store, NULL, ARCHIVE, &me->error), CAIRN_DAMAGED, "");
+    save_unchanged(me, 3);
+    archive(me, NULL);
+    start_job(me, "9", NULL);
+    LOAD(me, "3", 1);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(3, an_archive_is_an_ordinary_store),
@@ -211,6 +244,9 @@ int main(int argc, char **argv) {
         TEST_ON(3, a_job_that_lost_too_many_nodes_resumes_from_the_archive),
         TEST_ON(3, an_archive_that_is_not_there_yet_means_a_fresh_start),
         TEST_ON(3, a_damaged_archive_is_not_called_empty),
+        TEST_ON(3, its_copy_that_was_cut_short_is_made_again),
+        TEST_ON(3, a_store_that_is_configured_before_it_resumes_goes_on_archiving),
+        TEST_ON(1, rot_in_a_chunk_that_no_version_uses_fails_one_archive_only),
     };
     return TEST_MAIN(tests, argc, argv);
 }

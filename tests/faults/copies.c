@@ -66,7 +66,7 @@ static void any_one_of_four_directories_may_be_replaced(test_rank *me) {
         LOAD(me, "latest", 1);
 
         /* The same bytes again: all but the new node's share are references to old segments. */
-        CHECK_OK(me, cairn_save(me->store, 1, me->state.handle, NULL, &me->error));
+        save_unchanged(me, 1);
         CHECK_OK(me, cairn_verify(me->store, "latest", NULL, &me->error));
         CHECK(count_copies(".", ROWS(me->rank, 4), 1) >= 2);
     }
@@ -135,6 +135,36 @@ static void a_tool_changes_nothing_unless_it_sees_the_whole_store(test_rank *me)
     CHECK(test_files_hash(me) == files);
 }
 
+static void a_partners_copy_that_was_cut_short_is_made_again(test_rank *me) {
+    start_job(me, "01", NULL);
+    test_save(me, 1);
+    BETWEEN_CALLS(me, cut_segments("node1"));
+    save_unchanged(me, 2);
+    if (start_job(me, "1", NULL)) LOAD(me, "2", 1);
+}
+
+static void a_load_that_sees_too_few_directories_says_that_it_may_be_stale(test_rank *me) {
+    save_on(me, "0123", 2, 1);
+    if (!test_restart(me, 1)) return;
+    test_open(me, NULL);
+    test_add(me, ROWS(0, 4));
+    LOAD(me, "latest", 1);
+    CHECK_CONTAINS(expect_warning(me).text, "stale");
+}
+
+static void a_directory_that_was_copied_to_every_node_loads(test_rank *me) {
+    if (start_job(me, "9", NULL)) test_save(me, 1);
+    test_restart(me, 7);
+    test_copy_tree("node9", test_format("node%d", me->rank).text);
+    start_job(me, "0123456", NULL);
+    LOAD(me, "latest", 1);
+    BETWEEN_CALLS(me, rot_shard("node0", WEIGHTS, 1));
+    start_job(me, "0123456", NULL);
+    LOAD(me, "latest", 1);
+    test_save(me, 2);
+    CHECK_EQUAL(test_info(me).directories, 7);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(4, each_segment_lies_in_as_many_directories_as_asked),
@@ -150,6 +180,9 @@ int main(int argc, char **argv) {
         TEST_ON(4, what_is_still_there_can_be_read_from_a_version_that_is_not_whole),
         TEST_ON(4, a_rollback_refuses_a_version_that_is_not_whole),
         TEST_ON(4, a_tool_changes_nothing_unless_it_sees_the_whole_store),
+        TEST_ON(2, a_partners_copy_that_was_cut_short_is_made_again),
+        TEST_ON(4, a_load_that_sees_too_few_directories_says_that_it_may_be_stale),
+        TEST_ON(7, a_directory_that_was_copied_to_every_node_loads),
     };
     return TEST_MAIN(tests, argc, argv);
 }

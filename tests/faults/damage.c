@@ -215,6 +215,27 @@ static void verify_names_each_version_that_is_short_of_copies(test_rank *me) {
     cairn_free(health);
 }
 
+static void a_prune_keeps_what_a_damaged_head_would_fall_back_to(test_rank *me) {
+    save_two_versions(me, 1);
+    BETWEEN_CALLS(me, rot_shard(".", ROWS(1, 3), 200));
+    uint64_t files = test_files_hash(me);
+    CHECK_ALL_FAIL(me, try_prune(me, 1), CAIRN_DAMAGED, "iteration 200");
+    CHECK(test_files_hash(me) == files);
+    check_falls_back(me, 100, "weights");
+}
+
+static void a_head_that_is_cut_short_is_neither_pruned_to_nor_rolled_back_to(test_rank *me) {
+    start_job(me, "0", NULL);
+    test_save(me, 1);
+    cut_segments("node0");
+    test_save(me, 2);
+    CHECK_REFUSED(me, cairn_rollback(me->store, "1", NULL, NULL, NULL, &me->error), CAIRN_DAMAGED,
+                  "");
+    cut_file(rot_shard(".", WEIGHTS, 2).text, 0);
+    CHECK_REFUSED(me, try_prune(me, 1), CAIRN_DAMAGED, "iteration 2");
+    CHECK_EQUAL(count_files(".", ".chunks"), 2);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(3, a_rotten_chunk_is_met_from_its_partner),
@@ -232,6 +253,8 @@ int main(int argc, char **argv) {
         TEST_ON(1, a_sound_file_under_another_files_name_is_damage),
         TEST_ON(3, verify_names_the_version_tensor_file_and_rank),
         TEST_ON(3, verify_names_each_version_that_is_short_of_copies),
+        TEST_ON(3, a_prune_keeps_what_a_damaged_head_would_fall_back_to),
+        TEST_ON(1, a_head_that_is_cut_short_is_neither_pruned_to_nor_rolled_back_to),
     };
     return TEST_MAIN(tests, argc, argv);
 }

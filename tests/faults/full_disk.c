@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -65,17 +66,15 @@ static void use_up_inodes(void) {
     CHECK_EQUAL(errno, ENOSPC);
 }
 
-static void start(test_rank *me, uint64_t versions) {
-    test_restart(me, 3);
-    test_open_at(me, me->rank == 1 ? SMALL_NODE : test_format("node%d", me->rank).text, NULL);
-    test_add_rows(me, WEIGHTS);
-    for (uint64_t iteration = 1; iteration <= versions; iteration++) test_save(me, iteration);
+static test_text node_of(const test_rank *me) {
+    return test_format("%snode%d", me->rank == 1 ? DISK "/" : "", me->rank);
 }
 
-static void prune_to(test_rank *me, uint64_t last) {
-    cairn_retention *retention = OPTIONS(cairn_retention, .keep_last = last);
-    CHECK_OK(me, cairn_prune(me->store, OPTIONS(cairn_prune_options, .retention = retention), NULL,
-                             &me->error));
+static void start(test_rank *me, uint64_t versions) {
+    test_restart(me, 3);
+    test_open_at(me, node_of(me).text, NULL);
+    test_add_rows(me, WEIGHTS);
+    for (uint64_t iteration = 1; iteration <= versions; iteration++) test_save(me, iteration);
 }
 
 static void every_rank_is_told_and_pruning_makes_room_for_the_retry(test_rank *me) {
@@ -87,7 +86,7 @@ static void every_rank_is_told_and_pruning_makes_room_for_the_retry(test_rank *m
 
     BETWEEN_CALLS(me, fill_disk(0));
     start(me, 0);
-    prune_to(me, 1);
+    CHECK_OK(me, try_prune(me, 1));
     test_save(me, 5);
     LOAD(me, "latest", 5);
     check_verifies(me);
@@ -117,7 +116,7 @@ static void pruning_works_again_each_time_the_disk_fills(test_rank *me) {
     start(me, 4);
     for (uint64_t last = 3; last >= 1; last--) {
         BETWEEN_CALLS(me, fill_disk(0));
-        prune_to(me, last);
+        CHECK_OK(me, try_prune(me, last));
     }
     CHECK_STRING(test_log(me, NULL).text, "4 (3) (2) (1)");
     check_verifies(me);
@@ -154,6 +153,45 @@ static void a_disk_that_turned_read_only_is_still_read(test_rank *me) {
     check_verifies(me);
 }
 
+/* As large as the two segments that a save puts there, and as sound. */
+static void leave_segments_as_a_killed_save_would(void) {
+    test_files segments = files_ending(SMALL_NODE, ".chunks");
+    for (size_t i = 0; i < segments.count; i++) {
+        test_copy_tree(segments.items[i].path.text,
+                       test_format(SMALL_NODE "/00000000deadbeef-%zu.chunks", i).text);
+    }
+    free(segments.items);
+}
+
+static void what_a_killed_save_left_does_not_stop_the_next(test_rank *me) {
+    start(me, 1);
+    BETWEEN_CALLS(me, (leave_segments_as_a_killed_save_would(), fill_disk(16)));
+    start(me, 0);
+    test_save(me, 2);
+    check_verifies(me);
+}
+
+static void a_replacement_that_a_repair_fills_can_still_be_pruned(test_rank *me) {
+    if (!test_restart(me, 2)) return;
+    test_open_at(me, node_of(me).text, NULL);
+    test_add_rows(me, WEIGHTS);
+    for (uint64_t iteration = 1; iteration <= 4; iteration++) test_save(me, iteration);
+    test_close(me);
+    BETWEEN_CALLS(me, test_copy_tree("node0", "backup"));
+
+    /* The last copy that fits leaves more or less room. */
+    for (off_t blocks = 80; blocks < 100; blocks += 2) {
+        test_context("%ld blocks", (long)blocks);
+        BETWEEN_CALLS(
+            me, (snapshot("backup", "node0"), test_remove_tree(SMALL_NODE), fill_disk(blocks)));
+        test_open_at(me, node_of(me).text, OPTIONS(cairn_options, .whole_store = true));
+        CHECK_ALL_FAIL(me, cairn_repair(me->store, NULL, NULL, &me->error), CAIRN_DAMAGED, "short");
+        CHECK_OK(me, try_prune(me, 1));
+        LOAD(me, "latest", 4);
+        test_close(me);
+    }
+}
+
 int main(int argc, char **argv) {
     if (!can_mount()) {
         (void)puts("skipped: this process may not mount a file system");
@@ -166,6 +204,8 @@ int main(int argc, char **argv) {
         TEST_ON_SMALL_DISK(running_out_of_inodes_is_a_full_disk_too),
         TEST_ON_SMALL_DISK(an_asynchronous_save_reports_it_at_the_next_call),
         TEST_ON_SMALL_DISK(a_disk_that_turned_read_only_is_still_read),
+        TEST_ON_SMALL_DISK(what_a_killed_save_left_does_not_stop_the_next),
+        TEST_ON_SMALL_DISK(a_replacement_that_a_repair_fills_can_still_be_pruned),
     };
     return TEST_MAIN(tests, argc, argv);
 }

@@ -140,6 +140,16 @@ static void check_every_branch_loads(test_rank *me, uint64_t sum_of_iterations) 
     cairn_free(history);
 }
 
+static size_t count_tags(test_rank *me) {
+    cairn_history *history = NULL;
+    CHECK_OK(me,
+             cairn_log(me->store, OPTIONS(cairn_log_options, .all = true), &history, &me->error));
+    size_t tags = 0;
+    for (size_t i = 0; i < history->count; i++) tags += history->items[i]->tags.count;
+    cairn_free(history);
+    return tags;
+}
+
 static void settle(test_rank *me, const char *keep, uint64_t head, const char *line) {
     fork_history(me);
     repair(me, keep);
@@ -147,6 +157,7 @@ static void settle(test_rank *me, const char *keep, uint64_t head, const char *l
     CHECK_STRING(test_log(me, NULL).text, line);
     check_every_branch_loads(me, 100 + 200 + 210 + 310);
     LOAD(me, "best", head);
+    CHECK_EQUAL(count_tags(me), 2);
     LOAD(me, "latest", head);
     test_save(me, 400);
     check_every_branch_loads(me, 100 + 200 + 210 + 310 + 400);
@@ -169,6 +180,36 @@ static void a_directory_from_before_the_repair_rejoins_quietly(test_rank *me) {
     LOAD(me, "latest", 200);
 }
 
+static void a_version_that_one_history_tagged_and_the_other_pruned_survives(test_rank *me) {
+    start_job(me, "01", NULL);
+    test_save(me, 1);
+    test_save(me, 2);
+    if (start_job(me, "1", NULL))
+        CHECK_OK(me, cairn_tag(me->store, "1", "release", false, &me->error));
+    if (start_job(me, "0", OPTIONS(cairn_options, .retention = KEEP_ONE))) test_save(me, 3);
+    start_job(me, "01", NULL);
+    repair(me, "node0");
+    test_save(me, 4);
+    LOAD(me, "release", 1);
+}
+
+static void versions_whose_only_catalog_is_lost_are_given_up_by_a_repair_alone(test_rank *me) {
+    start_job(me, "01", NULL);
+    test_save(me, 1);
+    if (start_job(me, "1", NULL)) {
+        test_save(me, 2);
+        test_remove_tree("node1/catalog.a");
+        test_remove_tree("node1/catalog.b");
+    }
+    start_job(me, "01", NULL);
+    uint64_t files = test_files_hash(me);
+    CHECK_ALL_FAIL(me, test_try_load(me, "latest", NULL, NULL), CAIRN_DAMAGED, "node1");
+    CHECK_ALL_FAIL(me, test_try_save(me, 3, NULL), CAIRN_DAMAGED, "repair");
+    CHECK(test_files_hash(me) == files);
+    repair(me, NULL);
+    LOAD(me, "latest", 1);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(3, a_sound_store_needs_nothing),
@@ -181,6 +222,8 @@ int main(int argc, char **argv) {
         TEST_ON(2, the_shorter_history_can_be_kept_and_the_other_becomes_a_branch),
         TEST_ON(2, the_longer_history_can_be_kept_and_the_other_becomes_a_branch),
         TEST_ON(2, a_directory_from_before_the_repair_rejoins_quietly),
+        TEST_ON(2, a_version_that_one_history_tagged_and_the_other_pruned_survives),
+        TEST_ON(2, versions_whose_only_catalog_is_lost_are_given_up_by_a_repair_alone),
     };
     return TEST_MAIN(tests, argc, argv);
 }

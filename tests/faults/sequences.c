@@ -316,7 +316,30 @@ static const struct {
     EVENT(damage_catalogs),
 };
 
+/* Whether the suspect has the index of a version that no other directory has. */
+static bool suspect_has_more(const struct world *world) {
+    test_text path = node_path((char)('0' + __builtin_ctz(world->suspect)));
+    for (size_t i = 0; i < count_files(path.text, ".table"); i++) {
+        if (count_files(NODES, strrchr(nth_file(path.text, ".table", i).text, '/')) == 1)
+            return true;
+    }
+    return false;
+}
+
+/* Without its catalogs, nothing says that such a version was a killed save's, so the store refuses
+ * to go on until a repair gives it up. */
+static void repair_if_asked(struct world *world) {
+    if (!world->suspect || world->absent || !suspect_has_more(world)) return;
+    struct job job = job_on(world, present(world));
+    job.steps[0] = (struct step)RESUME;
+    cairn_error error = job_run(&job).error;
+    if (error.status == CAIRN_OK) return;
+    CHECK_CONTAINS(error.message, "catalog", "repair");
+    repair(world);
+}
+
 static void check_promises(struct world *world, bool survey) {
+    repair_if_asked(world);
     struct job job = job_on(world, present(world));
     job.steps[0] = (struct step)RESUME;
     if (survey) job.steps[1] = (struct step)STEP(SURVEY);

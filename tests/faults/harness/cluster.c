@@ -9,6 +9,16 @@ bool start_job(test_rank *me, const char *nodes, const cairn_options *options) {
     return true;
 }
 
+void save_unchanged(test_rank *me, uint64_t iteration) {
+    CHECK_OK(me, cairn_save(me->store, iteration, me->state.handle, NULL, &me->error));
+}
+
+cairn_status try_prune(test_rank *me, uint64_t keep_last) {
+    cairn_retention *retention = OPTIONS(cairn_retention, .keep_last = keep_last);
+    return cairn_prune(me->store, OPTIONS(cairn_prune_options, .retention = retention), NULL,
+                       &me->error);
+}
+
 test_text expect_warning(test_rank *me) {
     test_text all = {""};
     for (const char *warning = NULL; (warning = cairn_next_warning(me->store));)

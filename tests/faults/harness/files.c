@@ -90,6 +90,11 @@ void cut_file(const char *path, uint64_t length) {
     replace_file(path, bytes, length);
 }
 
+void cut_segments(const char *path) {
+    for (size_t i = 0; i < count_files(path, ".chunks"); i++)
+        cut_file(nth_file(path, ".chunks", i).text, 0);
+}
+
 /* Where the shard starts in the file, or -1. */
 static int64_t find_shard(const char *path, test_shard shard, uint64_t generation) {
     enum { SAMPLE = 32 };

@@ -31,6 +31,9 @@ test_text nth_file(const char *path, const char *ending, size_t nth);
 void flip_bit(const char *path, uint64_t bit);
 void cut_file(const char *path, uint64_t length);
 
+/* Cut every segment under `path` to nothing. */
+void cut_segments(const char *path);
+
 /* The segments under `path` that hold the start of that generation of a shard, uncompressed. */
 test_files files_holding(const char *path, test_shard shard, uint64_t generation);
 size_t count_copies(const char *path, test_shard shard, uint64_t generation);
