@@ -144,6 +144,8 @@ static void save(struct world *world) {
 
 /* One job is stopped at some call, and another runs meanwhile. Neither may undo the other. */
 static void two_writers(struct world *world) {
+    /* Both save one iteration, so that either may follow the other. */
+    world->next += world->next % 2;
     struct job jobs[2] = {begin_save(world), begin_save(world)};
     jobs[0].fault.kind = FAULT_STOP;
     jobs[0].fault.rank = (int)below(world, strlen(world->nodes));
