@@ -20,7 +20,7 @@
  *      300        the newest version of that iteration on the head's line
  *      @17        version number 17, on any branch
  *      min:loss   the best version on the head's line that still has data; max: likewise
- *      clean      the newest such version with no NaN and no new infinities
+ *      clean      the newest such version whose tensors have no NaN and no new infinities
  *      release    a tag
  *
  *  Conventions
@@ -257,9 +257,10 @@ typedef struct cairn_options {
     const char *domain; /**< What fails together with this rank. Default: its host's name. */
     const char *rules;  /**< A rewrite table to use now and keep from the next change on. */
     const cairn_retention *retention; /**< Likewise. Default: the one kept in the store. */
-    const char *archive;    /**< A store that "latest" is loaded from when this one has nothing
-                                 to load. Rank 0 writes it; any rank that sees it reads it. */
-    uint64_t archive_every; /**< Copy every Nth version there, in the background. */
+    const char *archive; /**< A store to load from when this one has nothing, has lost "latest"
+                              or is behind it. Rank 0 writes it; ranks that see it read it. */
+    uint64_t
+        archive_every; /**< Copy every Nth version and each rollback there, in the background. */
     uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
                                  the host's, divided among its ranks. */
     double timeout;         /**< Seconds to wait for another rank. Default: 1800. */
@@ -270,7 +271,7 @@ typedef struct cairn_options {
     cairn_reuse reuse;
     bool compress;    /**< Lossless; a chunk that does not shrink is stored plain. */
     bool whole_store; /**< Change nothing unless every directory in the catalog is visible.
-                           For tools, which should not leave a part of a store behind. */
+                           For tools. Only a save or a repair then adds a directory. */
 } cairn_options;
 
 /** Open the store at `path` in one process. Creates nothing; the first change does.

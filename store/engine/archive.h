@@ -10,7 +10,7 @@
 cairn_status archive_versions(cairn_store *store, const struct selector *selector, const char *path,
                               cairn_error *error);
 
-/* The version that this handle has just saved, to the archive in its options. */
+/* The version that this handle has just saved or rolled back to, to the archive in its options. */
 cairn_status archive_saved(cairn_store *store, cairn_error *error);
 
 #endif

@@ -63,12 +63,35 @@ static cairn_status attempt_archive(cairn_store *archive, struct attempt *attemp
     return status == CAIRN_EMPTY ? own.status : status;
 }
 
+/* Nodes that a job comes back to may hold less than it archived from others in between. An archive
+ * that cannot be read must not keep the job from its own directories. */
+static cairn_status find_archive_ahead(cairn_store *store, bool *ahead, cairn_error *error) {
+    cairn_status status = survey_read(store->archive, error);
+    *ahead = status == CAIRN_OK && lineage_is_behind(&store->catalog, &store->archive->catalog);
+    if (status == CAIRN_OK || status == CAIRN_NO_MEMORY || group_is_broken(store->group))
+        return status;
+    store_warn(store, "the archive cannot be read: %s", error->message);
+    return CAIRN_OK;
+}
+
 cairn_status attempt_versions(cairn_store *store, struct attempt *attempt, cairn_error *error) {
     cairn_status status = survey_read(store, error);
+    bool is_latest = attempt->selector->kind == SELECT_LATEST;
+    bool ahead = false;
+    if (status == CAIRN_OK && store->archive != NULL && store->catalog.head != 0) {
+        status = find_archive_ahead(store, &ahead, error);
+    }
     if (status != CAIRN_OK) return status;
-    status = attempt_store(store, attempt, error);
-    bool lost = status == CAIRN_DAMAGED && attempt->selector->kind == SELECT_LATEST;
-    if (store->archive != NULL && (status == CAIRN_EMPTY || lost)) {
+    if (ahead) {
+        status = attempt_store(store->archive, attempt, error);
+        if (status == CAIRN_OK)
+            store_warn(store, "the archive is ahead of these directories, and was used");
+    }
+    if (!ahead || status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) {
+        status = attempt_store(store, attempt, error);
+    }
+    bool lost = status == CAIRN_DAMAGED && is_latest;
+    if (store->archive != NULL && !ahead && (status == CAIRN_EMPTY || lost)) {
         status = attempt_archive(store->archive, attempt, error);
     }
     if (attempt->fallback.status == CAIRN_OK) return status;

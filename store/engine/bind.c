@@ -22,7 +22,7 @@ static cairn_status check_missing(const struct binder *binder, cairn_error *erro
     if (first == NULL || (binder->request->options->allow_missing && !none_match)) return CAIRN_OK;
     error_set(error, CAIRN_MISMATCH, "no such tensor as \"%s\"", first);
     if (missing > 1) {
-        error_append(error, ", nor %s %zu more", none_match ? "any of the" : "as", missing - 1);
+        error_append(error, " (%zu of the %zu names wanted are missing)", missing, wanted->count);
     }
     match_suggest(binder->layout, binder->request->naming.table, first, error);
     return CAIRN_MISMATCH;

@@ -21,9 +21,27 @@ static cairn_status check_visible(const cairn_store *store, const struct change 
     if (!store->options.whole_store || change->kind == CHANGE_REPAIR) return CAIRN_OK;
     if (sites_listed(store) == listed) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
-                "only %zu of the store's %zu directories are visible; name them all or, if the "
-                "others are gone for good, run `cairn repair` first",
+                "only %zu of the store's %zu directories are visible; name them all (--dir, or "
+                "cairn-mpi) or, if the others are gone for good, run `cairn repair` first",
                 sites_listed(store), listed);
+}
+
+/* Only a save or a repair adds a directory. To a tool's edit, one more is likely a typing error. */
+static void choose_directories(cairn_store *store, const struct change *change) {
+    bool edits = change->kind == CHANGE_EDIT || change->kind == CHANGE_CONFIGURE;
+    bool only_listed = edits && store->options.whole_store && store->catalog.directory_count > 0;
+    for (size_t i = 0; i < store->directory_count; i++) {
+        struct directory *directory = &store->directories[i];
+        const struct site *site = only_listed && directory->site != NO_SITE
+                                      ? &store->survey.sites[directory->site]
+                                      : NULL;
+        directory->left_out =
+            only_listed && (site == NULL || !catalog_lists(&store->catalog, site->id));
+        if (directory->left_out && (site == NULL || !site->is_repeat)) {
+            store_warn(store, "%s is not one of the store's directories, and was left alone",
+                       directory->path);
+        }
+    }
 }
 
 static cairn_status check_position(cairn_store *store, cairn_error *error) {
@@ -152,6 +170,7 @@ cairn_status change_begin(cairn_store *store, struct change *change, cairn_error
         }
         if (status != CAIRN_OK && !(is_repair && status == store->refusal.status)) return status;
     }
+    choose_directories(store, change);
     change->locked = true;
     status = survey_lock(store, is_repair, change->keep, error);
     if (status == CAIRN_OK) status = check_visible(store, change, error);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "engine/change.h"
+#include "engine/flight.h"
 #include "engine/health.h"
 #include "engine/load.h"
 #include "engine/results.h"
@@ -77,6 +78,7 @@ cairn_status edit_rollback(cairn_store *store, const struct selector *selector, 
     if (status == CAIRN_OK) store_stand_at(store, catalog_head(&store->catalog));
     if (status != CAIRN_OK) error_prefix(error, "cannot roll back: ");
     load_end(&load, status, report, error);
+    if (status == CAIRN_OK) flight_archive_head(store);
     return status;
 }
 
@@ -87,7 +89,8 @@ cairn_status edit_tag(cairn_store *store, const struct selector *selector, const
     cairn_status status = begin_at(store, &change, selector, true, &version, error);
     const struct tag *tag = status == CAIRN_OK ? catalog_tag(&store->catalog, name) : NULL;
     if (tag != NULL && tag->version != version->number && !move) {
-        status = fail(error, CAIRN_CONFLICT, "@%" PRIu64 " already has the tag \"%s\"",
+        status = fail(error, CAIRN_CONFLICT,
+                      "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
                       tag->version, name);
     }
     if (status == CAIRN_OK) catalog_set_tag(&change.next, name, version->number);
@@ -140,6 +143,18 @@ static cairn_verdicts *judge(const struct catalog *catalog, const cairn_retentio
     return verdicts;
 }
 
+/* Local. A mistyped metric would delete the very versions that were to be kept. */
+static cairn_status check_metric(const struct catalog *catalog, const cairn_retention *retention,
+                                 const cairn_verdicts *verdicts, cairn_error *error) {
+    bool drops = false;
+    for (size_t i = 0; i < verdicts->count; i++) drops |= !verdicts->items[i]->kept;
+    if (!drops || !retention_lacks_metric(retention, catalog)) return CAIRN_OK;
+    struct selector best;
+    const struct version *none = NULL;
+    cairn_status status = selector_parse(retention->best_metric, &best, error);
+    return status == CAIRN_OK ? selector_resolve(&best, catalog, true, &none, error) : status;
+}
+
 cairn_status edit_prune(cairn_store *store, const cairn_prune_options *options,
                         cairn_verdicts **verdicts, cairn_error *error) {
     /* Remembering a policy needs no version yet. */
@@ -152,6 +167,7 @@ cairn_status edit_prune(cairn_store *store, const cairn_prune_options *options,
             options->retention != NULL ? options->retention : store_retention(store);
         result = judge(&store->catalog, retention);
         status = result_status(result, error);
+        if (status == CAIRN_OK) status = check_metric(&store->catalog, retention, result, error);
         if (status == CAIRN_OK && !options->dry_run) {
             if (options->remember) catalog_set_retention(&change.next, retention);
             status = retention_apply(retention, &change.next, error);

@@ -173,6 +173,7 @@ static void judge_version(struct examination *exam, const struct version_needs *
     fault.kind = CAIRN_FAULT_SHORT;
     error_set(&said, CAIRN_DAMAGED, "it is short of copies: part of it has %zu of %zu", fewest,
               due);
+    explain_absence(exam->store, &said);
     add_fault(exam, fault, &said);
 }
 

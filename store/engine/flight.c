@@ -17,6 +17,7 @@ struct flight {
     cairn_status status;
     cairn_error error;
     bool saved;
+    bool archives;
 
     pthread_t thread;
     bool running;
@@ -51,7 +52,8 @@ static void advance(struct flight *flight, enum stage stop) {
         } else if (flight->stage == STAGE_COMMIT) {
             flight->status = save_commit(&flight->save, &flight->error);
             flight->saved = flight->status == CAIRN_OK;
-        } else if (flight->saved && archive_is_due(store)) {
+            flight->archives = flight->saved && archive_is_due(store);
+        } else if (flight->archives) {
             flight->status = archive_saved(store, &flight->error);
         }
     }
@@ -79,20 +81,32 @@ static void flight_free(struct flight *flight) {
     free(flight);
 }
 
+static struct flight *flight_new(cairn_store *store) {
+    struct flight *flight = store->flight = calloc(1, sizeof *flight);
+    if (flight == NULL) return NULL;
+    flight->store = store;
+    pthread_mutex_init(&flight->mutex, NULL);
+    pthread_cond_init(&flight->released, NULL);
+    return flight;
+}
+
+/* Where it cannot run in the background, it runs now rather than leave the archive behind. */
+static void take_off_to_archive(struct flight *flight) {
+    if (!flight->store->session->any_thread) advance(flight, STAGE_DONE);
+    take_off(flight);
+}
+
 /* With no memory for a flight there is none for a save, and the other ranks must hear so. */
 static cairn_status board(cairn_store *store, cairn_status status, uint64_t iteration,
                           const cairn_state *state, const cairn_save_options *options,
                           cairn_error *error) {
-    struct flight *flight = store->flight = calloc(1, sizeof *flight);
+    struct flight *flight = flight_new(store);
     if (flight == NULL) {
         struct save save;
         save_begin(&save, store, fail_memory(error), iteration, state, options, error);
         save_agree(&save);
         return keep_failure(CAIRN_NO_MEMORY, save_commit(&save, error));
     }
-    flight->store = store;
-    pthread_mutex_init(&flight->mutex, NULL);
-    pthread_cond_init(&flight->released, NULL);
     save_begin(&flight->save, store, status, iteration, state, options, error);
     return CAIRN_OK;
 }
@@ -104,11 +118,22 @@ cairn_status flight_save(cairn_store *store, cairn_status status, uint64_t itera
     if (status != CAIRN_OK) return status;
     struct flight *flight = store->flight;
     advance(flight, STAGE_ARCHIVE);
-    if (!flight->saved || !archive_is_due(store)) return flight_land(store, false, error);
-    /* Where it cannot run in the background, it runs now rather than leave the archive behind. */
-    if (!store->session->any_thread) advance(flight, STAGE_DONE);
-    take_off(flight);
+    if (!flight->archives) return flight_land(store, false, error);
+    take_off_to_archive(flight);
     return CAIRN_OK;
+}
+
+void flight_archive_head(cairn_store *store) {
+    if (store->options.archive_every == 0) return;
+    struct flight *flight = flight_new(store);
+    if (flight == NULL) {
+        cairn_error error;
+        if (archive_saved(store, &error) != CAIRN_OK) store_warn(store, "%s", error.message);
+        return;
+    }
+    flight->stage = STAGE_ARCHIVE;
+    flight->saved = flight->archives = true;
+    take_off_to_archive(flight);
 }
 
 cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t iteration,

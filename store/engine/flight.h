@@ -13,6 +13,9 @@ cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t
                                const cairn_state *state, const cairn_save_options *options,
                                cairn_error *error);
 
+/* After a rollback, in a job that archives: a restart on empty nodes must not undo it. */
+void flight_archive_head(cairn_store *store);
+
 /* Local. Wait until the caller's tensors are no longer needed. */
 void flight_fence(cairn_store *store);
 /* Local. Wait until no other thread uses the handle. */

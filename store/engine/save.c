@@ -38,17 +38,6 @@ static bool holds_position(const struct catalog *catalog, const struct position 
     return version != NULL && version->id == position->version_id;
 }
 
-/* A job that resumed from its archive goes on with that history, whose data stays there. */
-static void continue_archive(struct catalog *next, const struct catalog *archive) {
-    if (lineage_common(next, archive) < next->version_count) return;
-    if (next->rules == NULL) next->rules = arena_string(&next->arena, archive->rules);
-    for (size_t i = next->version_count; i < archive->version_count; i++) {
-        struct version version = archive->versions[i];
-        version.has_data = false;
-        (void)catalog_append(next, &version);
-    }
-}
-
 static const struct catalog *archive_resumed_from(const cairn_store *store) {
     if (store->archive == NULL) return NULL;
     return holds_position(&store->archive->catalog, &store->position) ? &store->archive->catalog
@@ -60,8 +49,9 @@ static cairn_status choose_parent(struct save *save, cairn_error *error) {
     const cairn_store *store = save->store;
     struct catalog *next = &save->change.next;
     const struct position *position = &store->position;
+    /* A job that resumed from its archive goes on with that history, whose data stays there. */
     if (!holds_position(next, position) && archive_resumed_from(store) != NULL) {
-        continue_archive(next, archive_resumed_from(store));
+        lineage_follow(next, archive_resumed_from(store));
         if (next->arena.failed) return fail_memory(error);
     }
     if (save->new_root) return CAIRN_OK;
@@ -75,7 +65,7 @@ static cairn_status choose_parent(struct save *save, cairn_error *error) {
     if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
                 "it would follow the later %s; load or roll back to an earlier version first, or "
-                "start a new root",
+                "start a new root (new_root, --new-root)",
                 version_text(parent).text);
 }
 
@@ -103,7 +93,8 @@ static cairn_status study_parent(struct save *save, cairn_error *error) {
     cairn_store *store = save->store;
     const struct version *parent = catalog_parent(&save->change.next, &save->version);
     if (parent == NULL) return CAIRN_OK;
-    cairn_store *source = parent->number > store->catalog.version_count ? store->archive : store;
+    const struct version *own = catalog_version(&store->catalog, parent->number);
+    cairn_store *source = own != NULL && own->id == parent->id ? store : store->archive;
     cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
     const struct layout *layout = &store->plan.layout;
     if (status == CAIRN_OK && !hash_equal(save->parent_table.layout, layout->hash)) {
@@ -180,6 +171,10 @@ static cairn_status commit(struct save *save, cairn_error *error) {
     cairn_status status = save_index(save, error);
     store->distrusts_parent = status == CAIRN_DAMAGED;
     if (status != CAIRN_OK) return status;
+    if (retention_lacks_metric(&next->retention, next)) {
+        store_warn(store, "retention is to keep the best by %s, but no version has that metric",
+                   next->retention.best_metric);
+    }
     status = retention_apply(&next->retention, next, error);
     status = change_commit(store, &save->change, status, error);
     if (status == CAIRN_OK) store_stand_at(store, catalog_head(&store->catalog));

@@ -87,8 +87,8 @@ static cairn_status exchange_claims(cairn_store *store, bool to_write, cairn_err
     for (size_t i = 0; i < store->directory_count && status == CAIRN_OK; i++) {
         struct directory *directory = &store->directories[i];
         struct claim claim = {0};
-        status = to_write ? claim_to_write(directory, &claim, error)
-                          : claim_to_read(store, directory, &claim, error);
+        if (!to_write) status = claim_to_read(store, directory, &claim, error);
+        if (to_write && !directory->left_out) status = claim_to_write(directory, &claim, error);
         put_u64(&mine, claim.key);
         put_u8(&mine, claim.may_lead);
     }
@@ -121,7 +121,7 @@ cairn_status sites_lock(cairn_store *store, cairn_error *error) {
         cairn_status status = exchange_claims(store, true, error);
         uint64_t blocked = 0;
         for (size_t i = 0; i < store->directory_count && status == CAIRN_OK; i++) {
-            if (store->directories[i].site != NO_SITE) continue;
+            if (store->directories[i].site != NO_SITE || store->directories[i].left_out) continue;
             blocked++;
             if (seconds_monotonic() < deadline) continue;
             status = fail(error, CAIRN_BUSY, "another job or command is writing to %s",

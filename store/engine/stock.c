@@ -124,6 +124,16 @@ cairn_status share_copies(cairn_store *store, cairn_status status, const struct 
     return status;
 }
 
+void explain_absence(const cairn_store *store, cairn_error *error) {
+    size_t listed = store->catalog.directory_count;
+    if (sites_listed(store) < listed) {
+        error_append(error,
+                     " (%zu of the store's %zu directories are visible; are the others gone, or "
+                     "only not named?)",
+                     sites_listed(store), listed);
+    }
+}
+
 cairn_status check_bundle(const cairn_store *store, const struct inventory *inventory,
                           const struct bundle *bundle, cairn_error *error) {
     if (bundle->count == 0 || inventory_holders(inventory, bundle, NULL) > 0) return CAIRN_OK;
@@ -136,11 +146,7 @@ cairn_status check_bundle(const cairn_store *store, const struct inventory *inve
     error_set(error, CAIRN_DAMAGED,
               "what rank %u wrote is lost: no visible directory has a sound copy of %s",
               bundle->files[0].slot, file_name(*lost).text);
-    size_t listed = store->catalog.directory_count;
-    if (sites_listed(store) < listed) {
-        error_append(error, " (%zu of the store's %zu directories are visible)",
-                     sites_listed(store), listed);
-    }
+    explain_absence(store, error);
     return CAIRN_DAMAGED;
 }
 

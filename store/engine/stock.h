@@ -60,6 +60,9 @@ cairn_status take_stock(cairn_store *store, cairn_status status,
 cairn_status share_copies(cairn_store *store, cairn_status status, const struct buffer *mine,
                           size_t site_count, struct inventory *inventory, cairn_error *error);
 
+/* Local. Add to the message that some of the store's directories are not visible, if so. */
+void explain_absence(const cairn_store *store, cairn_error *error);
+
 /* Local. CAIRN_DAMAGED, saying what is lost, unless some site holds the whole bundle. */
 cairn_status check_bundle(const cairn_store *store, const struct inventory *inventory,
                           const struct bundle *bundle, cairn_error *error);

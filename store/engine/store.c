@@ -20,7 +20,7 @@ struct hash digest_retention(struct hash call, const cairn_retention *retention)
 
 cairn_status store_agree_on_call(cairn_store *store, cairn_status status, struct hash call,
                                  cairn_error *error) {
-    const char *what = "the call that they make, or its arguments";
+    const char *what = "the call that they make, or its iteration, selector or options";
     return keep_failure(status, group_check_same(store->group, status, call, what, error));
 }
 
@@ -55,6 +55,14 @@ void store_stand_at(cairn_store *store, const struct version *version) {
 static cairn_status copy_path(cairn_store *store, const char *path, const char **copy,
                               cairn_error *error) {
     if (path == NULL || path[0] == '\0') return fail(error, CAIRN_INVALID, "a path is missing");
+    /* Taken literally, these would make a folder that nobody looks in. */
+    bool is_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+    if (is_home || strstr(path, "://") != NULL || strstr(path, "{rank}") != NULL) {
+        return fail(error, CAIRN_INVALID,
+                    "%.200s is no plain path: a store is a directory, and neither ~ nor a URL is "
+                    "expanded, nor {rank} except by cairn-mpi",
+                    path);
+    }
     struct path whole = {""};
     if (path[0] != '/' && getcwd(whole.text, sizeof whole.text) == NULL) {
         return fail_system(error, errno, "cannot find the working directory for %.200s", path);

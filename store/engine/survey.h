@@ -12,7 +12,8 @@
 struct directory {
     const char *path;
     struct lock *lock;
-    size_t site; /* NO_SITE if it does not exist. */
+    size_t site;   /* NO_SITE if it does not exist. */
+    bool left_out; /* Of the change under way. */
 };
 
 /* A directory as all ranks know it. Its leader lists, publishes and collects. For readers, a

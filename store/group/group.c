@@ -36,7 +36,8 @@ static cairn_status note_outcome(struct group *group, cairn_status status, cairn
                   "timed out after %g s: another rank is dead, stuck or did not make this call",
                   group->timeout);
     } else if (status != CAIRN_OK && !group_is_broken(group)) {
-        error_set(&group->broken, CAIRN_DISCONNECTED, "lost contact with another rank");
+        error_set(&group->broken, CAIRN_DISCONNECTED,
+                  "lost contact with another rank: it died, or ended without making this call");
     }
     if (group_is_broken(group)) *error = group->broken;
     return group->broken.status;

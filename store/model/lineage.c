@@ -99,3 +99,34 @@ size_t lineage_common(const struct catalog *a, const struct catalog *b) {
     while (count < limit && a->versions[count].id == b->versions[count].id) count++;
     return count;
 }
+
+bool lineage_is_behind(const struct catalog *catalog, const struct catalog *archive) {
+    if (!hash_equal(catalog->store, archive->store)) return false;
+    if (archive->head <= lineage_common(catalog, archive)) return false;
+    const struct version *own = catalog_version(catalog, catalog->version_count);
+    return own == NULL || own->time < archive->versions[archive->version_count - 1].time;
+}
+
+void lineage_follow(struct catalog *catalog, const struct catalog *archive) {
+    size_t common = lineage_common(catalog, archive);
+    size_t shift = archive->version_count - common;
+    const struct version *own = catalog->versions;
+    size_t own_count = catalog->version_count;
+    catalog->version_count = common;
+    catalog->spare_versions = 0; /* So that appending leaves `own` as it is. */
+    for (size_t i = common; i < archive->version_count; i++) {
+        struct version version = archive->versions[i];
+        version.has_data = false;
+        (void)catalog_append(catalog, &version);
+    }
+    for (size_t i = common; i < own_count; i++) {
+        struct version version = own[i];
+        if (version.parent > common) version.parent += shift;
+        (void)catalog_append(catalog, &version);
+    }
+    for (size_t i = 0; i < catalog->tag_count; i++) {
+        if (catalog->tags[i].version > common) catalog->tags[i].version += shift;
+    }
+    if (catalog->head > common) catalog->head += shift;
+    if (catalog->rules == NULL) catalog->rules = arena_string(&catalog->arena, archive->rules);
+}

@@ -27,6 +27,13 @@ struct choice lineage_choose(const struct candidate *candidates, size_t count);
  * branches under new numbers. */
 void lineage_graft(struct catalog *catalog, const struct catalog *other);
 
+/* Whether the archive's head is a version that `catalog` lacks, from a job that ran later. */
+bool lineage_is_behind(const struct catalog *catalog, const struct catalog *archive);
+
+/* Take over the archive's history, under its numbers and without its data. Versions that only
+ * `catalog` has follow as branches, under new numbers. */
+void lineage_follow(struct catalog *catalog, const struct catalog *archive);
+
 /* How many versions, from the first on, the two have in common. */
 size_t lineage_common(const struct catalog *a, const struct catalog *b);
 

@@ -160,5 +160,7 @@ void match_suggest(const struct layout *layout, const struct rules *table, const
         }
     }
     if (nearest != NULL) error_append(error, "; the nearest is \"%s\"", nearest);
+    if (least == 0)
+        error_append(error, ", so nest the state as it was saved, or rename the prefix");
     arena_free(&arena);
 }

@@ -33,6 +33,15 @@ cairn_status retention_check(const cairn_retention *retention, cairn_error *erro
                 "\"max:accuracy\"");
 }
 
+bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog) {
+    struct selector best;
+    if (retention->keep_best == 0 || !parse_best(retention, &best)) return false;
+    for (size_t i = catalog->version_count; i > 0; i--) {
+        if (version_metric(&catalog->versions[i - 1], best.name) != NULL) return false;
+    }
+    return true;
+}
+
 static void keep(enum fate *fates, uint64_t number, enum fate fate) {
     if (fate > fates[number]) fates[number] = fate;
 }

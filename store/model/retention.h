@@ -26,6 +26,9 @@ const char *fate_reason(enum fate fate);
 
 cairn_status retention_check(const cairn_retention *retention, cairn_error *error);
 
+/* Whether the policy keeps the best by a metric that no version ever had. */
+bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
+
 /* By version number; only those of versions with data mean anything. NULL when out of memory. */
 enum fate *retention_judge(const cairn_retention *retention, const struct catalog *catalog,
                            struct arena *arena);

@@ -6,7 +6,7 @@ function(cairn_add_engine_test name)
                              FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 endfunction()
 
-foreach(name names opening history statistics space resharding random_history)
+foreach(name names opening history statistics space resharding random_history slips)
   cairn_add_engine_test(${name})
 endforeach()
 foreach(name placement state tied bad_input retention asynchronous)
