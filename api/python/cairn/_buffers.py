@@ -8,7 +8,7 @@ import importlib.util
 import math
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _capi, _errors
@@ -81,9 +81,7 @@ def _derives(kind: type, module: str, name: str) -> bool:
     return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
-@functools.lru_cache(maxsize=256)
-def _family(kind: type) -> str | None:
-    """Asked several times for each of perhaps 100,000 tensors, hence the cache."""
+def _find_family(kind: type) -> str:
     if _derives(kind, "torch.distributed.tensor", "DTensor"):
         return "dtensor"
     by_hand = issubclass(kind, Shard | FlatShard | Shards)
@@ -93,7 +91,11 @@ def _family(kind: type) -> str | None:
         return "tensor"
     if _derives(kind, "numpy", "ndarray") and not _derives(kind, "numpy.ma", "MaskedArray"):
         return "array"
-    return None
+    return ""
+
+
+# Asked several times for each of perhaps 100,000 tensors.
+_family: Callable[[type], str] = functools.lru_cache(maxsize=256)(_find_family)
 
 
 def is_array(thing: object) -> bool:
@@ -110,7 +112,7 @@ def is_tensor(thing: Any) -> bool:
     if family == "tensor":
         dense = thing.layout is sys.modules["torch"].strided and not thing.is_nested
         return dense and dtype_code(thing.dtype) > 0
-    return dtype_code(thing.dtype) > 0 if family == "array" else family is not None
+    return dtype_code(thing.dtype) > 0 if family == "array" else family != ""
 
 
 def is_whole(tensor: object) -> bool:
