@@ -128,6 +128,17 @@ def test_bad_arguments_change_nothing(store, call):
     assert store.history() == before
 
 
+def test_swapped_arguments_are_named_by_type(store):
+    with pytest.raises(cairn.InvalidError, match=r"iteration .* not a dict$"):
+        store.save({"w": torch.ones(9)}, 60)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cairn.Store("~/run").save(1, {"n": 1})
+    assert cairn.Store(tmp_path / "run").read("n") == 1
+
+
 def test_errors_survive_pickling(tmp_path):
     (tmp_path / "file").write_text("text")
     with pytest.raises(cairn.NotAStoreError) as caught:

@@ -42,7 +42,7 @@ def batch_norm_and_drift(rank, folder):
         for state in (model, plain):
             with pytest.raises(cairn.MismatchError, match=r"0\.bias"):
                 store.save(2, {"model": state})
-        with pytest.raises(cairn.MismatchError, match='"loss"'):
+        with pytest.raises(cairn.MismatchError, match=r'"loss".*cairn\.PerRank'):
             store.save(2, {"loss": 0.5 + rank})
     means = (
         model.module[1].running_mean,

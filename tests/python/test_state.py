@@ -159,6 +159,13 @@ def test_an_object_that_leaves_saved_state_behind_is_warned_of(store):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("place", [lambda model: model, lambda model: {"model": model}])
+def test_a_smaller_module_is_warned_of(store, place):
+    store.save(1, place(nn.Linear(2, 2)))
+    with pytest.warns(cairn.StoreWarning, match='bias"$'):
+        store.load(place(nn.Linear(2, 2, bias=False)))
+
+
 def test_grad_scaler_and_schedulers_resume(store):
     def build(steps):
         optimizer = torch.optim.SGD(Net(0).parameters(), lr=1)

@@ -128,6 +128,13 @@ def test_malformed_values_are_damage(raw):
         cairn._values.decode(raw, cairn._values.PYTHON, "x", allow_pickle=False)
 
 
+def test_allow_missing_keeps_and_reports_new_keys_of_a_dict(store):
+    store.save(1, {"config": {"lr": 1, "data": {"path": "a"}}})
+    state = {"config": {"lr": 0, "warmup": 5, "data": {"path": "", "seed": 7}}}
+    assert store.load(state, allow_missing=True).missing == ["config.data.seed", "config.warmup"]
+    assert state == {"config": {"lr": 1, "warmup": 5, "data": {"path": "a", "seed": 7}}}
+
+
 def test_two_things_cannot_share_a_name(store):
     with pytest.raises(cairn.InvalidError, match=r'"a\.b"'):
         store.save(1, {"a": {"b": torch.ones(1)}, "a.b": torch.zeros(1)})

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import operator
 import os
+import reprlib
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -367,19 +368,28 @@ def sized(struct: Any, /, **fields: Any) -> Any:
 # ctypes wraps integers around and cuts strings at a NUL, in silence. These do neither.
 
 
+def shown(thing: object) -> str:
+    """A wrong argument, for a message. It may be a whole state."""
+    if thing is None or isinstance(thing, int | float | str | bytes):
+        return reprlib.repr(thing)
+    return f"a {type(thing).__name__}"
+
+
 def unsigned(number: Any, what: str, bits: int = 64) -> int:
     try:
         whole = operator.index(number)
     except TypeError:
         whole = -1
     if not 0 <= whole < 1 << bits:
-        raise InvalidError(f"{what} must be a whole number from 0 to 2^{bits} - 1, not {number!r}")
+        raise InvalidError(
+            f"{what} must be a whole number from 0 to 2^{bits} - 1, not {shown(number)}"
+        )
     return whole
 
 
 def string(words: object, what: str) -> bytes:
     if not isinstance(words, str) or "\0" in words:
-        raise InvalidError(f"{what} must be a string with no NUL, not {words!r}")
+        raise InvalidError(f"{what} must be a string with no NUL, not {shown(words)}")
     return words.encode("utf-8", "surrogateescape")
 
 
@@ -389,8 +399,8 @@ def optional_string(words: object, what: str) -> bytes | None:
 
 def path_string(path: object, what: str) -> bytes:
     if not isinstance(path, str | bytes | os.PathLike) or b"\0" in os.fsencode(path):
-        raise InvalidError(f"{what} must be a path, not {path!r}")
-    return os.fsencode(path)
+        raise InvalidError(f"{what} must be a path, not {shown(path)}")
+    return os.path.expanduser(os.fsencode(path))
 
 
 def text(raw: bytes) -> str:

@@ -102,7 +102,10 @@ class AbortedError(Error, status=17):
 
 def from_struct(status: int, struct: Any) -> Error:
     """The exception for a cairn_error."""
-    error = _BY_STATUS.get(status, Error)(struct.message.decode("utf-8", "backslashreplace"))
+    message = struct.message.decode("utf-8", "backslashreplace").replace(
+        "mark it per-rank or lowest-rank", "wrap it in cairn.PerRank or cairn.LowestRank"
+    )
+    error = _BY_STATUS.get(status, Error)(message)
     error.rank = struct.rank if struct.rank >= 0 else None
     error.buffers_changed = struct.buffers_changed
     return error

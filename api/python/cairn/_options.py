@@ -68,7 +68,7 @@ def real(number: Any, what: str) -> float:
         # A loss is often a tensor, and float() warns of one that needs a gradient.
         return float(number.item() if hasattr(number, "item") else number)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        raise InvalidError(f"{what} must be one number, not {number!r}") from None
+        raise InvalidError(f"{what} must be one number, not {_capi.shown(number)}") from None
 
 
 def save(

@@ -109,6 +109,7 @@ class Plan:
         self._skipped: set[str] = set()
         self._stateful_names: list[str] = []
         self._refilled: set[int] = set()
+        self._kept: list[str] = []
         self._lent: dict[str, tuple[Any, int]] = {}
 
     def state(self, state: object) -> Finish:
@@ -149,12 +150,22 @@ class Plan:
         unused = [name for name in report.unused if not self._saved.is_bookkeeping(name)]
         skipped = sorted({*report.skipped, *self._skipped.intersection(unused)})
         unused = sorted(set(unused) - self._skipped)
-        for owner in self._stateful_names:
-            if left := next(names_below(unused, owner), None):
-                self.warnings.append(
-                    f'"{left}" was saved but not loaded: state_dict() of "{owner}" has no such key'
-                )
-        return finish(), dataclasses.replace(report, unused=unused, skipped=skipped)
+        for owner in self._stateful_names if unused else ():
+            self._warn_of_leftovers(owner, unused)
+        thing = finish()
+        missing = sorted({*report.missing, *self._kept})
+        return thing, dataclasses.replace(report, missing=missing, unused=unused, skipped=skipped)
+
+    def _warn_of_leftovers(self, owner: str, unused: list[str]) -> None:
+        """Loading some of the state's objects is usual. Loading a part of one is likely a slip."""
+        if owner:
+            own = {_capi.text(entry.name) for entry in self._saved.gather(owner).values()}
+        else:
+            own = {name for name, entry in self._saved.entries.items() if not entry.is_value}
+        if left := [name for name in unused if name in own]:
+            names = ", ".join(f'"{name}"' for name in left[:3])
+            more = f" and {len(left) - 3} more" if len(left) > 3 else ""
+            self.warnings.append(f"saved, but not in state_dict() and not loaded: {names}{more}")
 
     def _plan(self, name: str, thing: Any, within: _Within) -> Finish:
         if _buffers.is_tensor(thing):
@@ -260,6 +271,7 @@ class Plan:
         return finish
 
     def _module(self, name: str, module: Any, within: _Within) -> Finish:
+        self._stateful_names.append(name)
         names = _objects.ModuleNames(module)
         state = module.state_dict()
         extra = {}
@@ -352,9 +364,21 @@ class Plan:
 
         def finish() -> Any:
             thing = _assemble({suffix: get() for suffix, get in parts.items()})
+            if self._options.allow_missing and allocate is None:
+                self._keep_unsaved_keys(name, template, thing)
             return thing if within.state_dict else self._refill(template, thing)
 
         return finish
+
+    def _keep_unsaved_keys(self, name: str, old: Any, new: Any) -> None:
+        """The library sees a dict of plain values as one name, and so none of its keys."""
+        if isinstance(old, Mapping) and isinstance(new, dict):
+            for key, part in old.items():
+                if key in new:
+                    self._keep_unsaved_keys(join(name, key), part, new[key])
+                else:
+                    new[key] = part
+                    self._kept.append(join(name, key))
 
     def _request(
         self,

@@ -41,7 +41,7 @@ def convert(
     Reading a pickle can run any code, so these need `allow_pickle`: a DCP folder, whose index and
     values are pickles, and a torch.save file with more than `weights_only` loading accepts.
     """
-    path = Path(source)
+    path = Path(source).expanduser()
     try:
         state = (_read_folder if path.is_dir() else _read_file)(path, allow_pickle=allow_pickle)
     except Error:
