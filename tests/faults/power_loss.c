@@ -83,7 +83,7 @@ static void check_without(const struct trial *trial, char node) {
     check_resumes(trial, path.text);
     if (trial->heads.count == 1) {
         check_without_first_catalogs(trial);
-    } else if (trial->heads.generations[0] != 0) {
+    } else {
         job_succeed(&(struct job){trial->nodes, .steps = {SAVE(LATER)}});
         snapshot("aside", path.text);
         job_succeed(&(struct job){trial->nodes, .steps = {STEP(LOAD, .generation = LATER)}});
