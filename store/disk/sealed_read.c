@@ -97,6 +97,10 @@ cairn_status sealed_open(struct sealed *file, const char *path, struct label exp
     if (status == CAIRN_OK) status = check_label(file, expected, error);
     if (status == CAIRN_OK) status = check_tree(file, error);
     if (status == CAIRN_OK) status = read_checked_tree(file, error);
+    /* Threads take chunks in turn, so the kernel's readahead has to keep ahead of several. */
+    if (status == CAIRN_OK && file->seal.chunk_count > 1) {
+        (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    }
     return status;
 }
 

@@ -1,5 +1,6 @@
 /* The part of an asynchronous save that its caller waits for. */
 #include "base/numbers.h"
+#include "base/stream.h"
 #include "base/workers.h"
 #include "engine/write.h"
 
@@ -63,12 +64,14 @@ static cairn_status take_run(void *context, unsigned worker, size_t index, cairn
     struct task *task = run->first;
     struct lane *lane = &snapshot->lanes[worker];
     const struct location *from = &task->holding->entry->location;
+    uint8_t *data = location_in_host(from, task_offset(task));
     if (task->stores) {
         uint8_t *to = snapshot->staging + run->place;
         for (size_t i = 0; i < run->count; i++) task[i].staged = to + i * CHUNK_SIZE;
-        return lane_read(lane, from, task_offset(task), to, run->bytes, error);
+        if (data == NULL) return lane_read(lane, from, task_offset(task), to, run->bytes, error);
+        stream_copy(to, data, run->bytes);
+        return CAIRN_OK;
     }
-    uint8_t *data = location_in_host(from, task_offset(task));
     if (data == NULL) {
         data = snapshot->scratch + (size_t)worker * CHUNK_ROOM;
         cairn_status status = lane_read(lane, from, task_offset(task), data, task->size, error);

@@ -72,6 +72,7 @@ def main() -> None:
     print(f"{cores} cores of {system.processor()}, torch {torch.__version__}.")
     if arguments.scale != 1:
         print(f"Scale {arguments.scale:g}: the targets are not meant for this size.")
+    arguments.directory.mkdir(parents=True, exist_ok=True)
     for name in arguments.parts or [name for name, part in PARTS.items() if part.by_default]:
         print(f"\n### {PARTS[name].summary}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="cairn-bench-", dir=arguments.directory) as folder:

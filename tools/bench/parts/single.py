@@ -72,8 +72,8 @@ def run(settings: Settings) -> None:
     everyone["limit, all cores"] = Disk(folder / "threads", readers=len(os.sched_getaffinity(0)))
     everyone["limit, all cores"].save(state)
     tables.speed_rows(
-        "Cold load",
-        trials.time_loads(rounds, everyone, state, cold=True),
+        "Cold load, over three times the rounds",  # They are short, and vary most.
+        trials.time_loads(Rounds(3 * settings.rounds), everyone, state, cold=True),
         {"limit": 0.85, "DCP": 2.5},
     )
     tables.speed_rows(
