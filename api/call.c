@@ -46,7 +46,7 @@ cairn_status take_retention(const cairn_retention **retention, cairn_retention *
 
 cairn_status check_handle(const cairn_store *store, cairn_error *error) {
     if (store == NULL) return fail(error, CAIRN_INVALID, "`store` is NULL");
-    if (store->session->process == getpid()) return CAIRN_OK;
+    if (store->common->process == getpid()) return CAIRN_OK;
     return fail(error, CAIRN_INVALID, "a store cannot be used in a forked child; open it again");
 }
 

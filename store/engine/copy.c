@@ -147,7 +147,7 @@ static cairn_status find_legs(struct courier *courier, const struct buffer *tran
 static cairn_status carry(struct copying *copying, const struct buffer *transfers,
                           struct inventory *damaged, cairn_error *error) {
     cairn_store *store = copying->store;
-    struct staging *scratch = &store->session->scratch;
+    struct staging *scratch = &store->common->scratch;
     struct courier courier = {copying, .source = -1, .arrival.fd = -1, .progress.store = store};
     cairn_status status = find_legs(&courier, transfers, error);
     if (status == CAIRN_OK) status = staging_reserve(scratch, 2 * BLOCK_BYTES, NO_DEVICE, error);

@@ -143,7 +143,7 @@ static cairn_status read_round(struct fetch *fetch, struct round *round, bool wi
     cairn_store *store = fetch->store;
     uint64_t iteration = fetch->fetching->version->iteration;
     bool casts = fetch->fetching->binding->casts;
-    uint8_t *memory = store->session->scratch.data;
+    uint8_t *memory = store->common->scratch.data;
     size_t share = reading_memory(store, casts);
     reading_begin(&round->here, store, iteration, casts, memory, &fetch->progress);
     reading_begin(&round->peers, store, iteration, casts, memory + share, &fetch->progress);
@@ -247,7 +247,7 @@ cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
         status = plan_pieces(&fetch, error);
         if (status == CAIRN_OK) {
             status =
-                staging_reserve(&store->session->scratch, memory, fetching->marks->device, error);
+                staging_reserve(&store->common->scratch, memory, fetching->marks->device, error);
         }
         if (status == CAIRN_OK) status = marks_wait(fetching->marks, error);
         status = group_vote(store->group, status, error);

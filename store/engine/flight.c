@@ -67,7 +67,7 @@ static void *fly(void *context) {
 
 /* Only writing is local, so only that may run elsewhere if the group is tied to this thread. */
 static void take_off(struct flight *flight) {
-    flight->stop = flight->store->session->any_thread ? STAGE_DONE : STAGE_COMMIT;
+    flight->stop = flight->store->common->any_thread ? STAGE_DONE : STAGE_COMMIT;
     if (flight->stage >= flight->stop) return;
     flight->running = thread_start(&flight->thread, fly, flight);
     if (!flight->running) advance(flight, flight->stop);
@@ -92,7 +92,7 @@ static struct flight *flight_new(cairn_store *store) {
 
 /* Where it cannot run in the background, it runs now rather than leave the archive behind. */
 static void take_off_to_archive(struct flight *flight) {
-    if (!flight->store->session->any_thread) advance(flight, STAGE_DONE);
+    if (!flight->store->common->any_thread) advance(flight, STAGE_DONE);
     take_off(flight);
 }
 
@@ -150,7 +150,7 @@ cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t
     save->writing.release = release;
     save->writing.context = flight;
 
-    advance(flight, options->lazy && store->session->any_thread ? STAGE_PREPARE : STAGE_WRITE);
+    advance(flight, options->lazy && store->common->any_thread ? STAGE_PREPARE : STAGE_WRITE);
     if (save->status != CAIRN_OK) return flight_land(store, false, error);
     take_off(flight);
     if (!options->lazy) flight_fence(store);

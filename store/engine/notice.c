@@ -23,43 +23,43 @@ void store_warn(cairn_store *store, const char *format, ...) {
     va_end(arguments);
     error_append(&warning->text, "%s", text);
 
-    struct session *session = store->session;
-    pthread_mutex_lock(&session->warning_mutex);
-    struct warning **link = &session->warnings;
+    struct common *common = store->common;
+    pthread_mutex_lock(&common->warning_mutex);
+    struct warning **link = &common->warnings;
     size_t count = 0;
     for (; *link != NULL; link = &(*link)->next, count++) {
         if (strcmp((*link)->text.message, warning->text.message) == 0) break;
     }
     bool wanted = *link == NULL && count < MOST_WARNINGS;
     if (wanted) *link = warning;
-    pthread_mutex_unlock(&session->warning_mutex);
+    pthread_mutex_unlock(&common->warning_mutex);
     if (!wanted) free(warning);
 }
 
 const char *store_next_warning(cairn_store *store) {
-    struct session *session = store->session;
-    free(session->taken_warning);
-    pthread_mutex_lock(&session->warning_mutex);
-    struct warning *warning = session->taken_warning = session->warnings;
-    if (warning != NULL) session->warnings = warning->next;
-    pthread_mutex_unlock(&session->warning_mutex);
+    struct common *common = store->common;
+    free(common->taken_warning);
+    pthread_mutex_lock(&common->warning_mutex);
+    struct warning *warning = common->taken_warning = common->warnings;
+    if (warning != NULL) common->warnings = warning->next;
+    pthread_mutex_unlock(&common->warning_mutex);
     return warning != NULL ? warning->text.message : NULL;
 }
 
-void store_drop_warnings(struct session *session) {
-    free(session->taken_warning);
-    while (session->warnings != NULL) {
-        struct warning *next = session->warnings->next;
-        free(session->warnings);
-        session->warnings = next;
+void store_drop_warnings(struct common *common) {
+    free(common->taken_warning);
+    while (common->warnings != NULL) {
+        struct warning *next = common->warnings->next;
+        free(common->warnings);
+        common->warnings = next;
     }
 }
 
 void progress_add(struct progress *progress, uint64_t bytes) {
     cairn_store *store = progress->store;
     if (store->options.progress == NULL) return;
-    pthread_mutex_lock(&store->session->progress_mutex);
+    pthread_mutex_lock(&store->common->progress_mutex);
     progress->done += bytes;
     store->options.progress(store->options.progress_context, progress->done, progress->total);
-    pthread_mutex_unlock(&store->session->progress_mutex);
+    pthread_mutex_unlock(&store->common->progress_mutex);
 }

@@ -62,7 +62,7 @@ static cairn_status read_chunk(struct reading *reading, struct reading_worker *w
             fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size", stored.segment->path);
     }
     if (status == CAIRN_OK) {
-        reading->store->session->bytes_read += stored.record->size;
+        reading->store->common->bytes_read += stored.record->size;
         *hash = stored.facts.hash;
         status = chunk_read(&stored, &worker->reader, to, error);
     }

@@ -163,7 +163,7 @@ cairn_status describe_store(const cairn_store *store, cairn_store_info **info, c
                                  .visible = sites_listed(store),
                                  .rules = arena_string(arena, store_rules_text(store)),
                                  .retention = arena_copy(arena, &retention, sizeof retention),
-                                 .bytes_read = store->session->bytes_read,
+                                 .bytes_read = store->common->bytes_read,
                                  .bytes_sent = store->group->bytes_sent,
                                  .bytes_received = store->group->bytes_received};
     cairn_status status = result_status(result, error);

@@ -32,7 +32,7 @@ struct claim {
 
 static cairn_status claim_to_read(const cairn_store *store, const struct directory *directory,
                                   struct claim *claim, cairn_error *error) {
-    uint64_t place[] = {0, store->session->host.kernel};
+    uint64_t place[] = {0, store->common->host.kernel};
     cairn_status status = directory_identify(directory->path, &place[0], error);
     *claim = (struct claim){hash_bytes(place, sizeof place).low, place[0] != 0};
     return status;

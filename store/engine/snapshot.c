@@ -85,7 +85,7 @@ static cairn_status take_run(void *context, unsigned worker, size_t index, cairn
 
 cairn_status snapshot_take(struct writing *writing, cairn_error *error) {
     cairn_store *store = writing->store;
-    struct staging *scratch = &store->session->scratch;
+    struct staging *scratch = &store->common->scratch;
     unsigned threads = store->options.threads;
     struct snapshot snapshot = {0};
     uint64_t size = find_runs(&snapshot.runs, writing->share, store->options.staging_bytes);

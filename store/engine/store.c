@@ -117,7 +117,7 @@ static cairn_status take_options(cairn_store *store, const char *path, const cai
         retention.best_metric = arena_string(&store->arena, retention.best_metric);
         own->retention = arena_copy(&store->arena, &retention, sizeof retention);
     }
-    const char *domain = options->domain != NULL ? options->domain : store->session->host.name;
+    const char *domain = options->domain != NULL ? options->domain : store->common->host.name;
     store->domain = hash_bytes(domain, strlen(domain)).low;
     if (store->arena.failed) return fail_memory(error);
 
@@ -141,22 +141,22 @@ static struct hash digest_options(const cairn_options *options) {
 
 /* Divide the host's CPUs and memory among the ranks on it. */
 static cairn_status meet_neighbours(cairn_store *store, cairn_error *error) {
-    struct session *session = store->session;
-    const struct host *host = &session->host;
+    struct common *common = store->common;
+    const struct host *host = &common->host;
     uint64_t mine[] = {htole64(host->kernel), htole64(host->cpu_set),
                        htole64(store->group->table.any_thread)};
     cairn_status status = group_ballot(store->group, CAIRN_OK, mine, sizeof mine, error);
     if (status != CAIRN_OK) return status;
     unsigned on_host = 0;
     unsigned on_cpus = 0;
-    session->any_thread = true;
+    common->any_thread = true;
     for (int rank = 0; rank < store->group->size; rank++) {
         struct reader answer = group_answer(store->group, rank);
         bool same_host = get_u64(&answer) == host->kernel;
         bool same_cpus = get_u64(&answer) == host->cpu_set;
         on_host += same_host;
         on_cpus += same_host && same_cpus;
-        session->any_thread &= get_u64(&answer) != 0;
+        common->any_thread &= get_u64(&answer) != 0;
     }
     cairn_options *options = &store->options;
     if (options->threads == 0) {
@@ -190,26 +190,26 @@ cairn_status store_open(cairn_status status, const cairn_group *table, const cha
                         const cairn_options *options, cairn_store **store, cairn_error *error) {
     double timeout =
         status == CAIRN_OK && options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT;
-    struct session *session = calloc(1, sizeof *session);
+    struct common *common = calloc(1, sizeof *common);
     cairn_store *made = calloc(1, sizeof *made);
     struct host host = host_describe();
     struct group group;
     if (group_begin(&group, table, timeout, host.name, error) != CAIRN_OK) {
         status = error_status(error);
-    } else if (session == NULL || made == NULL) {
+    } else if (common == NULL || made == NULL) {
         status = group_vote(&group, fail_memory(error), error);
     }
-    if (session == NULL || made == NULL || group.ballots == NULL) {
+    if (common == NULL || made == NULL || group.ballots == NULL) {
         group_end(&group);
-        free(session);
+        free(common);
         free(made);
         return status;
     }
-    *session = (struct session){group, host, getpid(), .progress_mutex = PTHREAD_MUTEX_INITIALIZER,
-                                .warning_mutex = PTHREAD_MUTEX_INITIALIZER};
-    session->group.host = session->host.name;
-    made->session = session;
-    made->group = &session->group;
+    *common = (struct common){group, host, getpid(), .progress_mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .warning_mutex = PTHREAD_MUTEX_INITIALIZER};
+    common->group.host = common->host.name;
+    made->common = common;
+    made->group = &common->group;
     status = set_up(made, status, path, options, error);
     if (status == CAIRN_OK) {
         *store = made;
@@ -223,7 +223,7 @@ cairn_status store_open_archive(cairn_store *store, const char *path, cairn_stor
                                 cairn_error *error) {
     cairn_store *made = *archive = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
-    made->session = store->session;
+    made->common = store->common;
     made->group = store->group;
     made->domain = store->domain;
     made->options = (cairn_options){.rules = store->options.rules,
@@ -246,14 +246,14 @@ void store_free(cairn_store *store) {
 }
 
 void store_close(cairn_store *store) {
-    struct session *session = store->session;
+    struct common *common = store->common;
     store_free(store->archive);
     store_free(store);
 
-    store_drop_warnings(session);
-    staging_free(&session->scratch);
-    group_end(&session->group);
-    pthread_mutex_destroy(&session->progress_mutex);
-    pthread_mutex_destroy(&session->warning_mutex);
-    free(session);
+    store_drop_warnings(common);
+    staging_free(&common->scratch);
+    group_end(&common->group);
+    pthread_mutex_destroy(&common->progress_mutex);
+    pthread_mutex_destroy(&common->warning_mutex);
+    free(common);
 }

@@ -29,7 +29,7 @@ struct position {
 };
 
 /* What a handle shares with the handles that it opens on archives. */
-struct session {
+struct common {
     struct group group;
     struct host host;
     pid_t process;
@@ -43,7 +43,7 @@ struct session {
 };
 
 struct cairn_store {
-    struct session *session;
+    struct common *common;
     struct group *group;
     struct arena arena;
     /* With defaults filled in. `rules` and `retention` become NULL once the catalog has them. */
@@ -71,12 +71,12 @@ struct cairn_store {
 /* `status` is that of the caller's checks of the arguments. Releases the table on failure. */
 cairn_status store_open(cairn_status status, const cairn_group *table, const char *path,
                         const cairn_options *options, cairn_store **store, cairn_error *error);
-/* Local. A handle on an archive, in the same session. With a NULL path this rank sees nothing. */
+/* Local. A handle on an archive, sharing its group. With a NULL path this rank sees nothing. */
 cairn_status store_open_archive(cairn_store *store, const char *path, cairn_store **archive,
                                 cairn_error *error);
 /* Local. Nothing may be in flight. */
 void store_close(cairn_store *store);
-/* Local. Free a handle but not its session. NULL is allowed. */
+/* Local. Free a handle but not what it has in common with others. NULL is allowed. */
 void store_free(cairn_store *store);
 
 struct hash digest_retention(struct hash call, const cairn_retention *retention);
@@ -97,7 +97,7 @@ void store_stand_at(cairn_store *store, const struct version *version);
 
 void store_warn(cairn_store *store, const char *format, ...) PRINTF_LIKE(2, 3);
 const char *store_next_warning(cairn_store *store);
-void store_drop_warnings(struct session *session);
+void store_drop_warnings(struct common *common);
 
 struct progress {
     cairn_store *store;

@@ -92,7 +92,7 @@ static bool equals_parent(struct pipeline *pipeline, struct worker *worker, stru
         return false;
     }
     if (writing->store->options.reuse == CAIRN_REUSE_EQUAL_BYTES) {
-        writing->store->session->bytes_read += old.record->size;
+        writing->store->common->bytes_read += old.record->size;
         if (!chunk_equals(&old, &worker->reader, task->record, worker->parent_chunk)) return false;
     }
     task->stored = old;
@@ -169,7 +169,7 @@ static cairn_status store_batch(void *context, size_t index, cairn_error *error)
 
 static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) {
     const struct writing *writing = pipeline->writing;
-    struct staging *scratch = &writing->store->session->scratch;
+    struct staging *scratch = &writing->store->common->scratch;
     size_t threads = writing->store->options.threads;
     pipeline->window = 2 * threads + 2;
     size_t size = (threads + 2 * pipeline->window) * CHUNK_ROOM;
