@@ -56,6 +56,8 @@ void sealed_close(struct sealed *file);
 const struct record *sealed_find(const struct sealed *file, const struct key *key);
 cairn_status sealed_read(const struct sealed *file, const struct record *record, void *data,
                          cairn_error *error);
+/* Let the page cache give up a chunk that is not likely to be read again. Only a hint. */
+void sealed_evict(const struct sealed *file, const struct record *record);
 
 /* A document is a sealed file of one record: a catalog, a layout or a table. */
 

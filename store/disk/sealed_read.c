@@ -133,3 +133,12 @@ cairn_status sealed_read(const struct sealed *file, const struct record *record,
     if (fd >= 0 && fd != file->fd) (void)close(fd);
     return code == 0 ? CAIRN_OK : fail_read(error, code, file->path);
 }
+
+void sealed_evict(const struct sealed *file, const struct record *record) {
+    enum { WORTH_A_CALL = 64 << 10 };
+    if (file->fd < 0 || record->size < WORTH_A_CALL) return;
+    /* The kernel keeps what is covered only in part, and a record this large owns its pages. */
+    uint64_t first = record->offset - record->offset % file->seal.page_size;
+    uint64_t end = round_up(record->offset + record->size, file->seal.page_size);
+    (void)posix_fadvise(file->fd, (off_t)first, (off_t)(end - first), POSIX_FADV_DONTNEED);
+}

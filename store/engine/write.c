@@ -87,8 +87,12 @@ static bool equals_parent(struct pipeline *pipeline, struct worker *worker, stru
     cairn_error ignored;
     if (writing->parent_segment.id == 0 ||
         shelf_find(&pipeline->shelf, writing_directory(writing), writing->parent_segment,
-                   task_chunk(task), writing->parent_iteration, &old, &ignored) != CAIRN_OK ||
-        old.facts.size != task->size || !hash_equal(old.facts.hash, task->stored.facts.hash)) {
+                   task_chunk(task), writing->parent_iteration, &old, &ignored) != CAIRN_OK) {
+        return false;
+    }
+    if (old.facts.size != task->size || !hash_equal(old.facts.hash, task->stored.facts.hash)) {
+        /* The new chunk takes the old one's pages, so that saves do not crowd out the cache. */
+        sealed_evict(old.segment, old.record);
         return false;
     }
     if (writing->store->options.reuse == CAIRN_REUSE_EQUAL_BYTES) {

@@ -1,7 +1,10 @@
 /* Storing only what changed: references and compression. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "support/support.h"
 
@@ -56,6 +59,44 @@ static void one_changed_byte_costs_one_chunk(test_rank *me) {
         check_loads_as_held(me, "2");
         LOAD(me, "1", 1);
     }
+}
+
+static test_file segment_besides(const char *other) {
+    test_files files = test_list_files("node0");
+    test_file found = {0};
+    for (size_t i = 0; i < files.count; i++) {
+        const char *path = files.items[i].path.text;
+        if (strstr(path, ".chunks") && strcmp(path, other) != 0) found = files.items[i];
+    }
+    free(files.items);
+    return found;
+}
+
+static uint64_t cached_bytes(const test_file *file, int advice) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t pages = (file->bytes + page - 1) / page;
+    uint8_t *resident = test_alloc(pages);
+    int fd = open(file->path.text, O_RDONLY);
+    CHECK(fd >= 0 && posix_fadvise(fd, 0, 0, advice) == 0);
+    void *map = mmap(NULL, file->bytes, PROT_READ, MAP_SHARED, fd, 0);
+    CHECK(map != MAP_FAILED && mincore(map, file->bytes, resident) == 0);
+    CHECK(munmap(map, file->bytes) == 0 && close(fd) == 0);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < pages; i++) bytes += (resident[i] & 1U) * page;
+    free(resident);
+    return bytes;
+}
+
+static void a_save_evicts_from_the_cache_the_chunks_that_it_replaces(test_rank *me) {
+    test_open(me, NULL);
+    test_add(me, test_whole("w", CAIRN_U8, SHAPE(16 * MIB)));
+    test_save(me, 1);
+    test_file first = segment_besides("");
+    test_save(me, 2);
+    test_file second = segment_besides(first.path.text);
+    if (cached_bytes(&second, POSIX_FADV_DONTNEED) > MIB) test_skip("this cache takes no advice");
+    CHECK_BETWEEN(cached_bytes(&first, POSIX_FADV_NORMAL), 0, 8 * MIB);
+    LOAD(me, "1", 1);
 }
 
 /* Tensors change at very different rates, which strands unchanged chunks in old segments. */
@@ -184,6 +225,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(2, changing_one_percent_adds_at_most_two),
         TEST_ON(1, one_changed_byte_costs_one_chunk),
+        TEST_ON_DISK(1, a_save_evicts_from_the_cache_the_chunks_that_it_replaces),
         TEST_ON(1, a_long_run_holds_at_most_twice_its_live_data),
         TEST_ON(2, references_outlive_the_version_that_wrote_them),
         TEST_ON(1, a_version_may_refer_to_more_segments_than_can_be_open),
