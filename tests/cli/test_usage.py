@@ -30,6 +30,8 @@ WRONG = [
     ("diff s 1", "VERSION is missing"),
     ("export s", "--output is missing"),
     ("export s -o f --max-file-size 5parsecs", "a size such as"),
+    ("export s -o -", "cannot be a stream"),
+    ("archive s -o -", "cannot be a stream"),
     ("import s f", "--iteration is missing"),
     ("import s f --iteration -1", "a whole number"),
     ("import s f --iteration 1e3", "a whole number"),

@@ -31,6 +31,10 @@ static const char *read_number(const char *text, double *number) {
     return "a number such as 0.25, 1e-3 or nan";
 }
 
+static const char *parse_output(struct setting *setting) {
+    return strcmp(setting->text, "-") == 0 ? "a path, since it cannot be a stream" : NULL;
+}
+
 static const char *parse_count(struct setting *setting) {
     const char *rest = read_count(setting->text, &setting->count);
     return rest != NULL && is_blank(rest) ? NULL : "a whole number below 2^64, in digits alone";
@@ -140,8 +144,9 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_MOVE] = {"move", .help = "take the tag from the version that has it"},
     [OPT_NEW_ROOT] = {"new-root", .help = "start a line with no parent, at any iteration"},
     [OPT_NOTE] = {"note", "TEXT", .help = "record a note"},
-    [OPT_OUTPUT_DIRECTORY] = {"output", "DIRECTORY", .help = "where to write", .letter = 'o'},
-    [OPT_OUTPUT_FILE] = {"output", "FILE",
+    [OPT_OUTPUT_DIRECTORY] = {"output", "DIRECTORY", parse_output, .help = "where to write",
+                              .letter = 'o'},
+    [OPT_OUTPUT_FILE] = {"output", "FILE", parse_output,
                          .help = "where to write; in a folder, as model.safetensors",
                          .letter = 'o'},
     [OPT_PLOT] = {"plot", "METRIC", .help = "draw a chart; with --tensor, of min, max or norm"},
@@ -149,7 +154,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_REMEMBER] = {"remember", .help = "keep this policy, to apply after every save"},
     [OPT_RESET] = {"reset", .help = "restore the default rules"},
     [OPT_SET] = {"set", "FILE", .help = "replace the rules with those in FILE"},
-    [OPT_TAG] = {"tag", "NAME", .help = "tag the new version"},
+    [OPT_TAG] = {"tag", "NAME", .help = "tag the new version, moving the tag if it is in use"},
     [OPT_TENSOR] = {"tensor", "NAME", .help = "follow one tensor, under any spelling of its name"},
     [OPT_TO] = {"to", "N", parse_count, .help = "only iterations up to N"},
     [OPT_TRY] = {"try", "NAME", .help = "print the canonical form of NAME; may be repeated",
