@@ -22,9 +22,17 @@ bool cpu_has_avx2(void) {
     return has_avx2;
 }
 
+bool cpu_has_avx512(void) {
+    return cpu_has_avx2() && __builtin_cpu_supports("avx512f");
+}
+
 #else
 
 bool cpu_has_avx2(void) {
+    return false;
+}
+
+bool cpu_has_avx512(void) {
     return false;
 }
 

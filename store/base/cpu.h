@@ -11,4 +11,7 @@
  * x86-64, so calls to them stand under `#ifdef __x86_64__`. */
 bool cpu_has_avx2(void);
 
+/* Likewise AVX-512F, for *_avx512.c. */
+bool cpu_has_avx512(void);
+
 #endif

@@ -1,27 +1,40 @@
 #include "base/hash.h"
 
 #include <endian.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include "base/cpu.h"
-#include "base/hash_paths.h"
+#include "base/hash_body.h"
 
-struct hash hash_bytes_portable(const void *data, size_t size) {
-    XXH128_hash_t hash = XXH3_128bits(data, size);
-    return (struct hash){.low = hash.low64, .high = hash.high64};
+const struct hash_path hash_portable = {path_bytes, path_add};
+
+static const struct hash_path *path_for(size_t size) {
+    if (size <= XXH3_MIDSIZE_MAX) return &hash_portable;
+#ifdef __x86_64__
+    if (cpu_has_avx512()) return &hash_avx512;
+    if (cpu_has_avx2()) return &hash_avx2;
+#endif
+    return &hash_portable;
 }
 
 struct hash hash_bytes(const void *data, size_t size) {
-#ifdef __x86_64__
-    if (size > XXH3_MIDSIZE_MAX && cpu_has_avx2()) return hash_bytes_avx2(data, size);
-#endif
-    return hash_bytes_portable(data, size);
+    return path_for(size)->bytes(data, size);
 }
 
 struct hash hash_chain(struct hash previous, const void *data, size_t size) {
     struct hash next = hash_bytes(data, size);
     uint64_t both[] = {htole64(previous.low), htole64(previous.high), htole64(next.low),
                        htole64(next.high)};
-    return hash_bytes_portable(both, sizeof both);
+    return hash_bytes(both, sizeof both);
+}
+
+void hasher_begin(struct hasher *hasher) {
+    (void)XXH3_128bits_reset((XXH3_state_t *)hasher);
+}
+
+void hasher_add(struct hasher *hasher, const void *data, size_t size) {
+    path_for(size)->add(hasher, data, size);
+}
+
+struct hash hasher_end(const struct hasher *hasher) {
+    return hash_of(XXH3_128bits_digest((const XXH3_state_t *)hasher));
 }

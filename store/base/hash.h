@@ -18,6 +18,15 @@ struct hash hash_bytes(const void *data, size_t size);
  * 32 little-endian bytes previous.low, previous.high, h.low, h.high. */
 struct hash hash_chain(struct hash previous, const void *data, size_t size);
 
+/* Gives what hash_bytes() would for all the parts, end to end. */
+struct hasher {
+    _Alignas(64) uint8_t state[640];
+};
+
+void hasher_begin(struct hasher *hasher);
+void hasher_add(struct hasher *hasher, const void *data, size_t size);
+struct hash hasher_end(const struct hasher *hasher);
+
 static inline bool hash_equal(struct hash a, struct hash b) {
     return a.low == b.low && a.high == b.high;
 }

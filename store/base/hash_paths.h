@@ -1,11 +1,17 @@
-/* The forms of hash_bytes() for each instruction set. Some builds of libxxhash lack its own
- * run-time dispatch, so each form compiles xxHash into itself. */
+/* Hashing for each instruction set. Some builds of libxxhash lack its own run-time dispatch, so
+ * each path compiles xxHash into itself, from hash_body.h. */
 #ifndef CAIRN_BASE_HASH_PATHS_H
 #define CAIRN_BASE_HASH_PATHS_H
 
 #include "base/hash.h"
 
-struct hash hash_bytes_portable(const void *data, size_t size);
-struct hash hash_bytes_avx2(const void *data, size_t size);
+struct hash_path {
+    struct hash (*bytes)(const void *data, size_t size);
+    void (*add)(struct hasher *hasher, const void *data, size_t size);
+};
+
+extern const struct hash_path hash_portable;
+extern const struct hash_path hash_avx2;
+extern const struct hash_path hash_avx512;
 
 #endif

@@ -54,8 +54,9 @@ void sealed_close_descriptor(struct sealed *file);
 void sealed_close(struct sealed *file);
 
 const struct record *sealed_find(const struct sealed *file, const struct key *key);
+/* Also gives the hash of the bytes, unless `hash` is NULL. */
 cairn_status sealed_read(const struct sealed *file, const struct record *record, void *data,
-                         cairn_error *error);
+                         struct hash *hash, cairn_error *error);
 /* Let the page cache give up a chunk that is not likely to be read again. Only a hint. */
 void sealed_evict(const struct sealed *file, const struct record *record);
 

@@ -126,10 +126,27 @@ const struct record *sealed_find(const struct sealed *file, const struct key *ke
     return bsearch(key, file->records, file->count, sizeof *file->records, compare_key);
 }
 
+/* In steps, each hashed while it is still in the core's own cache, which a whole chunk and its
+ * source overflow. */
+static int read_record(int fd, const struct record *record, uint8_t *data, struct hash *hash) {
+    enum { STEP = 256 << 10 };
+    if (hash == NULL) return read_at(fd, data, record->size, record->offset);
+    struct hasher hasher;
+    hasher_begin(&hasher);
+    for (size_t done = 0; done < record->size; done += STEP) {
+        size_t size = min_u64(STEP, record->size - done);
+        int code = read_at(fd, data + done, size, record->offset + done);
+        if (code != 0) return code;
+        hasher_add(&hasher, data + done, size);
+    }
+    *hash = hasher_end(&hasher);
+    return 0;
+}
+
 cairn_status sealed_read(const struct sealed *file, const struct record *record, void *data,
-                         cairn_error *error) {
+                         struct hash *hash, cairn_error *error) {
     int fd = file->fd >= 0 ? file->fd : open(file->path, O_RDONLY | O_CLOEXEC);
-    int code = fd >= 0 ? read_at(fd, data, record->size, record->offset) : errno;
+    int code = fd >= 0 ? read_record(fd, record, data, hash) : errno;
     if (fd >= 0 && fd != file->fd) (void)close(fd);
     return code == 0 ? CAIRN_OK : fail_read(error, code, file->path);
 }

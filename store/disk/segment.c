@@ -81,8 +81,9 @@ cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cai
     if (size > facts->size || (facts->codec == CODEC_PLAIN && size != facts->size)) {
         return fail_chunk(chunk, "has the wrong size", error);
     }
-    cairn_status status = sealed_read(chunk->segment, chunk->record, data, error);
-    if (status != CAIRN_OK || hash_equal(hash_bytes(data, size), facts->stored_hash)) return status;
+    struct hash hash;
+    cairn_status status = sealed_read(chunk->segment, chunk->record, data, &hash, error);
+    if (status != CAIRN_OK || hash_equal(hash, facts->stored_hash)) return status;
     return fail_chunk(chunk, "fails its checksum", error);
 }
 
@@ -107,7 +108,7 @@ bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
     cairn_error ignored;
     /* For a plain chunk the comparison is check enough. */
     bool plain = chunk->facts.codec == CODEC_PLAIN && chunk->record->size == chunk->facts.size;
-    cairn_status status = plain ? sealed_read(chunk->segment, chunk->record, room, &ignored)
+    cairn_status status = plain ? sealed_read(chunk->segment, chunk->record, room, NULL, &ignored)
                                 : chunk_read(chunk, reader, room, &ignored);
     return status == CAIRN_OK && memcmp(room, content, chunk->facts.size) == 0;
 }

@@ -18,12 +18,13 @@ target_link_libraries(cairn_engine PUBLIC cairn_internal)
 set_target_properties(cairn_engine PROPERTIES C_VISIBILITY_PRESET hidden)
 
 # The kernels touch every byte. Their plain loops need -O3 to be vectorised, and their forms for
-# AVX2 are called only where base/cpu.h finds it.
+# AVX2 and AVX-512 are called only where base/cpu.h finds those.
 set_source_files_properties(store/disk/codec.c store/model/cast.c PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER engine_sources INCLUDE REGEX "_avx2\\.c$")
   set_source_files_properties(${engine_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(store/base/hash_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
 endif()
 
 function(cairn_add_shared_library name)

@@ -1,0 +1,5 @@
+#include "base/hash_body.h"
+
+#ifdef __x86_64__
+const struct hash_path hash_avx512 = {path_bytes, path_add};
+#endif
