@@ -137,11 +137,9 @@ static bool decode_shards(struct reader *reader, struct layout *layout, struct t
 
 /* A tied tensor comes after its source, and borrows its shards. */
 static bool decode_tie(struct reader *reader, const struct tensor *source, struct tensor *tensor) {
-    const struct form *a = &source->form;
-    struct form *b = &tensor->form;
-    bool alike = source->source == tensor->source && a->dtype == b->dtype && a->ndim == b->ndim &&
-                 a->sharing == b->sharing && !a->is_value && !b->is_value;
-    b->shape = a->shape;
+    bool alike =
+        source->source == tensor->source && forms_can_be_tied(&source->form, &tensor->form);
+    tensor->form.shape = source->form.shape;
     tensor->shards = source->shards;
     tensor->shard_count = source->shard_count;
     return reader_require(reader, alike);

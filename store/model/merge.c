@@ -202,10 +202,20 @@ static void choose_writers(struct merge *merge, const struct tensor *tensor, str
     }
 }
 
+/* Whether the same ranks claim the same boxes of two like tensors. Their claims are sorted. */
+static bool are_held_alike(const struct draft *a, const struct draft *b) {
+    int ndim = a->form.ndim;
+    bool alike = forms_can_be_tied(&a->form, &b->form) && a->claim_count == b->claim_count &&
+                 shape_compare(ndim, a->form.shape, b->form.shape) == 0;
+    for (size_t i = 0; alike && i < a->claim_count; i++) {
+        alike = a->claims[i].rank == b->claims[i].rank &&
+                shape_compare(2 * ndim, a->claims[i].corners, b->claims[i].corners) == 0;
+    }
+    return alike;
+}
+
 static cairn_status make_shards(struct merge *merge, struct draft *draft, struct tensor *tensor,
                                 bool tied, cairn_error *error) {
-    cairn_status status = sort_claims(draft, &tensor->shard_count, error);
-    if (status != CAIRN_OK) return status;
     tensor->shards = arena_new(&merge->layout->arena, struct shard, tensor->shard_count);
     if (tensor->shards == NULL) return fail_memory(error);
     const struct claim *claim = draft->claims;
@@ -264,10 +274,12 @@ static cairn_status make_tensors(struct merge *merge, cairn_error *error) {
         struct draft *draft = &drafts[layout->count];
         struct tensor *tensor = &layout->tensors[layout->count];
         *tensor = (struct tensor){.form = draft->form, .source = (uint32_t)layout->count};
+        status = sort_claims(draft, &tensor->shard_count, error);
+        if (status != CAIRN_OK) break;
         /* An original has the lower name, so it has been made already. */
         const struct tensor *original =
             draft->original != NULL ? layout_find(layout, draft->original) : NULL;
-        bool tied = original != NULL && drafts[original->source].claim_count == draft->claim_count;
+        bool tied = original != NULL && are_held_alike(&drafts[original->source], draft);
         if (tied) tensor->source = original->source;
         status = make_shards(merge, draft, tensor, tied, error);
         if (status == CAIRN_OK) status = check_tiling(tensor, error);

@@ -41,7 +41,8 @@ bool form_decode_box(struct reader *reader, const struct form *form, uint64_t *c
     get_u64s(reader, corners, 2 * (size_t)form->ndim);
     struct box box = {corners, corners + form->ndim};
     const uint64_t *shape = form_has_free_shape(form) ? box.extent : form->shape;
-    return reader_require(reader, shape_fits(form->dtype, form->ndim, shape) &&
+    return reader_require(reader, (!form->is_value || box.extent[0] == 0) &&
+                                      shape_fits(form->dtype, form->ndim, shape) &&
                                       box_is_inside(form->ndim, box, shape) &&
                                       box_is_byte_aligned(form->dtype, form->ndim, box, shape));
 }

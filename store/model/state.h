@@ -22,6 +22,11 @@ static inline bool form_has_free_shape(const struct form *form) {
     return form->is_value || form->sharing == CAIRN_PER_RANK;
 }
 
+static inline bool forms_can_be_tied(const struct form *a, const struct form *b) {
+    return a->dtype == b->dtype && a->ndim == b->ndim && a->sharing == b->sharing && !a->is_value &&
+           !b->is_value;
+}
+
 /* Room for a decoded form's shape. The name stays in the reader's bytes. */
 struct decoded_form {
     struct form form;

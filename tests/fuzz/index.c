@@ -130,6 +130,8 @@ static void describe(struct buffer *description, uint64_t rank) {
     for (size_t i = 0; i < sizeof shards / sizeof *shards; i++)
         REQUIRE(state_add(&state, &shards[i], &error) == CAIRN_OK);
     REQUIRE(state_set_value(&state, &value, &error) == CAIRN_OK);
+    value = (cairn_value){sizeof value, "common", memory, sizeof memory, 7, CAIRN_REPLICATED};
+    REQUIRE(state_set_value(&state, &value, &error) == CAIRN_OK);
     REQUIRE(merge_describe(description, &state, &error) == CAIRN_OK);
     state_clear(&state);
 }
@@ -138,8 +140,8 @@ static void encode_table(struct buffer *encoded, const struct layout *layout) {
     struct file_id files[] = {{1, 0, FILE_SEGMENT}, {2, 1, FILE_KEPT}};
     struct table table = {.bundles = (struct bundle[RANKS]){{files, 2}},
                           .slots = RANKS,
-                          .lengths = (uint64_t[RANKS]){4, 0},
-                          .length_count = RANKS,
+                          .lengths = (uint64_t[RANKS + 1]){4, 4, 0},
+                          .length_count = RANKS + 1,
                           .record_count = layout->count};
     table.records = arena_new(&table.arena, struct tensor_record, layout->count);
     table_encode(encoded, &table);

@@ -24,25 +24,30 @@ static void describe_rank(int rank, bool has_tile, struct buffer *description) {
     state_clear(&state);
 }
 
-/* Merge, then encode and decode, as other ranks receive it. */
-static cairn_status merge_job(int without_tile, struct layout *layout, cairn_error *error) {
-    struct buffer descriptions[RANKS] = {0};
+/* Merge, then encode and decode, as other ranks receive it. Frees the descriptions. */
+static cairn_status merge_all(struct buffer *descriptions, int ranks, struct layout *layout,
+                              cairn_error *error) {
     struct reader readers[RANKS];
     struct layout merged = {0};
     struct buffer encoding = {0};
-    for (int rank = 0; rank < RANKS; rank++) {
-        describe_rank(rank, rank != without_tile, &descriptions[rank]);
+    for (int rank = 0; rank < ranks; rank++)
         readers[rank] = reader_of(descriptions[rank].data, descriptions[rank].size);
-    }
-    cairn_status status = merge_layout(&merged, readers, RANKS, error);
+    cairn_status status = merge_layout(&merged, readers, (size_t)ranks, error);
     if (status == CAIRN_OK) {
         layout_encode(&encoding, &merged);
         status = layout_decode(layout, encoding.data, encoding.size, error);
     }
     layout_clear(&merged);
     buffer_free(&encoding);
-    for (int rank = 0; rank < RANKS; rank++) buffer_free(&descriptions[rank]);
+    for (int rank = 0; rank < ranks; rank++) buffer_free(&descriptions[rank]);
     return status;
+}
+
+static cairn_status merge_job(int without_tile, struct layout *layout, cairn_error *error) {
+    struct buffer descriptions[RANKS] = {0};
+    for (int rank = 0; rank < RANKS; rank++)
+        describe_rank(rank, rank != without_tile, &descriptions[rank]);
+    return merge_all(descriptions, RANKS, layout, error);
 }
 
 static void tiles_keep_their_writers_and_a_replica_is_shared_out(void **unused) {
@@ -75,10 +80,59 @@ static void one_missing_tile_is_found(void **unused) {
     layout_clear(&layout);
 }
 
+/* Of a tensor of one axis. No rank need be truthful in it. */
+static void claim(struct buffer *description, struct form form, uint64_t offset, uint64_t extent,
+                  const char *original) {
+    form.ndim = 1;
+    form_encode(description, &form);
+    put_u64(description, offset);
+    put_u64(description, extent);
+    put_text(description, original);
+}
+
+static bool is_tied_to_halves(cairn_dtype dtype, uint64_t length, uint64_t cut) {
+    cairn_error error;
+    struct layout layout = {0};
+    struct buffer descriptions[2] = {0};
+    struct form a = {.name = "a", .dtype = CAIRN_F32, .shape = (uint64_t[]){8}};
+    struct form b = {.name = "b", .dtype = dtype, .shape = &length};
+    claim(&descriptions[0], a, 0, 4, NULL);
+    claim(&descriptions[1], a, 4, 4, NULL);
+    claim(&descriptions[0], b, 0, cut, "a");
+    claim(&descriptions[1], b, cut, length - cut, "a");
+    CHECK_EQUAL(merge_all(descriptions, 2, &layout, &error), CAIRN_OK);
+    bool tied = layout_find(&layout, "b")->source == 0;
+    layout_clear(&layout);
+    return tied;
+}
+
+static void a_tie_is_believed_only_of_tensors_that_are_held_alike(void **unused) {
+    (void)unused;
+    CHECK(is_tied_to_halves(CAIRN_F32, 8, 4));
+    CHECK(!is_tied_to_halves(CAIRN_I32, 8, 4));
+    CHECK(!is_tied_to_halves(CAIRN_F32, 9, 4));
+    CHECK(!is_tied_to_halves(CAIRN_F32, 8, 3));
+}
+
+static void a_value_that_is_described_with_a_length_is_malformed(void **unused) {
+    (void)unused;
+    cairn_error error;
+    struct layout layout = {0};
+    struct buffer descriptions[2] = {0};
+    struct form value = {
+        .name = "v", .dtype = CAIRN_U8, .shape = (uint64_t[]){0}, .is_value = true};
+    claim(&descriptions[0], value, 0, 0, NULL);
+    claim(&descriptions[1], value, 0, 5, NULL);
+    CHECK_EQUAL(merge_all(descriptions, 2, &layout, &error), CAIRN_DISCONNECTED);
+    CHECK_CONTAINS(error.message, "rank 1 sent a malformed state");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_keep_their_writers_and_a_replica_is_shared_out),
         cmocka_unit_test(one_missing_tile_is_found),
+        cmocka_unit_test(a_tie_is_believed_only_of_tensors_that_are_held_alike),
+        cmocka_unit_test(a_value_that_is_described_with_a_length_is_malformed),
     };
     return TEST_MAIN(tests, argc, argv);
 }
