@@ -49,6 +49,8 @@ struct sealed {
  * The file is to be closed whatever the status. */
 cairn_status sealed_open(struct sealed *file, const char *path, struct label expected,
                          cairn_error *error);
+/* For a reader of a few chunks, who would otherwise pay for megabytes beyond them. */
+void sealed_stop_readahead(const struct sealed *file);
 /* To stay within the limit on descriptors. Each read then opens the file anew. */
 void sealed_close_descriptor(struct sealed *file);
 void sealed_close(struct sealed *file);

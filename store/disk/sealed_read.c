@@ -104,6 +104,10 @@ cairn_status sealed_open(struct sealed *file, const char *path, struct label exp
     return status;
 }
 
+void sealed_stop_readahead(const struct sealed *file) {
+    (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+}
+
 void sealed_close_descriptor(struct sealed *file) {
     if (file->fd >= 0) (void)close(file->fd);
     file->fd = -1;

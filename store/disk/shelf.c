@@ -32,6 +32,7 @@ static const struct shelved *find_or_open(struct shelf *shelf, const char *direc
     shelved->status =
         sealed_open(&shelved->file, path_of(directory, file).text, label, &shelved->error);
     if (shelved->status == CAIRN_NOT_FOUND) shelved->status = shelved->error.status = CAIRN_DAMAGED;
+    if (shelved->status == CAIRN_OK && shelf->few_reads) sealed_stop_readahead(&shelved->file);
     if (index >= MOST_DESCRIPTORS) sealed_close_descriptor(&shelved->file);
     return map_put(&shelf->index, key, sizeof key, index) ? shelved : NULL;
 }

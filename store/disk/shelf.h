@@ -8,6 +8,7 @@
 
 struct shelf {
     struct hash store;
+    bool few_reads; /* The user's to set: too few chunks are wanted for readahead to pay. */
     pthread_mutex_t mutex;
     struct map index;
     struct buffer segments;

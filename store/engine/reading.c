@@ -9,6 +9,8 @@ enum { CONVERTED_ROOM = 8 * CHUNK_ROOM };
 /* How many slots' segments may be open at once. */
 enum { SLOTS_IN_BATCH = 16 };
 
+enum { FEW_PIECES = 8 };
+
 static size_t worker_memory(bool casts) {
     return 2 * CHUNK_ROOM + (casts ? CONVERTED_ROOM : 0);
 }
@@ -199,6 +201,7 @@ static cairn_status read_piece(void *context, unsigned number, size_t index, cai
 cairn_status reading_run(struct reading *reading, struct piece *pieces, size_t count,
                          cairn_error *error) {
     cairn_status status = CAIRN_OK;
+    reading->shelf.few_reads = count <= FEW_PIECES;
     for (size_t first = 0, end = 0; first < count && status == CAIRN_OK; first = end) {
         uint64_t bytes = 0;
         for (; end < count && pieces[end].slot - pieces[first].slot < SLOTS_IN_BATCH; end++) {
