@@ -30,6 +30,7 @@ struct draft {
     char *folder; /* Empty, or ends in a slash. */
     int folder_fd;
     unsigned id;
+    bool shared;
     struct entry *entries;
     size_t count;
     struct sigaction earlier[ENDINGS];
@@ -87,12 +88,38 @@ cairn_status draft_open(const char *path, struct draft **draft, cairn_error *err
     if (fresh == NULL) return memory_failure(error);
     catch_signals(fresh);
     if (getrandom(&fresh->id, sizeof fresh->id, 0) < 0) fresh->id = (unsigned)getpid();
+    fresh->id %= INT_MAX;
     fresh->folder_fd = -1;
     fresh->folder = strndup(path, (size_t)path_folder_length(path));
     if (fresh->folder == NULL) return memory_failure(error);
     const char *folder = fresh->folder[0] != '\0' ? fresh->folder : ".";
     fresh->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fresh->folder_fd >= 0 ? CAIRN_OK : system_failure(error, "cannot write in %s", folder);
+}
+
+void draft_share(struct draft *draft) {
+    draft->shared = true;
+}
+
+int draft_id(const struct draft *draft) {
+    return (int)draft->id;
+}
+
+/* The files of a set differ near the ends of their names, so a long name loses its beginning. */
+static void hide_name(char hidden[NAME_MAX + 1], const char *name, unsigned id, const char *age) {
+    enum { KEPT = 200 };
+    size_t length = strlen(name);
+    snprintf(hidden, NAME_MAX + 1, ".%.*s.%08x.%s", KEPT,
+             length > KEPT ? name + length - KEPT : name, id, age);
+}
+
+int draft_open_shared(const char *path, int id, const char *name) {
+    char hidden[NAME_MAX + 1];
+    hide_name(hidden, name, (unsigned)id, "new");
+    char *whole = text_format("%.*s%s", path_folder_length(path), path, hidden);
+    int fd = whole != NULL ? open(whole, O_RDWR | O_CLOEXEC) : -1;
+    free(whole);
+    return fd;
 }
 
 static cairn_status add_entry(struct draft *draft, const char *name, cairn_error *error) {
@@ -106,18 +133,17 @@ static cairn_status add_entry(struct draft *draft, const char *name, cairn_error
     struct entry *grown = array_grow(draft->entries, draft->count, sizeof *grown);
     if (grown == NULL) return memory_failure(error);
     draft->entries = grown;
-    size_t at = draft->count++;
-    struct entry *entry = &grown[at];
+    struct entry *entry = &grown[draft->count++];
     *entry = (struct entry){.fd = -1};
     snprintf(entry->name, sizeof entry->name, "%s", name);
-    snprintf(entry->fresh, sizeof entry->fresh, ".%.200s.%08x-%zu.new", name, draft->id, at);
-    snprintf(entry->aside, sizeof entry->aside, ".%.200s.%08x-%zu.old", name, draft->id, at);
+    hide_name(entry->fresh, name, draft->id, "new");
+    hide_name(entry->aside, name, draft->id, "old");
     return CAIRN_OK;
 }
 
 static bool open_fresh(const struct draft *draft, struct entry *entry) {
     /* A nameless file can be given a name only through /proc. */
-    if (access("/proc/self/fd", X_OK) == 0) {
+    if (!draft->shared && access("/proc/self/fd", X_OK) == 0) {
         entry->fd = openat(draft->folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
         if (entry->fd >= 0) return true;
     }

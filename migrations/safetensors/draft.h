@@ -13,6 +13,17 @@ struct draft;
 /* In the folder of the file `path`. Close `draft` whatever the status. */
 cairn_status draft_open(const char *path, struct draft **draft, cairn_error *error);
 
+/* Give the files that are added from now on hidden names, so that other processes can write
+ * them. */
+void draft_share(struct draft *draft);
+
+/* A random number, not negative, that tells this draft from others. */
+int draft_id(const struct draft *draft);
+
+/* In another process, open the file `name` of the shared draft `id`, if that is in the folder of
+ * the file `path`. Returns a descriptor for close(), or -1 with errno set. */
+int draft_open_shared(const char *path, int id, const char *name);
+
 /* Add a file, whose descriptor belongs to the draft. Add last the one that readers open first:
  * its earlier form goes before any other changes, so that old and new are never read as one. */
 cairn_status draft_create(struct draft *draft, const char *name, int *fd, cairn_error *error);

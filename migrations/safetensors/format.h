@@ -12,6 +12,8 @@
 
 /* The header's key for its metadata, and the name of the value that keeps it in a store. */
 #define SAFETENSORS_METADATA "__metadata__"
+/* The file beside a model that describes it, and the name of the value that keeps it. */
+#define SAFETENSORS_CONFIG "config.json"
 #define SAFETENSORS_INDEX_SUFFIX ".index.json"
 #define SAFETENSORS_USUAL_NAME "model.safetensors"
 

@@ -1,11 +1,12 @@
 /* From safetensors files into a store. The files' data, end to end, is cut into one equal share
  * for each rank, at the nearest rows. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "failure.h"
-#include "safetensors.h"
+#include "filter.h"
 #include "source.h"
+#include "text.h"
 
 struct share {
     uint64_t begin;
@@ -31,10 +32,15 @@ static uint64_t rows_before(const struct safetensors_tensor *tensor, uint64_t st
 /* Every rank names every tensor, most often with no rows. So ranks that see different files are
  * refused for the gaps, and cannot leave a tensor out between them. */
 static cairn_status add_tensor(cairn_state *state, const struct source_file *file,
-                               const struct safetensors_tensor *tensor, uint64_t start,
-                               struct share share, cairn_error *error) {
+                               const struct safetensors_tensor *tensor, const char *prefix,
+                               uint64_t start, struct share share, cairn_error *error) {
+    /* With room to be too long, which the state then refuses. */
+    char name[2 * CAIRN_MAX_NAME];
+    int length = prefix_length(prefix);
+    snprintf(name, sizeof name, "%.*s%s%s", length, length > 0 ? prefix : "", length > 0 ? "." : "",
+             tensor->name);
     cairn_shard shard = {.size = sizeof shard,
-                         .name = tensor->name,
+                         .name = name,
                          .dtype = tensor->dtype,
                          .ndim = tensor->ndim,
                          .shape = tensor->shape,
@@ -55,37 +61,55 @@ static cairn_status add_tensor(cairn_state *state, const struct source_file *fil
     return cairn_state_add(state, &shard, error);
 }
 
-static cairn_status add_tensors(cairn_state *state, const struct source *source, struct share share,
-                                cairn_error *error) {
+static cairn_status add_tensors(cairn_state *state, const struct source *source, const char *prefix,
+                                struct filter *filter, struct share share, cairn_error *error) {
     cairn_status status = CAIRN_OK;
     uint64_t start = 0;
     for (size_t i = 0; i < source->count; i++) {
         const struct source_file *file = &source->files[i];
         for (size_t j = 0; j < file->header.count && status == CAIRN_OK; j++) {
             const struct safetensors_tensor *tensor = &file->header.tensors[j];
-            status = add_tensor(state, file, tensor, start + tensor->begin, share, error);
+            if (!filter_passes(filter, tensor->name)) continue;
+            status = add_tensor(state, file, tensor, prefix, start, share, error);
+            start += tensor->end - tensor->begin;
         }
-        start += file->data_size;
     }
     return status;
+}
+
+static cairn_status add_text(cairn_state *state, const char *name, const char *text,
+                             cairn_error *error) {
+    cairn_value value = {.size = sizeof value, .name = name, .data = text, .length = strlen(text)};
+    return cairn_state_set_value(state, &value, error);
 }
 
 static cairn_status add_metadata(cairn_state *state, const json_t *metadata, cairn_error *error) {
     if (json_object_size(metadata) == 0) return CAIRN_OK;
     char *json = json_dumps(metadata, JSON_COMPACT | JSON_SORT_KEYS);
     if (json == NULL) return memory_failure(error);
-    cairn_value value = {
-        .size = sizeof value, .name = SAFETENSORS_METADATA, .data = json, .length = strlen(json)};
-    cairn_status status = cairn_state_set_value(state, &value, error);
+    cairn_status status = add_text(state, SAFETENSORS_METADATA, json, error);
     free(json);
     return status;
 }
 
-static struct safetensors_summary summarize(const struct source *source) {
+static cairn_status add_config(cairn_state *state, const char *model, cairn_error *error) {
+    char *text = NULL;
+    cairn_status status = source_read_config(model, &text, error);
+    if (status == CAIRN_OK && text != NULL)
+        status = add_text(state, SAFETENSORS_CONFIG, text, error);
+    free(text);
+    return status;
+}
+
+static struct safetensors_summary summarize(const struct source *source, struct filter *filter) {
     struct safetensors_summary summary = {.files = source->count};
     for (size_t i = 0; i < source->count; i++) {
-        summary.tensors += source->files[i].header.count;
-        summary.bytes += source->files[i].data_size;
+        const struct safetensors_header *header = &source->files[i].header;
+        for (size_t j = 0; j < header->count; j++) {
+            if (!filter_passes(filter, header->tensors[j].name)) continue;
+            summary.tensors++;
+            summary.bytes += header->tensors[j].end - header->tensors[j].begin;
+        }
     }
     return summary;
 }
@@ -93,15 +117,26 @@ static struct safetensors_summary summarize(const struct source *source) {
 static cairn_status describe_share(const struct safetensors_import *request, int rank, int ranks,
                                    struct source *source, cairn_state *state,
                                    struct safetensors_summary *summary, cairn_error *error) {
-    cairn_status status =
-        source_open(request->path, rank == 0 ? request->warn : NULL, source, error);
-    if (status != CAIRN_OK) return status;
-    *summary = summarize(source);
-    if (summary->tensors == 0) {
-        return failure(error, CAIRN_INVALID, "cannot import %s: it holds no tensor", request->path);
+    safetensors_warn warn = rank == 0 ? request->warn : NULL;
+    struct filter filter = {0};
+    cairn_status status = source_open(request->path, warn, source, error);
+    if (status == CAIRN_OK) status = filter_begin(&filter, &request->filter, error);
+    if (status == CAIRN_OK) {
+        *summary = summarize(source, &filter);
+        status = filter_check(&filter, warn, error);
     }
-    status = add_tensors(state, source, share_of(summary->bytes, rank, ranks), error);
+    if (status == CAIRN_OK && summary->tensors == 0) {
+        status =
+            failure(error, CAIRN_INVALID, "cannot import %s: it holds no tensor%s", request->path,
+                    request->filter.skip.count > 0 ? " that is not skipped" : "");
+    }
+    if (status == CAIRN_OK) {
+        struct share share = share_of(summary->bytes, rank, ranks);
+        status = add_tensors(state, source, request->prefix, &filter, share, error);
+    }
     if (status == CAIRN_OK) status = add_metadata(state, source->metadata, error);
+    if (status == CAIRN_OK) status = add_config(state, request->path, error);
+    filter_free(&filter);
     source_drop_headers(source);
     return status;
 }

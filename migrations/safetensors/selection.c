@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "failure.h"
+#include "filter.h"
+#include "floats.h"
 #include "format.h"
+#include "text.h"
 
 enum { EXAMPLES = 5, EXAMPLE_BYTES = 100 };
 
@@ -36,16 +38,16 @@ static enum obstacle obstacle_of(const cairn_tensor_info *saved) {
     return saved->dtype == CAIRN_C128 ? COMPLEX128 : NO_OBSTACLE;
 }
 
-bool selection_is_metadata(const cairn_tensor_info *saved) {
+bool selection_describes_model(const cairn_tensor_info *saved) {
     return saved->is_value && saved->sharing != CAIRN_PER_RANK &&
-           strcmp(saved->name, SAFETENSORS_METADATA) == 0;
+           (strcmp(saved->name, SAFETENSORS_METADATA) == 0 ||
+            strcmp(saved->name, SAFETENSORS_CONFIG) == 0);
 }
 
 /* What follows `prefix` in `name`, or NULL. A prefix is whole parts; dots at its end don't count.
  */
 static const char *strip(const char *name, const char *prefix) {
-    size_t length = prefix != NULL ? strlen(prefix) : 0;
-    while (length > 0 && prefix[length - 1] == '.') length--;
+    size_t length = (size_t)prefix_length(prefix);
     if (length == 0) return name;
     bool under = strncmp(name, prefix, length) == 0 && name[length] == '.' && name[length + 1];
     return under ? name + length + 1 : NULL;
@@ -123,32 +125,76 @@ static cairn_status check_names(const struct selection *selection, cairn_error *
     return CAIRN_OK;
 }
 
+/* What the user is warned of. */
+struct remarks {
+    struct examples left_out[NO_OBSTACLE];
+    struct examples overflowing;
+    size_t filtered_out;
+};
+
+static void warn_of(const struct remarks *remarks, cairn_dtype cast, safetensors_warn warn) {
+    for (size_t i = 0; i < NO_OBSTACLE; i++) {
+        const struct examples *names = &remarks->left_out[i];
+        if (names->count == 0) continue;
+        warning(warn, "leaving out %zu %s%s, which safetensors cannot hold: %s", names->count,
+                obstacle_names[i], names->count == 1 ? "" : "s", names->text);
+    }
+    if (remarks->overflowing.count == 0) return;
+    warning(warn, "numbers that are too large for %s can become infinite in %s",
+            cairn_dtype_name(cast), remarks->overflowing.text);
+}
+
+/* Whether to write the tensor. If so, its dtype and size are set. */
+static bool admit(struct selected *item, struct filter *filter, cairn_dtype cast,
+                  struct remarks *remarks) {
+    const cairn_tensor_info *saved = item->saved;
+    enum obstacle obstacle = obstacle_of(saved);
+    if (!filter_passes(filter, item->name)) {
+        remarks->filtered_out++;
+        return false;
+    }
+    if (obstacle != NO_OBSTACLE) {
+        examples_add(&remarks->left_out[obstacle], saved->name, strlen(saved->name));
+        return false;
+    }
+    item->dtype = saved->dtype;
+    item->bytes = saved->bytes;
+    if (cast == 0 || float_torch_name(saved->dtype) == NULL) return true;
+    item->dtype = cast;
+    item->bytes = saved->bytes * cairn_dtype_bits(cast) / cairn_dtype_bits(saved->dtype);
+    if (float_overflows(saved, cast)) {
+        examples_add(&remarks->overflowing, saved->name, strlen(saved->name));
+    }
+    return true;
+}
+
 cairn_status selection_make(cairn_store *store, const struct safetensors_export *request,
-                            struct selection *selection, cairn_error *error) {
+                            safetensors_warn warn, struct selection *selection,
+                            cairn_error *error) {
     const cairn_listing *listing = request->listing;
     *selection = (struct selection){.items = calloc(listing->count + 1, sizeof *selection->items)};
     if (selection->items == NULL) return memory_failure(error);
-    struct examples left_out[NO_OBSTACLE] = {0};
-    for (size_t i = 0; i < listing->count; i++) {
+    struct remarks remarks = {0};
+    struct filter filter;
+    cairn_status status = filter_begin(&filter, &request->filter, error);
+    for (size_t i = 0; i < listing->count && status == CAIRN_OK; i++) {
         struct selected item = {.saved = listing->items[i]};
-        if (selection_is_metadata(item.saved)) continue;
-        cairn_status status = export_name(store, request, item.saved, &item.name, error);
-        if (status != CAIRN_OK) return status;
-        if (item.name == NULL) continue;
-        enum obstacle obstacle = obstacle_of(item.saved);
-        if (obstacle == NO_OBSTACLE) {
+        if (selection_describes_model(item.saved)) continue;
+        status = export_name(store, request, item.saved, &item.name, error);
+        if (item.name != NULL && admit(&item, &filter, request->cast, &remarks)) {
             selection->items[selection->count++] = item;
         } else {
-            examples_add(&left_out[obstacle], item.saved->name, strlen(item.saved->name));
             free(item.name);
         }
     }
-    for (size_t i = 0; i < NO_OBSTACLE; i++) {
-        if (left_out[i].count == 0) continue;
-        request->warn("leaving out %zu %s%s, which safetensors cannot hold: %s", left_out[i].count,
-                      obstacle_names[i], left_out[i].count == 1 ? "" : "s", left_out[i].text);
+    warn_of(&remarks, request->cast, warn);
+    if (status == CAIRN_OK && selection->count + remarks.filtered_out == 0) {
+        status = nothing_selected(request, error);
     }
-    if (selection->count == 0) return nothing_selected(request, error);
+    if (status == CAIRN_OK) status = filter_check(&filter, warn, error);
+    filter_free(&filter);
+    if (status != CAIRN_OK) return status;
+    if (selection->count == 0) return failure(error, CAIRN_MISMATCH, "every tensor is skipped");
     qsort(selection->items, selection->count, sizeof *selection->items, by_name);
     return check_names(selection, error);
 }

@@ -6,7 +6,9 @@
 
 struct selected {
     const cairn_tensor_info *saved;
-    char *name;
+    char *name; /* This and the rest are as written. */
+    cairn_dtype dtype;
+    uint64_t bytes;
 };
 
 struct selection {
@@ -16,10 +18,10 @@ struct selection {
 
 /* Warns of what safetensors cannot hold. Local. Free `selection` whatever the status. */
 cairn_status selection_make(cairn_store *store, const struct safetensors_export *request,
-                            struct selection *selection, cairn_error *error);
+                            safetensors_warn warn, struct selection *selection, cairn_error *error);
 void selection_free(struct selection *selection);
 
-/* Whether this is the value in which an import kept the metadata. */
-bool selection_is_metadata(const cairn_tensor_info *saved);
+/* Whether this is the value that keeps the header's metadata, or the one for config.json. */
+bool selection_describes_model(const cairn_tensor_info *saved);
 
 #endif

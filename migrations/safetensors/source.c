@@ -30,14 +30,14 @@ static cairn_status read_range(int fd, uint64_t offset, void *bytes, size_t size
     return CAIRN_OK;
 }
 
-/* The caller frees `text` whatever the status. */
+/* `text` ends in a NUL. The caller frees it whatever the status. */
 static cairn_status read_json(int fd, uint64_t offset, uint64_t size, char **text,
                               cairn_error *error) {
     if (size > SAFETENSORS_MAX_HEADER) {
         return failure(error, CAIRN_INVALID, "%" PRIu64 " bytes of JSON are over the limit of %d",
                        size, SAFETENSORS_MAX_HEADER);
     }
-    *text = malloc(size + 1);
+    *text = calloc(size + 1, 1);
     return *text == NULL ? memory_failure(error) : read_range(fd, offset, *text, size, error);
 }
 
@@ -74,6 +74,13 @@ static cairn_status read_header_length(int fd, uint64_t size, uint64_t *length,
     return failure(error, CAIRN_INVALID, "the file is cut short, within its header");
 }
 
+bool source_data_start(int fd, uint64_t *data_start) {
+    uint64_t length = 0;
+    if (pread(fd, &length, sizeof length, 0) != sizeof length) return false;
+    *data_start = SAFETENSORS_LENGTH_BYTES + le64toh(length);
+    return true;
+}
+
 static cairn_status read_header(const char *path, struct source_file *file, cairn_error *error) {
     uint64_t size = 0;
     uint64_t length = 0;
@@ -101,8 +108,9 @@ static cairn_status merge_metadata(struct source *source, json_t *metadata, cons
     const char *key = NULL;
     json_t *text = NULL;
     json_object_foreach(metadata, key, text) {
-        if (warn == NULL || json_equal(text, json_object_get(source->metadata, key))) continue;
-        warn("%s has another \"%s\" in its metadata; an earlier file's is kept", path, key);
+        if (json_equal(text, json_object_get(source->metadata, key))) continue;
+        warning(warn, "%s has another \"%s\" in its metadata; an earlier file's is kept", path,
+                key);
     }
     if (json_object_size(source->metadata) <= SAFETENSORS_MAX_METADATA_KEYS &&
         json_dumpb(source->metadata, NULL, 0, JSON_COMPACT) <= SAFETENSORS_MAX_METADATA) {
@@ -130,17 +138,43 @@ static cairn_status add_file(struct source *source, const char *path, safetensor
     return status;
 }
 
+static cairn_status read_json_file(const char *path, char **text, uint64_t *size,
+                                   cairn_error *error) {
+    int fd = -1;
+    cairn_status status = open_regular(path, &fd, size, error);
+    if (status == CAIRN_OK) status = read_json(fd, 0, *size, text, error);
+    if (fd >= 0) close(fd);
+    return status;
+}
+
 cairn_status source_read_index(const char *path, struct safetensors_index *index,
                                cairn_error *error) {
-    int fd = -1;
     uint64_t size = 0;
     char *json = NULL;
     *index = (struct safetensors_index){0};
-    cairn_status status = open_regular(path, &fd, &size, error);
-    if (status == CAIRN_OK) status = read_json(fd, 0, size, &json, error);
+    cairn_status status = read_json_file(path, &json, &size, error);
     if (status == CAIRN_OK) status = safetensors_parse_index(json, size, index, error);
     free(json);
-    if (fd >= 0) close(fd);
+    return status;
+}
+
+cairn_status source_read_config(const char *model, char **text, cairn_error *error) {
+    const char *name = path_name(model);
+    *text = NULL;
+    bool is_folder = path_is_folder(model);
+    if (!is_folder && strcmp(name, SAFETENSORS_USUAL_NAME) != 0 &&
+        strcmp(name, SAFETENSORS_USUAL_NAME SAFETENSORS_INDEX_SUFFIX) != 0) {
+        return CAIRN_OK;
+    }
+    char *path = is_folder
+                     ? path_join(model, SAFETENSORS_CONFIG)
+                     : text_format("%.*s" SAFETENSORS_CONFIG, path_folder_length(model), model);
+    if (path == NULL) return memory_failure(error);
+    uint64_t size = 0;
+    cairn_status status = CAIRN_OK;
+    if (access(path, F_OK) == 0) status = read_json_file(path, text, &size, error);
+    if (status != CAIRN_OK) failure_prefix(error, "cannot import %s: ", path);
+    free(path);
     return status;
 }
 
@@ -190,9 +224,9 @@ static cairn_status check_entries(const struct source_file *file, const char *pa
                          "cannot import %s: the index puts \"%.200s\" there, but it is not", path,
                          entries[i].name);
     }
-    if (status == CAIRN_OK && count > entry_count && warn != NULL) {
-        warn("the index lists only %zu of the %zu tensors in %s; all are imported", entry_count,
-             count, path);
+    if (status == CAIRN_OK && count > entry_count) {
+        warning(warn, "the index lists only %zu of the %zu tensors in %s; all are imported",
+                entry_count, count, path);
     }
     free(names);
     return status;

@@ -29,4 +29,11 @@ void source_drop_headers(struct source *source);
 cairn_status source_read_index(const char *path, struct safetensors_index *index,
                                cairn_error *error);
 
+/* The config.json of a model that is a folder or has the usual name; otherwise, or if there is
+ * none, NULL. Free `text` whatever the status. */
+cairn_status source_read_config(const char *model, char **text, cairn_error *error);
+
+/* Find where the data of a safetensors file begins. False if that cannot be read. */
+bool source_data_start(int fd, uint64_t *data_start);
+
 #endif

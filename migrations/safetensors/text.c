@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,6 +15,24 @@ char *text_format(const char *format, ...) {
     return length < 0 ? NULL : text;
 }
 
+void warning(safetensors_warn warn, const char *format, ...) {
+    if (warn == NULL) return;
+    char *message = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&message, format, arguments);
+    va_end(arguments);
+    if (length < 0) return;
+    warn(message);
+    free(message);
+}
+
+int prefix_length(const char *prefix) {
+    size_t length = prefix != NULL ? strlen(prefix) : 0;
+    while (length > 0 && prefix[length - 1] == '.') length--;
+    return (int)length;
+}
+
 bool text_ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text);
     return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
@@ -22,6 +41,10 @@ bool text_ends_with(const char *text, const char *suffix) {
 int path_folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash == NULL ? 0 : (int)(slash + 1 - path);
+}
+
+const char *path_name(const char *path) {
+    return path + path_folder_length(path);
 }
 
 bool path_is_folder(const char *path) {

@@ -30,11 +30,11 @@ static bool put_entry(FILE *stream, const struct selected *tensor, uint64_t begi
     fputc(',', stream);
     bool written = name != NULL && json_dumpf(name, stream, JSON_ENCODE_ANY) == 0;
     json_decref(name);
-    fprintf(stream, ":{\"dtype\":\"%s\",\"shape\":[", cairn_dtype_name(saved->dtype));
+    fprintf(stream, ":{\"dtype\":\"%s\",\"shape\":[", cairn_dtype_name(tensor->dtype));
     for (int axis = 0; axis < saved->ndim; axis++) {
         fprintf(stream, "%s%" PRIu64, axis > 0 ? "," : "", saved->shape[axis]);
     }
-    fprintf(stream, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", begin, begin + saved->bytes);
+    fprintf(stream, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", begin, begin + tensor->bytes);
     return written;
 }
 
@@ -47,7 +47,7 @@ cairn_status write_header(int fd, const struct selected *tensors, size_t count,
     uint64_t bytes = 0;
     for (size_t i = 0; i < count && written; i++) {
         written = put_entry(stream, &tensors[i], bytes);
-        bytes += tensors[i].saved->bytes;
+        bytes += tensors[i].bytes;
     }
     fputc('}', stream);
     fprintf(stream, "%*s", (int)(-(uint64_t)ftello(stream) % ALIGNMENT), "");
@@ -67,6 +67,12 @@ cairn_status write_header(int fd, const struct selected *tensors, size_t count,
     if (fallocate(fd, 0, 0, (off_t)(*data_start + bytes)) == 0) return CAIRN_OK;
     bool no_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
     return no_room ? failure(error, CAIRN_IO, "%m") : CAIRN_OK;
+}
+
+cairn_status write_text(int fd, const char *text, cairn_error *error) {
+    FILE *stream = open_stream(fd);
+    if (stream == NULL) return failure(error, CAIRN_IO, "%m");
+    return close_stream(stream, fputs(text, stream) != EOF, error);
 }
 
 cairn_status write_index(int fd, json_t *weight_map, uint64_t bytes, cairn_error *error) {

@@ -10,6 +10,8 @@
 cairn_status write_header(int fd, const struct selected *tensors, size_t count,
                           const json_t *metadata, uint64_t *data_start, cairn_error *error);
 
+cairn_status write_text(int fd, const char *text, cairn_error *error);
+
 /* `weight_map` maps the names of tensors to those of files. */
 cairn_status write_index(int fd, json_t *weight_map, uint64_t bytes, cairn_error *error);
 

@@ -1,11 +1,13 @@
 """cairn export: names, what is left out, sets, and failures."""
 
+import json
 import os
 import resource
+import struct
 import unittest
 from pathlib import Path
 
-from support import Case, awkward_model, flip_a_bit, floats, noise, read, read_set, snapshot
+from support import Case, awkward_model, flip_a_bit, floats, noise, read, read_set, snapshot, write
 
 
 def layers(count, seed=0):
@@ -56,6 +58,78 @@ class Names(Case):
         self.assertRegex(warnings, '1 per-rank tensor, .*"optim.noise"')
         self.assertRegex(warnings, '1 complex128 tensor, .*"optim.spectrum"')
         self.assertEqual(read("out")[0], {"moment": floats(11, 12)})
+
+
+class Filters(Case):
+    def setUp(self):
+        super().setUp()
+        self.save(1, {f"model.{name}": tensor for name, tensor in layers(12).items()})
+
+    def names(self, *words):
+        return sorted(self.exported("--under", "model", *words))
+
+    def test_a_pattern_matches_whole_parts_of_the_written_name(self):
+        self.assertEqual(self.names("--only", "h.1"), ["h.1.w"])
+        self.assertEqual(self.names("--only", "h.1.", "--only", "h.2.w"), ["h.1.w", "h.2.w"])
+        self.assertEqual(self.names("--only", "h.1*", "--skip", "*0.w"), ["h.1.w", "h.11.w"])
+
+    def test_a_pattern_that_matches_nothing_is_named(self):
+        words = "export", "store", "-o", "out"
+        self.fails(*words, "--only", "model", "--only", "modl", saying='no tensor matches "modl"')
+        self.fails(*words, "--skip", "*", saying="every tensor is skipped")
+        self.assertIn('skipped for "optim"', self.cairn(*words, "--skip", "optim").stderr)
+
+
+class Casts(Case):
+    def test_floats_round_to_nearest_even_and_the_rest_stay(self):
+        others = {"ids": noise("I64", 3), "quantized": noise("F8_E4M3", 5)}
+        self.save(1, {"w": floats(1 + 2**-8, 1 + 3 * 2**-8, -2.5), **others})
+        expected = {"w": ("BF16", [3], struct.pack("<3H", 0x3F80, 0x3F82, 0xC020)), **others}
+        for spelling in "bf16", "BF16", "bfloat16", "torch.bfloat16":
+            self.assertEqual(self.exported("--cast", spelling), expected)
+
+    def test_a_set_is_cut_by_the_converted_sizes(self):
+        numbers = [i / 7 for i in range(400_000)]
+        self.save(1, {name: floats(*numbers) for name in "abcd"})
+        words = "export", "store", "-o", "out/", "--cast", "f16", "--max-file-size", "1.6MB"
+        self.assertEqual(self.json(*words)["file_count"], 2)
+        singles = struct.unpack("<400000f", floats(*numbers)[2])
+        half = "F16", [400_000], struct.pack("<400000e", *singles)
+        self.assert_same(read_set("out/model.safetensors.index.json"), dict.fromkeys("abcd", half))
+
+    def test_an_overflow_is_named(self):
+        self.save(1, {"small": floats(65504), "large": floats(-1e5)})
+        warnings = self.cairn("export", "store", "-o", "out", "--cast", "fp16").stderr
+        self.assertRegex(warnings, 'too large for F16 can become infinite in "large"$')
+
+    def test_only_float_types_are_accepted(self):
+        self.fails("export", "store", "-o", "out", "--cast", "int8", status=2, saying="bf16, f16")
+
+
+class Config(Case):
+    def import_model(self, text):
+        os.mkdir("hub")
+        write("hub/model.safetensors", layers(2))
+        Path("hub/config.json").write_text(text)
+        self.cairn("import", "store", "hub", "--iteration", 0, "--prefix", "model")
+
+    def test_it_comes_back_beside_the_model_and_no_other_file(self):
+        self.import_model('{"limit":  Infinity}\n')
+        result = self.cairn("export", "store", "-o", "out/", "--under", "model")
+        self.assertEqual(result.stderr, "")
+        self.assertEqual(Path("out/config.json").read_text(), '{"limit":  Infinity}\n')
+        self.assertEqual(read("out/model.safetensors")[0], layers(2))
+        self.exported()
+        self.assertFalse(Path("config.json").exists())
+
+    def test_a_cast_changes_its_dtypes(self):
+        def config(dtype):
+            return {"dtype": dtype, "eps": 1e-5, "text": {"torch_dtype": dtype, "dtype": "int8"}}
+
+        self.import_model(json.dumps(config("float32")))
+        self.cairn("export", "store", "-o", "out/")
+        self.cairn("export", "store", "-o", "out/", "--cast", "bf16")
+        self.assertEqual(json.loads(Path("out/config.json").read_text()), config("bfloat16"))
 
 
 class Output(Case):

@@ -194,5 +194,28 @@ class Sets(Case):
         self.assertEqual(read("output.safetensors")[1], {"format": "pt", "more": "yes"})
 
 
+class Choosing(Case):
+    def test_a_prefix_goes_before_the_names_that_pass(self):
+        hub = {"h.0.attn.bias": floats(1), "h.0.c_attn.bias": floats(2), "wte": floats(3)}
+        for prefix in "model.transformer", "model.transformer.":
+            self.save(0, hub, "--prefix", prefix, "--skip", "*.attn.bias")
+            self.assertEqual(
+                self.exported(),
+                {
+                    "model.transformer.h.0.c_attn.bias": floats(2),
+                    "model.transformer.wte": floats(3),
+                },
+            )
+        self.save(0, hub, "--only", "wte")
+        self.assertEqual(self.exported(), {"wte": floats(3)})
+
+    def test_a_choice_of_nothing_makes_no_store(self):
+        words = "import", "store", write("in", {"w": floats(1)}), "--iteration", 0
+        self.fails(*words, "--skip", "w", saying="no tensor that is not skipped")
+        self.fails(*words, "--only", "v", saying='no tensor matches "v"')
+        self.fails(*words, "--prefix", "p" * 9000, saying="4096")
+        self.assertFalse(Path("store").exists())
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import unittest
+from pathlib import Path
 
 from support import Case, awkward_model, floats, noise, read, read_set, write, write_set
 
@@ -46,6 +47,38 @@ class Ranks(Case):
         tensors = {name: tensor for file in files for name, tensor in file.items()}
         self.assertEqual(read_set("m.safetensors.index.json"), tensors)
         self.assertEqual(self.exported(store="cold"), tensors)
+
+    def bytes_written(self, *outputs):
+        """Export a set of six files with a rank for each list of options, and tell how much each
+        rank wrote. The kernel adds a finished process's counts to those of its shell."""
+        tensors = {f"h.{i}.w": noise("F32", 250_000, seed=i) for i in range(6)}
+        self.save(1, tensors)
+        script = '"$@" && grep wchar /proc/$$/io > "wrote$PMI_RANK"'
+        export = [PROGRAM, "export", "store", "--max-file-size", "1MB"]
+        words = [
+            w for own in outputs for w in (":", "-n", 1, "sh", "-c", script, "sh", *export, *own)
+        ]
+        self.execute([os.environ["MPIEXEC"], *words[1:]])
+        self.assert_same(read_set("out/model.safetensors.index.json"), tensors)
+        self.assertEqual(len(os.listdir("out")), 7)
+        counts = (Path(f"wrote{rank}").read_text().split()[1] for rank in range(len(outputs)))
+        return [int(count) for count in counts]
+
+    def test_ranks_that_share_the_folder_divide_the_files(self):
+        os.mkdir("private")
+        first, idle, second = self.bytes_written(["-o", "out/"], ["-o", "private"], ["-o", "out"])
+        self.assertEqual([round((each - idle) / 1e6) for each in (first, second)], [3, 3])
+        self.assertEqual(os.listdir("private"), [])
+
+    def test_a_rank_with_other_options_writes_nothing(self):
+        first, other = self.bytes_written(["-o", "out/"], ["-o", "out/", "--cast", "bf16"])
+        self.assertEqual(round((first - other) / 1e6), 6)
+
+    def test_ranks_import_what_is_not_skipped(self):
+        write("in", awkward_model())
+        self.mpi(3, "import", "store", "in", "--iteration", 1, "--skip", "dtype", "--prefix", "m")
+        kept = {f"m.{n}": t for n, t in awkward_model().items() if not n.startswith("dtype.")}
+        self.assert_same(self.exported(), kept)
 
     def test_history_is_printed_once(self):
         self.save(1, {"w": floats(1, 2, 3, 4)}, store="node0")

@@ -216,7 +216,7 @@ class Help(Case):
     def test_bash_completes_verbs_options_and_versions(self):
         self.save(1, ONE, "--tag", "best")
         self.assertEqual(self.completions("r"), ["rollback", "rules", "repair"])
-        self.assertEqual(self.completions("export", "store", "--o"), ["--output"])
+        self.assertEqual(self.completions("export", "store", "--ou"), ["--output"])
         self.assertEqual(self.completions("show", "store", ""), ["latest", "clean", "@1", "best"])
         self.assertEqual(self.completions("export", "-o", "f", "--json", "store", "b"), ["best"])
         self.assertEqual(self.completions("export", "store", "--under", ""), [])

@@ -16,6 +16,7 @@ enum option {
     OPT_ALL,
     OPT_BELOW,
     OPT_CANONICAL,
+    OPT_CAST,
     OPT_COMPRESS,
     OPT_COPIES,
     OPT_DRY_RUN,
@@ -36,13 +37,16 @@ enum option {
     OPT_MOVE,
     OPT_NEW_ROOT,
     OPT_NOTE,
+    OPT_ONLY,
     OPT_OUTPUT_DIRECTORY,
     OPT_OUTPUT_FILE,
     OPT_PLOT,
+    OPT_PREFIX,
     OPT_PROGRESS,
     OPT_REMEMBER,
     OPT_RESET,
     OPT_SET,
+    OPT_SKIP,
     OPT_TAG,
     OPT_TENSOR,
     OPT_TO,
@@ -80,6 +84,7 @@ struct arguments {
     const char *operands[MAX_OPERANDS]; /* The first is the store. NULL where left out. */
     struct setting *settings;
     size_t count;
+    int (*least)(int number); /* The launcher's, for verbs that divide work among ranks. */
     bool wants_help;
     bool wants_version;
     char problem[512]; /* Empty unless the usage is wrong. */

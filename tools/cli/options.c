@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "safetensors/safetensors.h"
 
 #define SPACES " \t\r\n"
 
@@ -77,6 +78,11 @@ static const char *parse_size(struct setting *setting) {
     return NULL;
 }
 
+static const char *parse_float_type(struct setting *setting) {
+    setting->count = safetensors_float_named(setting->text);
+    return setting->count != 0 ? NULL : "bf16, f16, f32 or f64";
+}
+
 /* Leaves the name as the text. */
 static const char *parse_metric(struct setting *setting) {
     char *name = setting->text + strspn(setting->text, SPACES);
@@ -117,6 +123,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_ALL] = {"all", .help = "every branch, not only the head's line"},
     [OPT_BELOW] = {"below", "NUMBER", parse_bound, .help = "only where --metric is below this"},
     [OPT_CANONICAL] = {"canonical", .help = "write names as the store's rules rewrite them"},
+    [OPT_CAST] = {"cast", "DTYPE", parse_float_type,
+                  .help = "convert floats to bf16, f16, f32 or f64"},
     [OPT_COMPRESS] = {"compress", .help = "compress the chunks, losslessly"},
     [OPT_COPIES] = {"copies", "N", parse_copies,
                     .help = "directories that hold each segment (default: 1 or 2)"},
@@ -144,16 +152,21 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_MOVE] = {"move", .help = "take the tag from the version that has it"},
     [OPT_NEW_ROOT] = {"new-root", .help = "start a line with no parent, at any iteration"},
     [OPT_NOTE] = {"note", "TEXT", .help = "record a note"},
+    [OPT_ONLY] = {"only", "PATTERN", .help = "only tensors that match; may be repeated",
+                  .repeats = true},
     [OPT_OUTPUT_DIRECTORY] = {"output", "DIRECTORY", parse_output, .help = "where to write",
                               .letter = 'o'},
     [OPT_OUTPUT_FILE] = {"output", "FILE", parse_output,
                          .help = "where to write; in a folder, as model.safetensors",
                          .letter = 'o'},
     [OPT_PLOT] = {"plot", "METRIC", .help = "draw a chart; with --tensor, of min, max or norm"},
+    [OPT_PREFIX] = {"prefix", "PREFIX", .help = "put PREFIX and a dot before every name"},
     [OPT_PROGRESS] = {"progress", .help = "show progress even off a terminal, as under mpiexec"},
     [OPT_REMEMBER] = {"remember", .help = "keep this policy, to apply after every save"},
     [OPT_RESET] = {"reset", .help = "restore the default rules"},
     [OPT_SET] = {"set", "FILE", .help = "replace the rules with those in FILE"},
+    [OPT_SKIP] = {"skip", "PATTERN", .help = "leave out tensors that match; may be repeated",
+                  .repeats = true},
     [OPT_TAG] = {"tag", "NAME", .help = "tag the new version, moving the tag if it is in use"},
     [OPT_TENSOR] = {"tensor", "NAME", .help = "follow one tensor, under any spelling of its name"},
     [OPT_TO] = {"to", "N", parse_count, .help = "only iterations up to N"},

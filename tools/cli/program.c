@@ -156,6 +156,7 @@ int program_run(const struct launcher *launcher, int argc, char **argv) {
     allow_many_files();
     struct arguments arguments;
     arguments_parse(argc, argv, &arguments);
+    arguments.least = launcher->least;
     int status = run(launcher, &arguments);
     arguments_free(&arguments);
     return status;

@@ -209,7 +209,11 @@ class Handle:
 
     def call(self, name: str, *arguments: Any) -> None:
         """Call the function `name` with the store first and the error last."""
-        self._call(getattr(self._library, name), self._pointer, *arguments)
+        self.call_function(getattr(self._library, name), *arguments)
+
+    def call_function(self, function: Any, *arguments: Any) -> None:
+        """Likewise, for a function of any library."""
+        self._call(function, self._pointer, *arguments)
 
     @contextlib.contextmanager
     def result(self, struct: Any) -> Iterator[Any]:

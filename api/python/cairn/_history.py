@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _capi, _options, _results
+from . import _capi, _export, _options, _results
 from ._capi import optional_string, path_string, string
 from ._handle import Handle
 from ._options import AnyPath, Selector, optional_selector, selector
@@ -143,6 +143,35 @@ class History:
     def archive(self, path: AnyPath, version: Selector | None = None) -> None:
         """Copy one version, or all that have data, into a store at `path` on rank 0."""
         self._do("cairn_archive", lambda: (optional_selector(version), path_string(path, "path")))
+
+    def export(
+        self,
+        path: AnyPath,
+        version: Selector = "latest",
+        *,
+        under: str | None = None,
+        only: _export.Patterns = (),
+        skip: _export.Patterns = (),
+        cast: object = None,
+        canonical: bool = False,
+        max_file_bytes: int | None = None,
+    ) -> None:
+        """Write a version as safetensors on rank 0, as `cairn export` does, in bounded memory.
+
+        `path` is a folder, unless it ends in ".safetensors" or ".safetensors.index.json". `cast`
+        is a float dtype or its name. A value saved as "config.json" is written beside the model.
+        """
+        _export.export(
+            self._handle,
+            path,
+            version,
+            under=under,
+            only=only,
+            skip=skip,
+            cast=cast,
+            canonical=canonical,
+            max_file_bytes=max_file_bytes,
+        )
 
     def _do(self, function: str, arguments: _Arguments) -> None:
         with self._handle.collective():

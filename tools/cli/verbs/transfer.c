@@ -7,8 +7,30 @@
 #include "verb.h"
 #include "words.h"
 
-/* The Hugging Face Hub's limit for one file. */
-#define USUAL_MAX_FILE_BYTES UINT64_C(50000000000)
+static void pass_warning(const char *message) {
+    warn_user("%s", message);
+}
+
+/* Every use of an option. `items` is for free(). */
+static cairn_names texts_of(const struct arguments *arguments, enum option option) {
+    const char **items = must(calloc(arguments->count, sizeof *items));
+    cairn_names texts = {.items = items};
+    for (const struct setting *setting = setting_of(arguments, option); setting != NULL;
+         setting = setting_after(arguments, setting)) {
+        items[texts.count++] = setting->text;
+    }
+    return texts;
+}
+
+static struct safetensors_filter filter_of(const struct arguments *arguments) {
+    return (struct safetensors_filter){texts_of(arguments, OPT_ONLY),
+                                       texts_of(arguments, OPT_SKIP)};
+}
+
+static void free_filter(const struct safetensors_filter *filter) {
+    free((void *)filter->only.items);
+    free((void *)filter->skip.items);
+}
 
 static json_t *json_of_transfer(const cairn_version_info *version,
                                 const struct safetensors_summary *summary) {
@@ -48,11 +70,14 @@ static cairn_status run_import(cairn_store *store, const struct arguments *argum
         metrics[save.metric_count++] = (cairn_metric){metric->text, metric->number};
     }
     const struct safetensors_import request = {.path = arguments->operands[1],
+                                               .prefix = text_of(arguments, OPT_PREFIX),
+                                               .filter = filter_of(arguments),
                                                .iteration = count_of(arguments, OPT_ITERATION, 0),
                                                .save = &save,
-                                               .warn = warn_user};
+                                               .warn = pass_warning};
     struct safetensors_summary summary;
     cairn_status status = safetensors_import(store, &request, &summary, error);
+    free_filter(&request.filter);
     free(metrics);
     return status == CAIRN_OK ? report_import(store, arguments, &summary, error) : status;
 }
@@ -65,13 +90,14 @@ static bool always(const struct arguments *arguments) {
 const struct verb import_verb = {
     .name = "import",
     .operands = {"STORE", "FILE"},
-    .options = OPTIONS(OPT_ITERATION, OPT_METRIC_VALUE, OPT_NOTE, OPT_TAG, OPT_NEW_ROOT, OPT_COPIES,
-                       OPT_COMPRESS, OPT_PROGRESS, OPT_JSON),
+    .options = OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE,
+                       OPT_TAG, OPT_NEW_ROOT, OPT_COPIES, OPT_COMPRESS, OPT_PROGRESS, OPT_JSON),
     .required = OPT_ITERATION,
     .summary = "save a safetensors file or set as a new version",
     .details = "Save safetensors as a new version, and begin the store if there is none. FILE is "
                "one file, the index of a set (model.safetensors.index.json), or a folder that "
-               "holds either. Under MPI every rank must see it, and each takes its share.",
+               "holds either. The model's config.json is kept too. Under MPI every rank must see "
+               "it, and each takes its share.",
     .activity = "importing",
     .creates = always,
     .run = run_import,
@@ -100,14 +126,18 @@ static cairn_status run_export(cairn_store *store, const struct arguments *argum
         .listing = listing,
         .path = text_of(arguments, OPT_OUTPUT_FILE),
         .under = text_of(arguments, OPT_UNDER),
+        .filter = filter_of(arguments),
+        .cast = (cairn_dtype)count_of(arguments, OPT_CAST, 0),
         .canonical = has(arguments, OPT_CANONICAL),
-        .max_file_bytes = count_of(arguments, OPT_MAX_FILE_SIZE, USUAL_MAX_FILE_BYTES),
-        .warn = warn_user};
+        .max_file_bytes = count_of(arguments, OPT_MAX_FILE_SIZE, 0),
+        .warn = pass_warning,
+        .least = arguments->least};
     struct safetensors_summary summary;
     char *path = NULL;
     status = safetensors_export(store, &request, &summary, &path, error);
     if (status == CAIRN_OK && path != NULL)
         report_export(arguments, listing->version, &summary, path);
+    free_filter(&request.filter);
     free(path);
     cairn_free(listing);
     return status;
@@ -116,15 +146,15 @@ static cairn_status run_export(cairn_store *store, const struct arguments *argum
 const struct verb export_verb = {
     .name = "export",
     .operands = {"STORE", "[VERSION]"},
-    .options = OPTIONS(OPT_OUTPUT_FILE, OPT_CANONICAL, OPT_UNDER, OPT_MAX_FILE_SIZE, OPT_PROGRESS,
-                       OPT_JSON),
+    .options = OPTIONS(OPT_OUTPUT_FILE, OPT_CANONICAL, OPT_UNDER, OPT_ONLY, OPT_SKIP, OPT_CAST,
+                       OPT_MAX_FILE_SIZE, OPT_PROGRESS, OPT_JSON),
     .required = OPT_OUTPUT_FILE,
     .summary = "write a version as safetensors",
     .details =
         "Write a version (default: latest) as one safetensors file or, past a size, as a set "
         "of files with an index. Names are as saved unless told otherwise. Values, per-rank "
-        "state and complex128 are left out, with a warning. The output appears whole or not "
-        "at all.",
+        "state and complex128 are left out, with a warning. A config.json kept with the version is "
+        "written beside model.safetensors. The output appears whole or not at all.",
     .activity = "exporting",
     .run = run_export,
 };
