@@ -44,6 +44,14 @@ bool selection_describes_model(const cairn_tensor_info *saved) {
             strcmp(saved->name, SAFETENSORS_CONFIG) == 0);
 }
 
+/* Whether the Python package saved this only to rebuild a container, so that nobody misses it. */
+static bool is_outline(const cairn_tensor_info *saved) {
+    const uint32_t mask = 0xFFFF0001;
+    const uint32_t outline_tag = 0x50790001;
+    return saved->is_value && saved->sharing != CAIRN_PER_RANK &&
+           (saved->tag & mask) == outline_tag;
+}
+
 /* What follows `prefix` in `name`, or NULL. A prefix is whole parts; dots at its end don't count.
  */
 static const char *strip(const char *name, const char *prefix) {
@@ -179,7 +187,7 @@ cairn_status selection_make(cairn_store *store, const struct safetensors_export 
     cairn_status status = filter_begin(&filter, &request->filter, error);
     for (size_t i = 0; i < listing->count && status == CAIRN_OK; i++) {
         struct selected item = {.saved = listing->items[i]};
-        if (selection_describes_model(item.saved)) continue;
+        if (selection_describes_model(item.saved) || is_outline(item.saved)) continue;
         status = export_name(store, request, item.saved, &item.name, error);
         if (item.name != NULL && admit(&item, &filter, request->cast, &remarks)) {
             selection->items[selection->count++] = item;

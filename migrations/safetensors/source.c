@@ -247,22 +247,56 @@ static cairn_status check_no_name_repeats(const struct source *source, const cha
     return status;
 }
 
+static int by_entry_name(const void *left, const void *right) {
+    const struct safetensors_entry *a = left;
+    const struct safetensors_entry *b = right;
+    return strcmp(a->name, b->name);
+}
+
+/* Forget the tensors that the index takes from another file. `by_name` has its entries. */
+static void drop_superseded(struct safetensors_header *header, const char *file,
+                            const struct safetensors_entry *by_name, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < header->count; i++) {
+        struct safetensors_tensor tensor = header->tensors[i];
+        const struct safetensors_entry wanted = {.name = tensor.name};
+        const struct safetensors_entry *entry =
+            bsearch(&wanted, by_name, count, sizeof wanted, by_entry_name);
+        if (entry == NULL || strcmp(entry->file, file) == 0) {
+            header->tensors[kept++] = tensor;
+        } else {
+            free(tensor.name);
+            free(tensor.shape);
+        }
+    }
+    header->count = kept;
+}
+
 static cairn_status add_set(struct source *source, const char *path, safetensors_warn warn,
                             cairn_error *error) {
     struct safetensors_index index;
     cairn_status status = source_read_index(path, &index, error);
-    if (status != CAIRN_OK) failure_prefix(error, "cannot import %s: ", path);
+    if (status != CAIRN_OK) {
+        failure_prefix(error, "cannot import %s: ", path);
+        return status;
+    }
+    struct safetensors_entry *by_name = calloc(index.count + 1, sizeof *by_name);
+    if (by_name == NULL) status = memory_failure(error);
+    for (size_t i = 0; i < index.count && status == CAIRN_OK; i++) by_name[i] = index.entries[i];
+    if (status == CAIRN_OK) qsort(by_name, index.count, sizeof *by_name, by_entry_name);
     for (size_t first = 0, end = 0; status == CAIRN_OK && first < index.count; first = end) {
         const struct safetensors_entry *entries = &index.entries[first];
         while (end < index.count && strcmp(index.entries[end].file, entries->file) == 0) end++;
         char *sibling = sibling_path(path, entries->file);
         status = sibling != NULL ? add_file(source, sibling, warn, error) : memory_failure(error);
         if (status == CAIRN_OK) {
-            const struct source_file *file = &source->files[source->count - 1];
+            struct source_file *file = &source->files[source->count - 1];
+            drop_superseded(&file->header, entries->file, by_name, index.count);
             status = check_entries(file, sibling, entries, end - first, warn, error);
         }
         free(sibling);
     }
+    free(by_name);
     safetensors_index_free(&index);
     return status == CAIRN_OK ? check_no_name_repeats(source, path, error) : status;
 }

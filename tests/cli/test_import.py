@@ -133,6 +133,7 @@ class Sets(Case):
         self.files = [{"b": noise("F32", 3), "a": noise("U8", 1)}, {"c": noise("I64", 2, 2)}]
         self.tensors = {**self.files[0], **self.files[1]}
         self.index = Path(write_set("my módel", self.files, {"format": "pt"}))
+        self.first = self.index.parent / "model-00001-of-00002.safetensors"
         self.second = self.index.parent / "model-00002-of-00002.safetensors"
 
     def check_import(self, path):
@@ -178,10 +179,16 @@ class Sets(Case):
     def test_files_that_contradict_the_index_are_refused(self):
         write(self.second, {"d": floats(1)})
         self.check_refusal('the index puts "c" there, but it is not')
-        write(self.second, {**self.files[1], "a": floats(1)})
-        self.check_refusal('"a" is in two of its files')
+        write(self.first, {**self.files[0], "d": floats(2)})
+        write(self.second, {**self.files[1], "d": floats(1)})
+        self.check_refusal('"d" is in two of its files')
         self.second.unlink()
         self.check_refusal("00002.safetensors: No such file")
+
+    def test_the_index_decides_between_two_files_that_have_a_tensor(self):
+        write(self.first, {"c": floats(1), **self.files[0]})
+        write(self.second, {"a": floats(2), **self.files[1]})
+        self.assertEqual(self.check_import(self.index), "")
 
     def test_a_tensor_that_the_index_omits_is_kept(self):
         self.tensors["d"] = floats(1)

@@ -16,7 +16,7 @@ WEIGHT = torch.linspace(-3, 3, 48).reshape(6, 8)
 
 def export_rows(rank, folder):
     rows = cairn.Shard(WEIGHT[3 * rank : 3 * rank + 3], WEIGHT.shape, (3 * rank, 0))
-    model = {"weight": rows, "mask": torch.ones(2), "ids": torch.arange(3)}
+    model = {"weight": rows, "mask": torch.ones(2), "ids": [torch.arange(3)]}
     state = {"model": model, "moment": torch.ones(1), "config.json": '{"dtype": "float32"}'}
     with cairn.Store(folder / f"node{rank}", copies=1) as store:
         store.save(1, state)
@@ -26,7 +26,7 @@ def export_rows(rank, folder):
 def test_two_ranks_with_private_directories_export_one_model(tmp_path):
     on_ranks(2, export_rows, tmp_path)
     found = safetensors.torch.load_file(tmp_path / "out0/model/model.safetensors")
-    assert frozen(found) == frozen({"weight": WEIGHT.bfloat16(), "ids": torch.arange(3)})
+    assert frozen(found) == frozen({"weight": WEIGHT.bfloat16(), "ids.0": torch.arange(3)})
     assert json.loads((tmp_path / "out0/model/config.json").read_text()) == {"dtype": "bfloat16"}
     assert not (tmp_path / "out1").exists()
 
