@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "engine/flight.h"
-#include "model/retention.h"
+#include "operations/background_save.h"
+#include "history/retention.h"
 
 cairn_error *call_error(cairn_error *error, cairn_error *spare) {
     if (error == NULL) error = spare;

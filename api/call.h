@@ -2,7 +2,7 @@
 #ifndef CAIRN_API_CALL_H
 #define CAIRN_API_CALL_H
 
-#include "engine/store.h"
+#include "operations/store.h"
 
 /* The caller's error, cleared, or `spare` if the caller gave none. */
 cairn_error *call_error(cairn_error *error, cairn_error *spare);

@@ -1,7 +1,7 @@
 /* The public functions that ask about a store and change nothing. */
 #include "call.h"
-#include "engine/query.h"
-#include "engine/results.h"
+#include "operations/query.h"
+#include "operations/results.h"
 
 cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
                        cairn_history **history, cairn_error *error) {

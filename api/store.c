@@ -1,8 +1,8 @@
 /* The public functions that open and close a store, and that save and load. */
 #include "call.h"
-#include "engine/edit.h"
-#include "engine/flight.h"
-#include "engine/load.h"
+#include "operations/edit.h"
+#include "operations/background_save.h"
+#include "load/load.h"
 
 static cairn_status take_group(const cairn_group *group, cairn_group *own, cairn_error *error) {
     cairn_status status = TAKE(cairn_group, own, group, error);

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "device/runtime.h"
-#include "disk/io.h"
+#include "volume/io.h"
 
 void staging_free(struct staging *staging) {
     if (staging->pinned) device_unpin(staging->device, staging->data);

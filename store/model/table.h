@@ -4,7 +4,7 @@
 
 #include "model/file.h"
 #include "model/layout.h"
-#include "model/statistics.h"
+#include "kernels/statistics.h"
 
 /* The segments that one slot's chunks lie in: its own first, then those that it refers to.
  * A directory serves the slot only if it holds them all. Empty if the slot has no chunks. */

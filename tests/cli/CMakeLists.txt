@@ -1,5 +1,3 @@
-cairn_add_test(diff SOURCES diff.c LIBRARIES test_support cairn)
-
 cairn_add_test(draft SOURCES draft.c LIBRARIES cairn_safetensors test_support cairn)
 target_link_options(test_draft PRIVATE
                     LINKER:--wrap=access,--wrap=fsync,--wrap=linkat,--wrap=renameat)

@@ -1,17 +1,10 @@
-add_library(fault_files STATIC harness/cluster.c harness/files.c)
-target_link_libraries(fault_files PUBLIC test_support cairn)
-
-foreach(name copies full_disk limits repair)
-  cairn_add_test(faults_${name} SOURCES ${name}.c LIBRARIES fault_files)
-endforeach()
-foreach(name archive damage)
-  cairn_add_test(faults_${name} SOURCES ${name}.c LIBRARIES fault_files LABELS threads)
-endforeach()
+cairn_add_folder_tests(full_disk limits)
+cairn_add_folder_tests(damage LABELS threads)
 
 # Objects, so that the C library's functions are replaced even where no test calls them.
 add_library(fault_jobs OBJECT harness/fault.c harness/interpose.c harness/job.c harness/journal.c
                               harness/nodes.c harness/power.c harness/sockets.c harness/trainer.c)
-target_link_libraries(fault_jobs PUBLIC fault_files ${CMAKE_DL_LIBS})
+target_link_libraries(fault_jobs PUBLIC test_support cairn ${CMAKE_DL_LIBS})
 set_source_files_properties(harness/fault.c harness/interpose.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "faults/harness/cluster.h"
+#include "support/cluster.h"
 
 static void save_two_versions(test_rank *me, unsigned copies) {
     start_job(me, "012", COPIES(copies));

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "faults/harness/cluster.h"
+#include "support/cluster.h"
 
 #define DISK "disk"
 #define SMALL_NODE DISK "/node1"

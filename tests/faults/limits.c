@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "faults/harness/cluster.h"
+#include "support/cluster.h"
 
 static char *letters(size_t length) {
     return memset(test_alloc(length + 1), 'n', length);

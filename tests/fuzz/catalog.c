@@ -1,8 +1,8 @@
 /* A catalog that decodes is then searched, pruned and joined with another. */
 #include "fuzz/fuzz.h"
 #include "fuzz/history.h"
-#include "model/lineage.h"
-#include "model/retention.h"
+#include "history/lineage.h"
+#include "history/retention.h"
 
 static void require_decodes(const struct catalog *catalog) {
     struct buffer encoded = {0};

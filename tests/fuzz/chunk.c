@@ -1,8 +1,8 @@
 /* A chunk's facts, then its record, which is read with both of its hashes made right. */
 #include <stdlib.h>
 
-#include "disk/codec.h"
-#include "disk/segment.h"
+#include "kernels/codec.h"
+#include "format/segment.h"
 #include "fuzz/fuzz.h"
 
 static struct chunk_reader reader;

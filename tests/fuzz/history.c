@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "fuzz/fuzz.h"
-#include "model/selector.h"
+#include "history/selector.h"
 
 void sample_history(struct catalog *catalog) {
     static uint64_t directories[] = {11, 12};

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_HISTORY_H
 #define TESTS_FUZZ_HISTORY_H
 
-#include "model/catalog.h"
+#include "history/catalog.h"
 
 void sample_history(struct catalog *catalog);
 

@@ -1,5 +1,5 @@
 /* The input is tried as the body of a seal, and as a whole file whose last hash is made right. */
-#include "disk/seal.h"
+#include "format/seal.h"
 
 #include "fuzz/fuzz.h"
 

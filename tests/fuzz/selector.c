@@ -3,7 +3,7 @@
 
 #include "fuzz/fuzz.h"
 #include "fuzz/history.h"
-#include "model/selector.h"
+#include "history/selector.h"
 
 /* Whatever may be a tag must select as one, or its version could not be reached by it. */
 static void try_tag(const char *text) {

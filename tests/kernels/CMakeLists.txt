@@ -1,5 +1,3 @@
-cairn_add_test(hash SOURCES hash.c LIBRARIES test_support cairn_static deps::xxhash)
-cairn_add_test(dtype SOURCES dtype.c LIBRARIES test_support cairn_static)
-cairn_add_test(cast SOURCES cast.c floats.c LIBRARIES test_support cairn_static)
-cairn_add_test(statistics SOURCES statistics.c floats.c LIBRARIES test_support cairn_static)
-cairn_add_test(codec SOURCES codec.c LIBRARIES test_support cairn_static)
+cairn_add_folder_tests(cast codec dtype statistics INTERNAL)
+target_sources(test_kernels_cast PRIVATE floats.c)
+target_sources(test_kernels_statistics PRIVATE floats.c)

@@ -1,4 +1,4 @@
-#include "model/cast.h"
+#include "kernels/cast.h"
 
 #include <math.h>
 #include <stdlib.h>

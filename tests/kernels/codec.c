@@ -1,10 +1,10 @@
-#include "disk/codec.h"
+#include "kernels/codec.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 
-#include "model/cast.h"
+#include "kernels/cast.h"
 #include "support/support.h"
 
 enum { CHUNK = 1 << 20 };

@@ -1,4 +1,4 @@
-#include "model/dtype.h"
+#include "kernels/dtype.h"
 
 #include "support/support.h"
 

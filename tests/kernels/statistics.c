@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/floats.h"
-#include "model/statistics_paths.h"
+#include "kernels/statistics_paths.h"
 #include "support/support.h"
 
 #define FOR_EACH_TYPE \

@@ -7,7 +7,7 @@ endif()
 add_library(test_launch STATIC launch.c)
 target_link_libraries(test_launch PUBLIC test_support cairn_mpi)
 
-cairn_add_test(mpi_jobs SOURCES jobs.c ../engine/storm.c LIBRARIES test_launch RANKS 3)
+cairn_add_test(mpi_jobs SOURCES jobs.c LIBRARIES test_launch RANKS 3)
 cairn_add_command_test(mpi_jobs_with_threads COMMAND $<TARGET_FILE:test_mpi_jobs> multiple RANKS 3)
 
 add_executable(test_mpi_pods pods.c)

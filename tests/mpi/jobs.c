@@ -1,5 +1,5 @@
 /* Whole jobs, with each rank a process under mpiexec. */
-#include "../engine/storm.h"
+#include "support/storm.h"
 #include "launch.h"
 
 static void a_wrapped_job_resumes_bare_on_more_ranks_with_shuffled_directories(test_rank *me) {

@@ -57,3 +57,22 @@ endfunction()
 
 # What the ThreadSanitizer run needs built.
 add_custom_target(threaded_tests)
+
+# cairn_add_folder_tests(<name>... [INTERNAL] [LABELS <label>...])
+#
+# Registers each <name>.c of the current folder as the test <folder>_<name>. It goes through the
+# public header, with ranks as threads, or with INTERNAL it calls the engine's own functions.
+function(cairn_add_folder_tests)
+  cmake_parse_arguments(PARSE_ARGV 0 tests INTERNAL "" LABELS)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(library cairn)
+  if(tests_INTERNAL)
+    set(library cairn_static)
+  endif()
+  foreach(name IN LISTS tests_UNPARSED_ARGUMENTS)
+    cairn_add_test(${folder}_${name} SOURCES ${name}.c LIBRARIES test_support ${library}
+                   LABELS ${tests_LABELS})
+    target_compile_definitions(test_${folder}_${name} PRIVATE
+                               FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  endforeach()
+endfunction()

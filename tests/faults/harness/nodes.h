@@ -2,7 +2,7 @@
 #ifndef TESTS_FAULTS_NODES_H
 #define TESTS_FAULTS_NODES_H
 
-#include "faults/harness/files.h"
+#include "support/files.h"
 #include "faults/harness/job.h"
 #include "support/support.h"
 

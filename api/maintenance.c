@@ -1,0 +1,132 @@
+/* The public functions that edit a history, and that verify, repair and archive a store. */
+#include "call.h"
+#include "archive/archive.h"
+#include "operations/edit.h"
+#include "operations/health.h"
+
+/* Parse the selector, and agree on the call. `status` is that of checking its other arguments. */
+static cairn_status agree_on(cairn_store *store, cairn_status status, struct hash call,
+                             const char *text, struct selector *selector, cairn_error *error) {
+    if (status == CAIRN_OK) status = selector_parse(text, selector, error);
+    return store_agree_on_call(store, status, digest_text(call, text), error);
+}
+
+cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag, bool move,
+                       cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct selector parsed;
+    struct hash call = digest_number(digest_text(digest_of("tag"), tag), move);
+    status = agree_on(store, check_tag(tag, error), call, selector, &parsed, error);
+    if (status == CAIRN_OK) status = edit_tag(store, &parsed, tag, move, error);
+    return call_end(status, error);
+}
+
+cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct hash call = digest_text(digest_of("untag"), tag);
+    status = store_agree_on_call(store, check_tag(tag, error), call, error);
+    if (status == CAIRN_OK) status = edit_untag(store, tag, error);
+    return call_end(status, error);
+}
+
+cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
+                            cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct selector parsed;
+    struct hash call = digest_text(digest_of("annotate"), note);
+    status = agree_on(store, check_note(note, error), call, selector, &parsed, error);
+    if (status == CAIRN_OK) status = edit_note(store, &parsed, note, error);
+    return call_end(status, error);
+}
+
+cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct rules parsed = {0};
+    if (rules != NULL) status = rules_parse(&parsed, rules, error);
+    rules_clear(&parsed);
+    status = store_agree_on_call(store, status, digest_text(digest_of("rules"), rules), error);
+    if (status == CAIRN_OK) status = edit_rules(store, rules, error);
+    return call_end(status, error);
+}
+
+cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
+                         cairn_verdicts **verdicts, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (verdicts != NULL) *verdicts = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+
+    cairn_prune_options own;
+    cairn_retention retention;
+    status = TAKE(cairn_prune_options, &own, options, error);
+    if (status == CAIRN_OK) status = take_retention(&own.retention, &retention, error);
+    struct hash call = digest_retention(digest_of("prune"), own.retention);
+    call = digest_number(digest_number(call, own.remember), own.dry_run);
+    cairn_verdicts *result = NULL;
+    status = store_agree_on_call(store, status, call, error);
+    if (status == CAIRN_OK) status = edit_prune(store, &own, &result, error);
+    if (verdicts != NULL) *verdicts = result;
+    if (verdicts == NULL) cairn_free(result);
+    return call_end(status, error);
+}
+
+static cairn_status hand_over(cairn_health *result, cairn_health **health, cairn_status status,
+                              cairn_error *error) {
+    if (health != NULL) *health = result;
+    if (health == NULL) cairn_free(result);
+    return call_end(status, error);
+}
+
+cairn_status cairn_verify(cairn_store *store, const char *selector, cairn_health **health,
+                          cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    struct selector parsed;
+    cairn_health *result = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status == CAIRN_OK)
+        status = agree_on(store, status, digest_of("verify"), selector, &parsed, error);
+    if (status == CAIRN_OK) {
+        status = health_verify(store, selector != NULL ? &parsed : NULL, &result, error);
+    }
+    return hand_over(result, health, status, error);
+}
+
+cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
+                          cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_health *result = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status == CAIRN_OK) status = store_agree_on_call(store, status, digest_of("repair"), error);
+    if (status == CAIRN_OK) status = health_repair(store, keep, &result, error);
+    return hand_over(result, health, status, error);
+}
+
+cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
+                           cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct selector parsed;
+    if (store->group->rank == 0) status = require(path, "path", error);
+    status = agree_on(store, status, digest_of("archive"), selector, &parsed, error);
+    if (status == CAIRN_OK) {
+        status = archive_versions(store, selector != NULL ? &parsed : NULL, path, error);
+    }
+    return call_end(status, error);
+}

@@ -1,0 +1,40 @@
+/* Which versions keep their data, and why. */
+#ifndef CAIRN_HISTORY_RETENTION_H
+#define CAIRN_HISTORY_RETENTION_H
+
+#include "history/catalog.h"
+
+/* Where several reasons to keep a version hold, the last in this list is given. */
+enum fate {
+    DROP_OLD,
+    DROP_ABANDONED,
+    KEEP_NO_POLICY,
+    KEEP_YOUNG_BRANCH,
+    KEEP_EVERY,
+    KEEP_BEST,
+    KEEP_CLEAN,
+    KEEP_LAST,
+    KEEP_TAGGED,
+    KEEP_HEAD
+};
+
+static inline bool fate_keeps(enum fate fate) {
+    return fate >= KEEP_NO_POLICY;
+}
+
+const char *fate_reason(enum fate fate);
+
+cairn_status retention_check(const cairn_retention *retention, cairn_error *error);
+
+/* Whether the policy keeps the best by a metric that no version ever had. */
+bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
+
+/* By version number; only those of versions with data mean anything. NULL when out of memory. */
+enum fate *retention_judge(const cairn_retention *retention, const struct catalog *catalog,
+                           struct arena *arena);
+
+/* Mark what the policy does not keep as having no data. */
+cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
+                             cairn_error *error);
+
+#endif

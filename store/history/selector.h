@@ -1,0 +1,37 @@
+/* The one grammar for naming a version, and the labels that it must stay apart from. */
+#ifndef CAIRN_HISTORY_SELECTOR_H
+#define CAIRN_HISTORY_SELECTOR_H
+
+#include "history/catalog.h"
+
+struct selector {
+    enum {
+        SELECT_LATEST,
+        SELECT_CLEAN,
+        SELECT_ITERATION,
+        SELECT_NUMBER,
+        SELECT_MIN,
+        SELECT_MAX,
+        SELECT_TAG
+    } kind;
+    uint64_t number;
+    const char *name; /* Of the metric or tag, within the parsed text. */
+};
+
+/* NULL is "latest". */
+cairn_status selector_parse(const char *text, struct selector *selector, cairn_error *error);
+
+/* CAIRN_EMPTY, or CAIRN_NOT_FOUND naming the nearest versions, if none answers or if it was
+ * pruned and `needs_data`. */
+cairn_status selector_resolve(const struct selector *selector, const struct catalog *catalog,
+                              bool needs_data, const struct version **version, cairn_error *error);
+
+/* For a min or max selector: false if the version lacks the metric, or it is NaN. Otherwise
+ * `score` is lower for better versions. */
+bool selector_score(const struct selector *selector, const struct version *version, double *score);
+
+cairn_status check_tag(const char *tag, cairn_error *error);
+cairn_status check_note(const char *note, cairn_error *error);
+cairn_status check_metrics(const cairn_metric *metrics, size_t count, cairn_error *error);
+
+#endif

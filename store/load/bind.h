@@ -1,0 +1,70 @@
+/* Matching what the ranks want against one version, before any buffer changes. */
+#ifndef CAIRN_LOAD_BIND_H
+#define CAIRN_LOAD_BIND_H
+
+#include "operations/store.h"
+#include "model/match.h"
+
+/* The names that any rank wants. Zero is empty. */
+struct wanted {
+    struct arena arena;
+    struct parts parts; /* Holds the names' bytes. */
+    const char **names; /* Sorted. */
+    size_t count;
+    size_t *of_entry; /* For each entry of this rank's state, its name's place. */
+};
+
+cairn_status wanted_gather(cairn_store *store, cairn_status status, const cairn_state *state,
+                           struct wanted *wanted, cairn_error *error);
+void wanted_free(struct wanted *wanted);
+
+/* A box to fill from a saved tensor. */
+struct want {
+    struct entry *entry;
+    const struct tensor *source; /* That stores the bytes. */
+    const struct shard *shards;  /* Those that may hold some of them. */
+    size_t shard_count;
+    struct box box;
+    struct location location; /* A value goes to new memory, until the load has succeeded. */
+    bool popular;             /* Several ranks want the whole tensor. */
+    /* Wants may share memory, as tied weights do. Those are compared once all is written, since
+     * their saved bytes may not agree. One that lies inside another is not written at all. */
+    bool compared;
+    bool covered;
+};
+
+/* What became of a name, over all ranks. */
+struct name_use {
+    uint8_t whole; /* How many ranks want all of it, counted up to 2. */
+    uint8_t cast;
+    uint8_t skipped;
+};
+
+/* Zero is empty. */
+struct binding {
+    struct arena arena;
+    const struct tensor **matches; /* By wanted name. */
+    struct buffer uses;            /* Likewise, of struct name_use. */
+    struct want *wants;
+    size_t count;
+    bool casts;    /* On this rank. */
+    bool overlaps; /* Two wants write some of the same bytes. */
+};
+
+struct bind_request {
+    cairn_state *state;
+    const struct wanted *wanted;
+    const cairn_load_options *options;
+    struct naming naming;
+    const bool *touched; /* By entry: filled in part from another version, so it must match. */
+};
+
+/* Against store->index. To be freed whatever the status. */
+cairn_status bind_state(cairn_store *store, const struct bind_request *request,
+                        struct binding *binding, cairn_error *error);
+
+/* Local. Give the state the values that were loaded. */
+void binding_keep_values(struct binding *binding);
+void binding_free(struct binding *binding);
+
+#endif

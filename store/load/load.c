@@ -1,0 +1,161 @@
+#include "load/load.h"
+
+#include <stdlib.h>
+
+#include "load/fetch.h"
+
+cairn_status load_begin(struct load *load, cairn_store *store, cairn_state *state,
+                        const cairn_load_options *options, cairn_error *error) {
+    *load = (struct load){.store = store, .touched = calloc(state_count(state) + 1, sizeof(bool))};
+    load->request = (struct bind_request){state, &load->wanted, options, .touched = load->touched};
+    cairn_status status = load->touched != NULL ? CAIRN_OK : fail_memory(error);
+    if (status == CAIRN_OK && options->renames != NULL) {
+        load->request.naming.renames = &load->renames;
+        status = rules_parse(&load->renames, options->renames, error);
+    }
+    if (status == CAIRN_OK) status = marks_place(&load->marks, state, error);
+    return keep_failure(status, wanted_gather(store, status, state, &load->wanted, error));
+}
+
+struct name_list {
+    struct arena *arena;
+    const char **items;
+    size_t count;
+};
+
+static struct name_list list_begin(struct arena *arena, size_t most) {
+    return (struct name_list){arena, arena_new(arena, const char *, most), 0};
+}
+
+static void list_add(struct name_list *list, bool condition, const char *name) {
+    if (condition && list->items != NULL)
+        list->items[list->count++] = arena_string(list->arena, name);
+}
+
+static void list_names(cairn_report *report, const struct wanted *wanted,
+                       const struct binding *binding, const struct layout *layout) {
+    struct arena *arena = result_arena(report);
+    struct name_list missing = list_begin(arena, wanted->count);
+    struct name_list cast = list_begin(arena, wanted->count);
+    struct name_list skipped = list_begin(arena, wanted->count);
+    struct name_list unused = list_begin(arena, layout->count);
+    bool *used = arena_new(arena, bool, layout->count);
+    if (used == NULL) return;
+    for (size_t i = 0; i < wanted->count; i++) {
+        const struct name_use *use = &buffer_items(&binding->uses, struct name_use)[i];
+        list_add(&missing, binding->matches[i] == NULL, wanted->names[i]);
+        list_add(&cast, use->cast > 0, wanted->names[i]);
+        list_add(&skipped, use->skipped > 0, wanted->names[i]);
+        if (binding->matches[i] != NULL) used[binding->matches[i] - layout->tensors] = true;
+    }
+    for (size_t t = 0; t < layout->count; t++)
+        list_add(&unused, !used[t], layout->tensors[t].form.name);
+    report->missing = (cairn_names){missing.count, missing.items};
+    report->cast = (cairn_names){cast.count, cast.items};
+    report->skipped = (cairn_names){skipped.count, skipped.items};
+    report->unused = (cairn_names){unused.count, unused.items};
+}
+
+cairn_status load_begin_report(struct load *load, const cairn_store *source,
+                               const struct version *version, cairn_error *error) {
+    result_free(load->report);
+    cairn_report *report = load->report = result_new(sizeof *report);
+    if (report == NULL) return fail_memory(error);
+    report->version = version->number;
+    report->iteration = version->iteration;
+    report->ranks = (int)version->ranks;
+    report->from_archive = source != load->store;
+    if (load->fallback != NULL && load->fallback->status != CAIRN_OK) {
+        report->fallback = arena_string(result_arena(report), load->fallback->message);
+    }
+    return result_arena(report)->failed ? fail_memory(error) : CAIRN_OK;
+}
+
+/* The report is made before any buffer changes, so that nothing can fail after the last has. */
+static cairn_status bind_version(struct load *load, cairn_store *source,
+                                 const struct version *version, struct binding *binding,
+                                 cairn_error *error) {
+    static const struct rules no_rules;
+    struct bind_request *request = &load->request;
+    cairn_status status = load_begin_report(load, source, version, error);
+    request->naming.table = &no_rules;
+    if (status == CAIRN_OK && !request->options->exact) {
+        status = store_rules(source, &request->naming.table, error);
+    }
+    status = group_vote(source->group, status, error);
+    if (status == CAIRN_OK) status = index_fetch(source, version, error);
+    if (status == CAIRN_OK) status = bind_state(source, request, binding, error);
+    if (status != CAIRN_OK) return status;
+    list_names(load->report, &load->wanted, binding, &source->index.layout);
+    status = result_arena(load->report)->failed ? fail_memory(error) : CAIRN_OK;
+    return group_vote(source->group, status, error);
+}
+
+cairn_status load_version(struct load *load, cairn_store *source, const struct version *version,
+                          cairn_error *error) {
+    struct binding binding = {0};
+    struct fetching fetching = {source, version, &binding, &load->marks, false};
+    cairn_status status = bind_version(load, source, version, &binding, error);
+    if (status == CAIRN_OK) status = fetch_wants(&fetching, error);
+    if (status == CAIRN_OK) binding_keep_values(&binding);
+    if (status == CAIRN_OK && !load->request.options->peek) store_stand_at(load->store, version);
+
+    load->buffers_changed |= fetching.buffers_changed;
+    for (size_t i = 0; fetching.buffers_changed && i < binding.count; i++) {
+        const struct entry *entry = binding.wants[i].entry;
+        load->touched[entry - state_entries(load->request.state)] |= !entry->form.is_value;
+    }
+    binding_free(&binding);
+    if (status != CAIRN_OK) {
+        error_prefix(error, "cannot load %s: ", version_text(version).text);
+    }
+    return status;
+}
+
+void load_end(struct load *load, cairn_status status, cairn_report **report, cairn_error *error) {
+    bool tells_fallback =
+        status == CAIRN_MISMATCH && load->report != NULL && load->report->fallback != NULL;
+    if (report != NULL && (status == CAIRN_OK || tells_fallback)) {
+        *report = load->report;
+    } else {
+        result_free(load->report);
+    }
+    if (status != CAIRN_OK && load->buffers_changed) {
+        error->buffers_changed = true;
+        error_append(error, "; the state's buffers have changed");
+    }
+    marks_free(&load->marks);
+    rules_clear(&load->renames);
+    wanted_free(&load->wanted);
+    free(load->touched);
+}
+
+/* The directories that cannot be seen may have gone on without these. */
+static void warn_if_stale(cairn_store *store) {
+    const struct version *head = catalog_head(&store->catalog);
+    size_t absent = store->catalog.directory_count - sites_listed(store);
+    if (head == NULL || absent < head->copies) return;
+    store_warn(store,
+               "%zu of the store's %zu directories cannot be seen, so its history may be stale",
+               absent, store->catalog.directory_count);
+}
+
+static cairn_status run_load(void *context, cairn_store *source, const struct version *version,
+                             cairn_error *error) {
+    return load_version(context, source, version, error);
+}
+
+cairn_status load_selected(cairn_store *store, const struct selector *selector, cairn_state *state,
+                           const cairn_load_options *options, cairn_report **report,
+                           cairn_error *error) {
+    struct load load;
+    struct attempt attempt = {selector, true, run_load, .context = &load};
+    cairn_status status = load_begin(&load, store, state, options, error);
+    load.fallback = &attempt.fallback;
+    if (status == CAIRN_OK) status = attempt_versions(store, &attempt, error);
+    if (status == CAIRN_OK && selector->kind == SELECT_LATEST) warn_if_stale(store);
+    /* Of two jobs that both start afresh, only one may go on. */
+    if (status == CAIRN_EMPTY && !options->peek) store_stand_at(store, NULL);
+    load_end(&load, status, report, error);
+    return status;
+}

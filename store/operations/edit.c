@@ -1,0 +1,181 @@
+#include "operations/edit.h"
+
+#include <inttypes.h>
+
+#include "commit/change.h"
+#include "operations/background_save.h"
+#include "operations/health.h"
+#include "load/load.h"
+#include "operations/results.h"
+#include "sites/inventory_gather.h"
+#include "history/retention.h"
+
+static bool drops_data(const struct catalog *now, const struct catalog *next) {
+    for (size_t i = 0; i < now->version_count; i++) {
+        if (now->versions[i].has_data && !next->versions[i].has_data) return true;
+    }
+    return false;
+}
+
+static cairn_status check_every_byte(cairn_store *store, const struct version *head,
+                                     cairn_error *error) {
+    struct inventory damaged = {0};
+    cairn_health *health = NULL;
+    cairn_status status = examine(store, &store->catalog, head, &damaged, &health, error);
+    for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
+        if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
+        status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
+    }
+    result_free(health);
+    inventory_free(&damaged);
+    return status;
+}
+
+/* Commit and end an edit whose status so far is agreed. No edit leaves an incomplete head, and
+ * none deletes the versions that a load falls back to before it has read the head. */
+static cairn_status conclude(cairn_store *store, struct change *change, cairn_status status,
+                             cairn_error *error) {
+    const struct version *head =
+        status == CAIRN_OK ? catalog_version(&store->catalog, change->next.head) : NULL;
+    if (head != NULL) status = check_complete(store, head, error);
+    if (head != NULL && status == CAIRN_OK && drops_data(&store->catalog, &change->next)) {
+        status = check_every_byte(store, head, error);
+    }
+    if (head != NULL && status == CAIRN_DAMAGED) {
+        error_prefix(error, "the head would be %s, but ", version_text(head).text);
+        error_append(error, "; repair it, or roll back to a complete version");
+    }
+    if (status == CAIRN_OK) status = change_commit(store, change, status, error);
+    change_end(store, change);
+    return status;
+}
+
+static cairn_status begin_at(cairn_store *store, struct change *change,
+                             const struct selector *selector, bool needs_data,
+                             const struct version **version, cairn_error *error) {
+    *change = (struct change){.kind = CHANGE_EDIT};
+    cairn_status status = change_begin(store, change, error);
+    if (status != CAIRN_OK) return status;
+    return selector_resolve(selector, &store->catalog, needs_data, version, error);
+}
+
+cairn_status edit_rollback(cairn_store *store, const struct selector *selector, cairn_state *state,
+                           const cairn_load_options *options, cairn_report **report,
+                           cairn_error *error) {
+    struct change change = {0};
+    struct load load = {.store = store};
+    const struct version *version = NULL;
+    cairn_status status =
+        state != NULL ? load_begin(&load, store, state, options, error) : CAIRN_OK;
+    if (status == CAIRN_OK) status = begin_at(store, &change, selector, true, &version, error);
+    if (status == CAIRN_OK) {
+        catalog_move_head(&change.next, version->number);
+        status = state != NULL ? load_version(&load, store, version, error)
+                               : group_vote(store->group,
+                                            load_begin_report(&load, store, version, error), error);
+    }
+    status = conclude(store, &change, status, error);
+    if (status == CAIRN_OK) store_stand_at(store, catalog_head(&store->catalog));
+    if (status != CAIRN_OK) error_prefix(error, "cannot roll back: ");
+    load_end(&load, status, report, error);
+    if (status == CAIRN_OK) flight_archive_head(store);
+    return status;
+}
+
+cairn_status edit_tag(cairn_store *store, const struct selector *selector, const char *name,
+                      bool move, cairn_error *error) {
+    struct change change;
+    const struct version *version = NULL;
+    cairn_status status = begin_at(store, &change, selector, true, &version, error);
+    const struct tag *tag = status == CAIRN_OK ? catalog_tag(&store->catalog, name) : NULL;
+    if (tag != NULL && tag->version != version->number && !move) {
+        status = fail(error, CAIRN_CONFLICT,
+                      "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
+                      tag->version, name);
+    }
+    if (status == CAIRN_OK) catalog_set_tag(&change.next, name, version->number);
+    return conclude(store, &change, status, error);
+}
+
+cairn_status edit_untag(cairn_store *store, const char *name, cairn_error *error) {
+    struct change change;
+    struct selector selector = {.kind = SELECT_TAG, .name = name};
+    const struct version *version = NULL;
+    cairn_status status = begin_at(store, &change, &selector, false, &version, error);
+    if (status == CAIRN_OK) catalog_remove_tag(&change.next, catalog_tag(&change.next, name));
+    return conclude(store, &change, status, error);
+}
+
+cairn_status edit_note(cairn_store *store, const struct selector *selector, const char *note,
+                       cairn_error *error) {
+    struct change change;
+    const struct version *version = NULL;
+    cairn_status status = begin_at(store, &change, selector, false, &version, error);
+    if (status == CAIRN_OK) {
+        change.next.versions[version->number - 1].note = arena_string(&change.next.arena, note);
+    }
+    return conclude(store, &change, status, error);
+}
+
+cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error) {
+    struct change change = {.kind = CHANGE_CONFIGURE};
+    cairn_status status = change_begin(store, &change, error);
+    if (status == CAIRN_OK) change.next.rules = arena_string(&change.next.arena, rules);
+    return conclude(store, &change, status, error);
+}
+
+/* Local. */
+static cairn_verdicts *judge(const struct catalog *catalog, const cairn_retention *retention) {
+    cairn_verdicts *verdicts = result_new(sizeof *verdicts);
+    if (verdicts == NULL) return NULL;
+    struct arena *arena = result_arena(verdicts);
+    const enum fate *fates = retention_judge(retention, catalog, arena);
+    const bool *line = catalog_line(catalog, arena);
+    const cairn_verdict **items = arena_new(arena, const cairn_verdict *, catalog->version_count);
+    for (size_t number = catalog->version_count; number > 0 && !arena->failed; number--) {
+        const struct version *version = &catalog->versions[number - 1];
+        if (!version->has_data) continue;
+        cairn_verdict verdict = {describe_version(arena, catalog, line, version),
+                                 fate_keeps(fates[number]), fate_reason(fates[number])};
+        items[verdicts->count++] = arena_copy(arena, &verdict, sizeof verdict);
+    }
+    verdicts->items = items;
+    return verdicts;
+}
+
+/* Local. A mistyped metric would delete the very versions that were to be kept. */
+static cairn_status check_metric(const struct catalog *catalog, const cairn_retention *retention,
+                                 const cairn_verdicts *verdicts, cairn_error *error) {
+    bool drops = false;
+    for (size_t i = 0; i < verdicts->count; i++) drops |= !verdicts->items[i]->kept;
+    if (!drops || !retention_lacks_metric(retention, catalog)) return CAIRN_OK;
+    struct selector best;
+    const struct version *none = NULL;
+    cairn_status status = selector_parse(retention->best_metric, &best, error);
+    return status == CAIRN_OK ? selector_resolve(&best, catalog, true, &none, error) : status;
+}
+
+cairn_status edit_prune(cairn_store *store, const cairn_prune_options *options,
+                        cairn_verdicts **verdicts, cairn_error *error) {
+    /* Remembering a policy needs no version yet. */
+    struct change change = {.kind = options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT};
+    cairn_verdicts *result = NULL;
+    cairn_status status =
+        options->dry_run ? survey_read(store, error) : change_begin(store, &change, error);
+    if (status == CAIRN_OK) {
+        const cairn_retention *retention =
+            options->retention != NULL ? options->retention : store_retention(store);
+        result = judge(&store->catalog, retention);
+        status = result_status(result, error);
+        if (status == CAIRN_OK) status = check_metric(&store->catalog, retention, result, error);
+        if (status == CAIRN_OK && !options->dry_run) {
+            if (options->remember) catalog_set_retention(&change.next, retention);
+            status = retention_apply(retention, &change.next, error);
+        }
+        status = group_vote(store->group, status, error);
+    }
+    if (!options->dry_run) status = conclude(store, &change, status, error);
+    if (status != CAIRN_OK) error_prefix(error, "cannot prune: ");
+    *verdicts = result_if(status, result);
+    return status;
+}

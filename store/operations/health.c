@@ -1,0 +1,105 @@
+#include "operations/health.h"
+
+#include "commit/change.h"
+
+#include "operations/results.h"
+
+enum { MOST_RESTARTS = 3 };
+
+static cairn_status sum_up(const cairn_health *health, cairn_error *error) {
+    if (health->count == 0) return CAIRN_OK;
+    return fail(error, CAIRN_DAMAGED, "%zu %s %s", health->count,
+                health->count == 1 ? "fault:" : "faults; the first:", health->items[0]->message);
+}
+
+static cairn_status verify_once(cairn_store *store, const struct selector *selector,
+                                cairn_health **health, cairn_error *error) {
+    const struct version *only = NULL;
+    cairn_status status = CAIRN_OK;
+    if (store->catalog.id == 0) return fail(error, CAIRN_EMPTY, "no version has been saved");
+    if (selector != NULL) status = selector_resolve(selector, &store->catalog, true, &only, error);
+    struct inventory damaged = {0};
+    if (status == CAIRN_OK) status = examine(store, &store->catalog, only, &damaged, health, error);
+    inventory_free(&damaged);
+    return status;
+}
+
+/* With no lock, a file that a writer has just collected looks like one that is lost. Only a fault
+ * of a version that has lost its data meanwhile is suspect. */
+static bool is_stale(const cairn_health *health, const struct catalog *catalog, uint64_t examined) {
+    for (size_t i = 0; catalog->id != examined && i < health->count; i++) {
+        const struct version *version = catalog_version(catalog, health->items[i]->version);
+        if (version == NULL || !version->has_data) return true;
+    }
+    return false;
+}
+
+cairn_status health_verify(cairn_store *store, const struct selector *selector,
+                           cairn_health **health, cairn_error *error) {
+    cairn_status status = survey_read(store, error);
+    for (int restarts = 0; status == CAIRN_OK && restarts <= MOST_RESTARTS; restarts++) {
+        uint64_t examined = store->catalog.id;
+        status = verify_once(store, selector, health, error);
+        if (status == CAIRN_OK && (*health)->count > 0) status = survey_read(store, error);
+        if (status == CAIRN_OK && !is_stale(*health, &store->catalog, examined)) {
+            store->distrusts_parent |= (*health)->count > 0;
+            return sum_up(*health, error);
+        }
+        result_free(*health);
+        *health = NULL;
+    }
+    if (status != CAIRN_OK) return status;
+    return fail(error, CAIRN_CONFLICT,
+                "versions are pruned faster than they can be verified; tag one, and verify that");
+}
+
+/* Local. */
+static void graft_rivals(const cairn_store *store, struct catalog *next) {
+    for (size_t i = 0; i < store->survey.candidate_count; i++) {
+        const struct candidate *rival = &store->survey.candidates[i];
+        if (rival->confirmed && !lineage_includes(next, rival->catalog.id)) {
+            lineage_graft(next, &rival->catalog);
+        }
+    }
+}
+
+/* Sets `restored`, and leaves in `health` what was found before. */
+static cairn_status mend(cairn_store *store, struct change *change, uint64_t *restored,
+                         cairn_health **health, cairn_error *error) {
+    struct inventory damaged = {0};
+    graft_rivals(store, &change->next);
+    cairn_status status = change->next.arena.failed ? fail_memory(error) : CAIRN_OK;
+    status = group_vote(store->group, status, error);
+    if (status == CAIRN_OK) status = examine(store, &change->next, NULL, &damaged, health, error);
+    if (status == CAIRN_OK) {
+        status = change_restore(store, change, &damaged, restored, error);
+    }
+    inventory_free(&damaged);
+    for (size_t i = 0; i < store->survey.count; i++) {
+        for (size_t twin = 0; twin < TWINS; twin++)
+            *restored += store->survey.sites[i].damaged[twin];
+    }
+
+    return status == CAIRN_OK ? change_commit(store, change, status, error) : status;
+}
+
+cairn_status health_repair(cairn_store *store, const char *keep, cairn_health **health,
+                           cairn_error *error) {
+    struct change change = {.kind = CHANGE_REPAIR, .keep = keep};
+    uint64_t restored = 0;
+    cairn_status status = change_begin(store, &change, error);
+    if (status == CAIRN_OK) status = mend(store, &change, &restored, health, error);
+    if (status == CAIRN_OK && (*health)->count > 0) {
+        result_free(*health);
+        *health = NULL;
+        status = verify_once(store, NULL, health, error);
+    }
+    change_end(store, &change);
+    *health = result_if(status, *health);
+    if (status != CAIRN_OK) {
+        error_prefix(error, "cannot repair: ");
+        return status;
+    }
+    (*health)->restored = restored;
+    return sum_up(*health, error);
+}

@@ -1,0 +1,180 @@
+#include "operations/query.h"
+
+#include "load/load.h"
+#include "operations/results.h"
+
+struct query {
+    cairn_listing *listing;
+    struct buffer items;
+    /* For following one name. Its match is kept while versions share a layout. */
+    const char *name;
+    struct hash matched_in;
+    size_t match;
+    bool ever_matched;
+};
+
+static cairn_status query_begin(cairn_store *store, struct query *query, cairn_error *error) {
+    query->listing = result_new(sizeof *query->listing);
+    return keep_failure(query->listing != NULL ? CAIRN_OK : CAIRN_NO_MEMORY,
+                        group_vote(store->group, result_status(query->listing, error), error));
+}
+
+/* The status may be this rank's alone. */
+static cairn_status query_end(cairn_store *store, struct query *query, cairn_status status,
+                              cairn_listing **listing, cairn_error *error) {
+    if (status == CAIRN_OK) {
+        struct arena *arena = result_arena(query->listing);
+        query->listing->count = buffer_count(&query->items, const cairn_tensor_info *);
+        query->listing->items = arena_copy(arena, query->items.data, query->items.size);
+        arena->failed |= query->items.failed;
+        status = result_status(query->listing, error);
+    }
+    status = group_vote(store->group, status, error);
+    buffer_free(&query->items);
+    *listing = result_if(status, query->listing);
+    return status;
+}
+
+/* Local, as are the next two. A failure is left in the arena, for query_end(). */
+static void add_tensor(cairn_store *store, struct query *query, const struct version *version,
+                       size_t tensor) {
+    struct arena *arena = result_arena(query->listing);
+    const struct rules *rules = NULL;
+    cairn_error ignored;
+    if (query->items.size == 0 && store_rules(store, &rules, &ignored) != CAIRN_OK) {
+        arena->failed = true;
+    }
+    const cairn_tensor_info *info = describe_tensor(arena, &store->index, &store->rules, version,
+                                                    &store->index.layout.tensors[tensor]);
+    put_bytes(&query->items, &info, sizeof(const cairn_tensor_info *));
+}
+
+static void name_version(const cairn_store *store, struct query *query,
+                         const struct version *version) {
+    struct arena *arena = result_arena(query->listing);
+    query->listing->version =
+        describe_version(arena, &store->catalog, catalog_line(&store->catalog, arena), version);
+}
+
+static void explain(const struct version *version, cairn_error *error) {
+    error_prefix(error, "cannot read %s: ", version_text(version).text);
+}
+
+static cairn_status list_version(void *context, cairn_store *source, const struct version *version,
+                                 cairn_error *error) {
+    cairn_status status = index_fetch(source, version, error);
+    if (status != CAIRN_OK) {
+        explain(version, error);
+        return status;
+    }
+    name_version(source, context, version);
+    for (size_t t = 0; t < source->index.layout.count; t++) add_tensor(source, context, version, t);
+    return CAIRN_OK;
+}
+
+cairn_status query_inspect(cairn_store *store, const struct selector *selector,
+                           cairn_listing **listing, cairn_error *error) {
+    struct query query = {0};
+    struct attempt attempt = {selector, false, list_version, .context = &query};
+    cairn_status status = query_begin(store, &query, error);
+    if (status == CAIRN_OK) status = attempt_versions(store, &attempt, error);
+    return query_end(store, &query, status, listing, error);
+}
+
+static cairn_status match_in_layout(cairn_store *store, struct query *query, cairn_error *error) {
+    const struct layout *layout = &store->index.layout;
+    if (query->name == NULL || hash_equal(query->matched_in, layout->hash)) return CAIRN_OK;
+    const struct rules *rules = NULL;
+    const struct tensor *match = NULL;
+    cairn_status status = store_rules(store, &rules, error);
+    if (status == CAIRN_OK) status = match_one(layout, rules, query->name, &match, error);
+    query->matched_in = layout->hash;
+    query->match = match != NULL ? (size_t)(match - layout->tensors) : MAP_ABSENT;
+    query->ever_matched |= match != NULL;
+    return group_vote(store->group, status, error);
+}
+
+/* Sets `read` unless the version is only an entry whose index stayed behind, as in an archive. */
+static cairn_status visit(cairn_store *store, struct query *query, const struct version *version,
+                          bool *read, cairn_error *error) {
+    cairn_status status = index_fetch(store, version, error);
+    *read = status == CAIRN_OK;
+    if (status == CAIRN_DAMAGED && !version->has_data) {
+        store_warn(store, "the statistics of some versions without data are not in this store");
+        return CAIRN_OK;
+    }
+    if (status == CAIRN_OK) status = match_in_layout(store, query, error);
+    if (status != CAIRN_OK) explain(version, error);
+    return status;
+}
+
+static cairn_status begin_on_line(cairn_store *store, struct query *query, cairn_error *error) {
+    cairn_status status = query_begin(store, query, error);
+    if (status == CAIRN_OK) status = survey_read(store, error);
+    if (status != CAIRN_OK || store->catalog.head != 0) return status;
+    return fail(error, CAIRN_EMPTY, "no version has been saved");
+}
+
+static cairn_status refuse_name(cairn_store *store, const struct query *query, cairn_error *error) {
+    error_set(error, CAIRN_NOT_FOUND, "no version on the head's line has a tensor \"%s\"",
+              query->name);
+    match_suggest(&store->index.layout, &store->rules, query->name, error);
+    return CAIRN_NOT_FOUND;
+}
+
+cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **listing,
+                         cairn_error *error) {
+    const struct catalog *catalog = &store->catalog;
+    struct query query = {.name = name};
+    cairn_status status = begin_on_line(store, &query, error);
+    for (const struct version *version = catalog_head(catalog);
+         version != NULL && status == CAIRN_OK; version = catalog_parent(catalog, version)) {
+        bool read = false;
+        status = visit(store, &query, version, &read, error);
+        if (status == CAIRN_OK && read && query.match != MAP_ABSENT) {
+            add_tensor(store, &query, version, query.match);
+        }
+    }
+    if (status == CAIRN_OK && !query.ever_matched) status = refuse_name(store, &query, error);
+    return query_end(store, &query, status, listing, error);
+}
+
+/* Local. */
+static bool list_bad(cairn_store *store, struct query *query, const struct version *version) {
+    bool found = false;
+    for (size_t t = 0; t < store->index.layout.count; t++) {
+        if (query->name != NULL && t != query->match) continue;
+        if (!tensor_is_bad(&store->index.table.records[t])) continue;
+        add_tensor(store, query, version, t);
+        found = true;
+    }
+    if (found) name_version(store, query, version);
+    return found;
+}
+
+static cairn_status search_line(cairn_store *store, struct query *query, const bool *line,
+                                cairn_error *error) {
+    const struct catalog *catalog = &store->catalog;
+    for (uint64_t number = 1; number <= catalog->head; number++) {
+        const struct version *version = catalog_version(catalog, number);
+        /* A mistyped name must not pass for a healthy tensor, so one is looked for until found. */
+        bool telling = !version->clean || (query->name != NULL && !query->ever_matched);
+        bool read = false;
+        if (!line[number] || !telling) continue;
+        cairn_status status = visit(store, query, version, &read, error);
+        if (status != CAIRN_OK || (read && list_bad(store, query, version))) return status;
+    }
+    return query->name == NULL || query->ever_matched ? CAIRN_OK : refuse_name(store, query, error);
+}
+
+cairn_status query_first_bad(cairn_store *store, const char *name, cairn_listing **listing,
+                             cairn_error *error) {
+    struct query query = {.name = name};
+    cairn_status status = begin_on_line(store, &query, error);
+    if (status == CAIRN_OK) {
+        const bool *line = catalog_line(&store->catalog, result_arena(query.listing));
+        status = group_vote(store->group, line != NULL ? CAIRN_OK : fail_memory(error), error);
+        if (status == CAIRN_OK) status = search_line(store, &query, line, error);
+    }
+    return query_end(store, &query, status, listing, error);
+}

@@ -1,0 +1,172 @@
+#include "operations/results.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/numbers.h"
+#include "kernels/dtype.h"
+
+cairn_status result_status(void *result, cairn_error *error) {
+    return result != NULL && !result_arena(result)->failed ? CAIRN_OK : fail_memory(error);
+}
+
+void *result_if(cairn_status status, void *result) {
+    if (status == CAIRN_OK) return result;
+    result_free(result);
+    return NULL;
+}
+
+static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, uint64_t number) {
+    size_t count = 0;
+    for (size_t i = 0; i < catalog->tag_count; i++) count += catalog->tags[i].version == number;
+    const char **names = arena_new(arena, const char *, count);
+    for (size_t i = 0, found = 0; found < count && !arena->failed; i++) {
+        if (catalog->tags[i].version != number) continue;
+        names[found++] = arena_string(arena, catalog->tags[i].name);
+    }
+    if (!arena->failed) sort(names, count, sizeof *names, compare_names);
+    return (cairn_names){count, names};
+}
+
+const cairn_version_info *describe_version(struct arena *arena, const struct catalog *catalog,
+                                           const bool *line, const struct version *version) {
+    struct version own = *version;
+    version_copy_remarks(arena, &own);
+    cairn_version_info info = {.version = version->number,
+                               .parent = version->parent,
+                               .iteration = version->iteration,
+                               .time = version->time,
+                               .logical_bytes = version->logical_bytes,
+                               .stored_bytes = version->stored_bytes,
+                               .ranks = (int)version->ranks,
+                               .copies = version->copies,
+                               .is_head = version->number == catalog->head,
+                               .on_line = line != NULL && line[version->number],
+                               .has_data = version->has_data,
+                               .clean = version->clean,
+                               .note = own.note,
+                               .tags = tags_of(arena, catalog, version->number),
+                               .metric_count = own.metric_count,
+                               .metrics = own.metrics};
+    return arena_copy(arena, &info, sizeof info);
+}
+
+static const cairn_statistics *describe_statistics(struct arena *arena,
+                                                   const struct tensor_record *record) {
+    const struct statistics *found = &record->statistics;
+    bool any_finite = found->min <= found->max;
+    cairn_statistics statistics = {.nans = found->nans,
+                                   .infinities = found->infinities,
+                                   .min = any_finite ? found->min : (double)NAN,
+                                   .max = any_finite ? found->max : (double)NAN,
+                                   .norm = found->norm,
+                                   .bad = tensor_is_bad(record)};
+    return arena_copy(arena, &statistics, sizeof statistics);
+}
+
+static const uint64_t *copy_shape(struct arena *arena, int ndim, const uint64_t *shape) {
+    return arena_copy(arena, shape, (size_t)ndim * sizeof *shape);
+}
+
+static const cairn_rank_part *const *describe_parts(struct arena *arena,
+                                                    const struct tensor *tensor) {
+    const cairn_rank_part **parts = arena_new(arena, const cairn_rank_part *, tensor->shard_count);
+    for (size_t i = 0; parts != NULL && i < tensor->shard_count; i++) {
+        const struct shard *shard = &tensor->shards[i];
+        cairn_rank_part part = {
+            (int)shard->owner,
+            copy_shape(arena, tensor->form.ndim, shard_box(tensor, shard).extent),
+            shard_bytes(tensor, shard)};
+        parts[i] = arena_copy(arena, &part, sizeof part);
+    }
+    return parts;
+}
+
+const cairn_tensor_info *describe_tensor(struct arena *arena, const struct index *index,
+                                         const struct rules *rules, const struct version *version,
+                                         const struct tensor *tensor) {
+    const struct form *form = &tensor->form;
+    const struct tensor *source = &index->layout.tensors[tensor->source];
+    cairn_tensor_info info = {.name = arena_string(arena, form->name),
+                              .version = version->number,
+                              .iteration = version->iteration,
+                              .dtype = form->dtype,
+                              .ndim = form->ndim,
+                              .shape = copy_shape(arena, form->ndim, form->shape),
+                              .bytes = tensor_bytes(tensor),
+                              .shards = tensor->shard_count,
+                              .sharing = form->sharing,
+                              .is_value = form->is_value,
+                              .tag = form->tag};
+    if (info.name != NULL) info.canonical = rules_apply(rules, info.name, arena);
+    if (source != tensor) info.tied_to = arena_string(arena, source->form.name);
+    if (dtype_has_statistics(form->dtype)) {
+        info.statistics =
+            describe_statistics(arena, &index->table.records[tensor - index->layout.tensors]);
+    }
+    if (form->sharing == CAIRN_PER_RANK) {
+        info.part_count = tensor->shard_count;
+        info.parts = describe_parts(arena, tensor);
+    }
+    return arena_copy(arena, &info, sizeof info);
+}
+
+static bool passes(const cairn_log_options *filter, const struct version *version) {
+    if (filter->first_iteration != NULL && version->iteration < *filter->first_iteration)
+        return false;
+    if (filter->last_iteration != NULL && version->iteration > *filter->last_iteration)
+        return false;
+    if (filter->metric == NULL) return true;
+    const cairn_metric *metric = version_metric(version, filter->metric);
+    return metric != NULL && (filter->above == NULL || metric->value > *filter->above) &&
+           (filter->below == NULL || metric->value < *filter->below);
+}
+
+cairn_status describe_history(const cairn_store *store, const cairn_log_options *options,
+                              cairn_history **history, cairn_error *error) {
+    const struct catalog *catalog = &store->catalog;
+    cairn_history *result = result_new(sizeof *result);
+    if (result == NULL) return fail_memory(error);
+    struct arena *arena = result_arena(result);
+    const bool *line = catalog_line(catalog, arena);
+    const cairn_version_info **items =
+        arena_new(arena, const cairn_version_info *, catalog->version_count);
+    for (size_t number = catalog->version_count; number > 0 && !arena->failed; number--) {
+        const struct version *version = &catalog->versions[number - 1];
+        if ((options->all || line[number]) && passes(options, version)) {
+            items[result->count++] = describe_version(arena, catalog, line, version);
+        }
+    }
+    result->items = items;
+    cairn_status status = result_status(result, error);
+    *history = result_if(status, result);
+    return status;
+}
+
+cairn_status describe_store(const cairn_store *store, cairn_store_info **info, cairn_error *error) {
+    const struct catalog *catalog = &store->catalog;
+    cairn_store_info *result = result_new(sizeof *result);
+    if (result == NULL) return fail_memory(error);
+    struct arena *arena = result_arena(result);
+    char id[33];
+    (void)snprintf(id, sizeof id, "%016" PRIx64 "%016" PRIx64, catalog->store.high,
+                   catalog->store.low);
+    cairn_retention retention = *store_retention(store);
+    retention.size = sizeof retention;
+    retention.best_metric = arena_string(arena, retention.best_metric);
+    *result = (cairn_store_info){.id = catalog->id != 0 ? arena_string(arena, id) : NULL,
+                                 .rank = store->group->rank,
+                                 .ranks = store->group->size,
+                                 .head = catalog->head,
+                                 .directories = catalog->directory_count,
+                                 .visible = sites_listed(store),
+                                 .rules = arena_string(arena, store_rules_text(store)),
+                                 .retention = arena_copy(arena, &retention, sizeof retention),
+                                 .bytes_read = store->common->bytes_read,
+                                 .bytes_sent = store->group->bytes_sent,
+                                 .bytes_received = store->group->bytes_received};
+    cairn_status status = result_status(result, error);
+    *info = result_if(status, result);
+    return status;
+}

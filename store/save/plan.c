@@ -1,0 +1,105 @@
+#include "base/numbers.h"
+#include "operations/store.h"
+#include "model/merge.h"
+
+void plan_clear(struct plan *plan) {
+    layout_clear(&plan->layout);
+    buffer_free(&plan->encoded);
+    plan->description = (struct hash){0};
+}
+
+static cairn_status merge_and_encode(const struct parts *parts, size_t ranks,
+                                     struct buffer *encoded, cairn_error *error) {
+    struct layout layout = {0};
+    cairn_status status = merge_layout(&layout, parts->of, ranks, error);
+    if (status == CAIRN_OK) layout_encode(encoded, &layout);
+    if (status == CAIRN_INVALID) error->rank = NO_RANK_TO_BLAME;
+    layout_clear(&layout);
+    return status;
+}
+
+static cairn_status plan_anew(cairn_store *store, const struct buffer *description,
+                              cairn_error *error) {
+    struct group *group = store->group;
+    struct plan *plan = &store->plan;
+    struct parts parts = {0};
+    plan_clear(plan);
+    cairn_status status = group_gather(group, CAIRN_OK, description, TO_RANK_0, &parts, error);
+    if (status == CAIRN_OK) {
+        if (group->rank == 0) {
+            status = merge_and_encode(&parts, (size_t)group->size, &plan->encoded, error);
+        }
+        status = group_broadcast(group, status, 0, &plan->encoded, error);
+    }
+    parts_free(&parts);
+    if (status != CAIRN_OK) return status;
+    status = layout_decode(&plan->layout, plan->encoded.data, plan->encoded.size, error);
+    return group_vote(group, status, error);
+}
+
+cairn_status plan_layout(cairn_store *store, const cairn_state *state, cairn_error *error) {
+    struct buffer description = {0};
+    cairn_status status = merge_describe(&description, state, error);
+    struct hash digest = hash_bytes(description.data, description.size);
+    uint64_t changed = !hash_equal(digest, store->plan.description);
+    status = group_sum(store->group, status, &changed, error);
+    if (status == CAIRN_OK && changed > 0) status = plan_anew(store, &description, error);
+    if (status == CAIRN_OK) store->plan.description = digest;
+    buffer_free(&description);
+    if (status != CAIRN_OK || store->plan.layout.count > 0) return status;
+    return fail(error, CAIRN_INVALID, "there is nothing to save: every rank's state is empty");
+}
+
+static int compare_holdings(const void *left, const void *right) {
+    const struct holding *a = left;
+    const struct holding *b = right;
+    int order = compare_u64((uintptr_t)a->tensor, (uintptr_t)b->tensor);
+    return order != 0 ? order : compare_u64((uintptr_t)a->shard, (uintptr_t)b->shard);
+}
+
+static void find_holdings(struct share *share, struct layout *layout, const cairn_state *state,
+                          uint32_t rank) {
+    for (size_t i = 0; i < state_count(state); i++) {
+        const struct entry *entry = &state_entries(state)[i];
+        if (entry->bytes == 0 && !form_has_free_shape(&entry->form)) continue;
+        const struct tensor *tensor = layout_find(layout, entry->form.name);
+        if (tensor == NULL || &layout->tensors[tensor->source] != tensor) continue;
+        struct holding holding = {entry, tensor,
+                                  tensor_find_shard(tensor, entry->box.offset, rank)};
+        if (holding.shard == NULL) continue;
+        if (entry->form.is_value) holding.shard->corners[1] = entry->bytes;
+        put_bytes(&share->holdings, &holding, sizeof holding);
+    }
+    sort(share->holdings.data, buffer_count(&share->holdings, struct holding),
+         sizeof(struct holding), compare_holdings);
+}
+
+static void add_tasks(struct share *share, const struct layout *layout,
+                      const struct holding *holding, uint32_t rank) {
+    uint64_t chunks = shard_chunks(layout, holding->tensor, holding->shard);
+    for (uint64_t number = 0; number < chunks && !share->tasks.failed; number++) {
+        struct task task = {.holding = holding, .number = number};
+        task.size = (uint32_t)chunk_bytes(layout, task_chunk(&task));
+        task.stores = shard_writer(layout, holding->tensor, holding->shard, number) == rank;
+        if (task.stores) {
+            share->stored_bytes += task.size;
+            share->stored_count++;
+        }
+        if (task.stores || holding_is_replica(holding))
+            put_bytes(&share->tasks, &task, sizeof task);
+    }
+}
+
+cairn_status share_find(struct share *share, struct layout *layout, const cairn_state *state,
+                        uint32_t rank, cairn_error *error) {
+    find_holdings(share, layout, state, rank);
+    for (size_t i = 0; i < buffer_count(&share->holdings, struct holding); i++) {
+        add_tasks(share, layout, &buffer_items(&share->holdings, struct holding)[i], rank);
+    }
+    return share->holdings.failed || share->tasks.failed ? fail_memory(error) : CAIRN_OK;
+}
+
+void share_free(struct share *share) {
+    buffer_free(&share->holdings);
+    buffer_free(&share->tasks);
+}

@@ -1,0 +1,115 @@
+/* Where unchanged chunks live. A reference keeps its whole segment on disk, so one is made only if
+ * at least half of that segment is reused. Other unchanged chunks move to a segment of their own,
+ * which later saves reuse whole. That bounds waste with no compaction. */
+#include <stdlib.h>
+
+#include "save/write.h"
+
+/* Fewer bytes than this are not worth a file, and move into the save's own segment. */
+enum { SMALLEST_KEPT = 256 << 10 };
+
+struct home {
+    const struct sealed *segment;
+    uint64_t reused;
+    bool referred;
+};
+
+struct homes {
+    struct buffer list;
+    struct map index;
+};
+
+static struct home *home_of(const struct homes *homes, const struct task *task) {
+    size_t index = map_get(&homes->index, &task->stored.facts.home, sizeof(struct file_id));
+    return index != MAP_ABSENT ? &buffer_items(&homes->list, struct home)[index] : NULL;
+}
+
+static bool count_reuse(struct homes *homes, const struct share *share) {
+    for (size_t i = 0; i < share_count(share); i++) {
+        const struct task *task = &share_tasks(share)[i];
+        if (task->stored.segment == NULL) continue;
+        struct home *home = home_of(homes, task);
+        if (home == NULL) {
+            home = buffer_extend(&homes->list, sizeof *home);
+            if (home == NULL || !map_put(&homes->index, &task->stored.facts.home,
+                                         sizeof(struct file_id), homes->index.count)) {
+                return false;
+            }
+            *home = (struct home){.segment = task->stored.segment};
+        }
+        home->reused += task->stored.record->size;
+    }
+    return true;
+}
+
+static uint64_t chunk_bytes_in(const struct sealed *segment) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < segment->count && segment->records[i].key[0] == RECORD_CHUNK; i++) {
+        bytes += segment->records[i].size;
+    }
+    return bytes;
+}
+
+/* Returns the bytes that must move. */
+static uint64_t choose_references(const struct homes *homes, struct buffer *bundle) {
+    uint64_t moving = 0;
+    for (size_t i = 0; i < homes->index.count; i++) {
+        struct home *home = &buffer_items(&homes->list, struct home)[i];
+        home->referred = 2 * home->reused >= chunk_bytes_in(home->segment);
+        if (home->referred) {
+            put_bytes(bundle, &home->segment->seal.label.file, sizeof(struct file_id));
+        } else {
+            moving += home->reused;
+        }
+    }
+    return moving;
+}
+
+/* From the old segment, because the caller may have its memory back by now. */
+static cairn_status move_chunks(const struct writing *writing, const struct homes *homes,
+                                struct sealed_writer *segment, enum file_kind kind,
+                                cairn_error *error) {
+    uint8_t *bytes = malloc(CHUNK_SIZE);
+    cairn_status status = bytes != NULL ? CAIRN_OK : fail_memory(error);
+    for (size_t i = 0; i < share_count(writing->share) && status == CAIRN_OK; i++) {
+        struct task *task = &share_tasks(writing->share)[i];
+        const struct home *home = task->stored.segment != NULL ? home_of(homes, task) : NULL;
+        if (home == NULL || home->referred) continue;
+        task->record = bytes;
+        task->record_size = task->stored.record->size;
+        status = chunk_read_stored(&task->stored, bytes, error);
+        if (status != CAIRN_OK) break;
+        struct file_id file = writing_label(writing, kind).file;
+        status = put_chunk(segment, file, writing->iteration, task, error);
+    }
+    free(bytes);
+    return status;
+}
+
+static cairn_status write_kept(struct writing *writing, const struct homes *homes, uint64_t bytes,
+                               cairn_error *error) {
+    struct label label = writing_label(writing, FILE_KEPT);
+    struct sealed_writer *kept = NULL;
+    put_bytes(&writing->bundle, &label.file, sizeof label.file);
+    cairn_status status = sealed_create(writing_directory(writing), label, bytes,
+                                        2 * writing->share->stored_count, &kept, error);
+    if (status == CAIRN_OK) status = move_chunks(writing, homes, kept, FILE_KEPT, error);
+    if (status == CAIRN_OK) status = seal_segment(writing, kept, FILE_KEPT, error);
+    sealed_writer_free(kept);
+    return status;
+}
+
+cairn_status settle_unchanged(struct writing *writing, struct sealed_writer *segment,
+                              cairn_error *error) {
+    struct homes homes = {0};
+    cairn_status status = count_reuse(&homes, writing->share) ? CAIRN_OK : fail_memory(error);
+    uint64_t moving = status == CAIRN_OK ? choose_references(&homes, &writing->bundle) : 0;
+    if (moving >= SMALLEST_KEPT) {
+        status = write_kept(writing, &homes, moving, error);
+    } else if (moving > 0) {
+        status = move_chunks(writing, &homes, segment, FILE_SEGMENT, error);
+    }
+    map_free(&homes.index);
+    buffer_free(&homes.list);
+    return status;
+}

@@ -1,0 +1,223 @@
+#include "save/save.h"
+
+#include <inttypes.h>
+
+#include "base/numbers.h"
+#include "history/retention.h"
+#include "history/selector.h"
+
+enum { DEFAULT_COPIES = 2 };
+
+static cairn_status encode_remarks(struct save *save, const cairn_save_options *options,
+                                   cairn_error *error) {
+    cairn_status status = check_metrics(options->metrics, options->metric_count, error);
+    if (status == CAIRN_OK) status = check_note(options->note, error);
+    if (status == CAIRN_OK && options->tag != NULL) status = check_tag(options->tag, error);
+    if (status != CAIRN_OK) return status;
+    struct version remarks = {.note = options->note,
+                              .metrics = (cairn_metric *)options->metrics,
+                              .metric_count = options->metric_count};
+    put_f64(&save->remarks, seconds_since_1970());
+    put_text(&save->remarks, options->tag);
+    put_remarks(&save->remarks, &remarks);
+    return buffer_status(&save->remarks, error);
+}
+
+void save_begin(struct save *save, cairn_store *store, cairn_status status, uint64_t iteration,
+                const cairn_state *state, const cairn_save_options *options,
+                const cairn_error *error) {
+    *save = (struct save){store, state, iteration, options->new_root, .status = status};
+    save->call = digest_number(digest_number(digest_of("save"), iteration), options->new_root);
+    if (status != CAIRN_OK) save->error = *error;
+    if (save->status == CAIRN_OK) save->status = encode_remarks(save, options, &save->error);
+    if (save->status == CAIRN_OK) save->status = marks_place(&save->marks, state, &save->error);
+}
+
+static bool holds_position(const struct catalog *catalog, const struct position *position) {
+    const struct version *version = catalog_version(catalog, position->version);
+    return version != NULL && version->id == position->version_id;
+}
+
+static const struct catalog *archive_resumed_from(const cairn_store *store) {
+    if (store->archive == NULL) return NULL;
+    return holds_position(&store->archive->catalog, &store->position) ? &store->archive->catalog
+                                                                      : NULL;
+}
+
+/* Local. */
+static cairn_status choose_parent(struct save *save, cairn_error *error) {
+    const cairn_store *store = save->store;
+    struct catalog *next = &save->change.next;
+    const struct position *position = &store->position;
+    /* A job that resumed from its archive goes on with that history, whose data stays there. */
+    if (!holds_position(next, position) && archive_resumed_from(store) != NULL) {
+        lineage_follow(next, archive_resumed_from(store));
+        if (next->arena.failed) return fail_memory(error);
+    }
+    if (save->new_root) return CAIRN_OK;
+    if (position->version != 0 && !holds_position(next, position)) {
+        return fail(error, CAIRN_CONFLICT,
+                    "the version that this job last loaded is not in the store's history; load "
+                    "again, or start a new root");
+    }
+    save->version.parent = position->version != 0 ? position->version : next->head;
+    const struct version *parent = catalog_parent(next, &save->version);
+    if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
+    return fail(error, CAIRN_INVALID,
+                "it would follow the later %s; load or roll back to an earlier version first, or "
+                "start a new root (new_root, --new-root)",
+                version_text(parent).text);
+}
+
+/* Local. */
+static cairn_status choose_copies(struct save *save, cairn_error *error) {
+    cairn_store *store = save->store;
+    size_t sites = store->survey.count;
+    unsigned asked = store->options.copies;
+    if (asked > sites) {
+        return fail(error, CAIRN_INVALID, "%u copies were asked for, but the job has only %zu %s",
+                    asked, sites, sites == 1 ? "directory" : "directories");
+    }
+    save->version.copies = asked > 0 ? asked : (uint32_t)min_u64(DEFAULT_COPIES, sites);
+    const struct version *head = catalog_head(&store->catalog);
+    if (asked == 0 && head != NULL && head->copies > save->version.copies) {
+        store_warn(store, "the number of copies falls from %u to %u", head->copies,
+                   save->version.copies);
+    }
+    return CAIRN_OK;
+}
+
+/* The parent says which chunks may be referred to, and which infinities are old. A save does not
+ * fail for want of that. */
+static cairn_status study_parent(struct save *save, cairn_error *error) {
+    cairn_store *store = save->store;
+    const struct version *parent = catalog_parent(&save->change.next, &save->version);
+    if (parent == NULL) return CAIRN_OK;
+    const struct version *own = catalog_version(&store->catalog, parent->number);
+    cairn_store *source = own != NULL && own->id == parent->id ? store : store->archive;
+    cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
+    const struct layout *layout = &store->plan.layout;
+    if (status == CAIRN_OK && !hash_equal(save->parent_table.layout, layout->hash)) {
+        status = index_fetch(source, parent, error);
+        layout = &source->index.layout;
+    }
+    if (status != CAIRN_OK) return status == CAIRN_DAMAGED ? CAIRN_OK : status;
+    if (save->parent_table.record_count == layout->count) save->parent_layout = layout;
+
+    size_t slot = (size_t)store->group->rank;
+    /* Older segments are referred to only if they need no copying, which rot in them would fail. */
+    bool may_refer = parent->has_data && parent->copies >= save->version.copies &&
+                     save->change.steady && !store->distrusts_parent &&
+                     store->options.reuse != CAIRN_REUSE_NEVER;
+    if (may_refer && slot < save->parent_table.slots &&
+        save->parent_table.bundles[slot].count > 0) {
+        save->writing.parent_segment = save->parent_table.bundles[slot].files[0];
+        save->writing.parent_iteration = parent->iteration;
+    }
+    return CAIRN_OK;
+}
+
+void save_agree(struct save *save) {
+    save->status = store_agree_on_call(save->store, save->status, save->call, &save->error);
+    save->agreed = save->status == CAIRN_OK;
+}
+
+/* The plan comes before the lock, so that bad input creates nothing. */
+void save_prepare(struct save *save) {
+    if (!save->agreed) return;
+    cairn_store *store = save->store;
+    cairn_error *error = &save->error;
+    const struct catalog *archive = archive_resumed_from(store);
+    if (archive != NULL) save->change.store = archive->store;
+
+    cairn_status status = plan_layout(store, save->state, error);
+    if (status == CAIRN_OK) status = change_begin(store, &save->change, error);
+    if (status == CAIRN_OK) {
+        status = choose_parent(save, error);
+        if (status == CAIRN_OK) status = choose_copies(save, error);
+        status = group_vote(store->group, status, error);
+    }
+    if (status == CAIRN_OK) status = study_parent(save, error);
+    save->prepared = status == CAIRN_OK;
+    save->status = status;
+}
+
+void save_write(struct save *save) {
+    if (!save->prepared) return;
+    cairn_store *store = save->store;
+    cairn_error *error = &save->error;
+    struct writing *writing = &save->writing;
+    writing->store = store;
+    writing->share = &save->share;
+    writing->save_id = save->change.save_id;
+    writing->iteration = save->iteration;
+    writing->device = save->marks.device;
+
+    uint32_t rank = (uint32_t)store->group->rank;
+    cairn_status status = share_find(&save->share, &store->plan.layout, save->state, rank, error);
+    if (status == CAIRN_OK) status = marks_wait(&save->marks, error);
+    if (status == CAIRN_OK && save->snapshot) status = snapshot_take(writing, error);
+    if (status == CAIRN_OK) status = write_segments(writing, error);
+    /* A leader syncs before it publishes, but may do so from another host. */
+    if (status == CAIRN_OK && store->directories[0].lock == NULL && writing->bundle.size > 0) {
+        status = directory_sync(writing_directory(writing), error);
+    }
+    save->status = status;
+}
+
+static cairn_status commit(struct save *save, cairn_error *error) {
+    cairn_store *store = save->store;
+    struct catalog *next = &save->change.next;
+    cairn_status status = save_index(save, error);
+    store->distrusts_parent = status == CAIRN_DAMAGED;
+    if (status != CAIRN_OK) return status;
+    if (retention_lacks_metric(&next->retention, next)) {
+        store_warn(store, "retention is to keep the best by %s, but no version has that metric",
+                   next->retention.best_metric);
+    }
+    status = retention_apply(&next->retention, next, error);
+    status = change_commit(store, &save->change, status, error);
+    if (status == CAIRN_OK) store_stand_at(store, catalog_head(&store->catalog));
+    return status;
+}
+
+/* A layout that this save brought is of no use to any version. */
+static void withdraw_layout(const struct save *save) {
+    const cairn_store *store = save->store;
+    for (size_t i = 0; i < store->survey.count && !save->change.may_be_published; i++) {
+        const struct site *site = &store->survey.sites[i];
+        for (uint32_t twin = 0; twin < TWINS && site->made_layout; twin++) {
+            file_remove(site->path, version_layout(&save->version, twin));
+        }
+    }
+}
+
+static void explain(const struct save *save, cairn_error *error) {
+    const struct version *head = catalog_head(&save->store->catalog);
+    if (!save->agreed) {
+        error_prefix(error, "cannot save: ");
+        return;
+    }
+    error_prefix(error, "cannot save iteration %" PRIu64 ": ", save->iteration);
+    if (save->prepared && head != NULL &&
+        (error->status == CAIRN_NO_SPACE || error->status == CAIRN_IO)) {
+        error_append(error, "; iteration %" PRIu64 " is intact", head->iteration);
+    }
+}
+
+cairn_status save_commit(struct save *save, cairn_error *error) {
+    *error = save->error;
+    cairn_status status = save->prepared ? commit(save, error) : save->status;
+    if (status != CAIRN_OK) {
+        if (save->prepared) withdraw_layout(save);
+        explain(save, error);
+    }
+    change_end(save->store, &save->change);
+    table_clear(&save->table);
+    table_clear(&save->parent_table);
+    buffer_free(&save->writing.bundle);
+    share_free(&save->share);
+    marks_free(&save->marks);
+    buffer_free(&save->remarks);
+    return status;
+}

@@ -1,0 +1,1 @@
+cairn_add_folder_tests(lineage retention INTERNAL)

@@ -1,0 +1,110 @@
+/* Which versions a policy keeps, and the reason that it gives. */
+#include "history/retention.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "support/support.h"
+
+#define KEEP(...) OPTIONS(cairn_retention, __VA_ARGS__)
+
+/*  1 - 2 - 3 - 4 - 7 - 8      Iterations are ten times the numbers. 7 and 8 are not clean.
+ *               \
+ *                5 - 6
+ */
+static int make_history(void **state) {
+    const uint64_t parents[] = {0, 1, 2, 3, 4, 5, 4, 7};
+    const double losses[] = {9, 2, 2, 5, 1, 1, NAN, 7};
+    struct catalog *catalog = *state = test_alloc(sizeof *catalog);
+    for (size_t i = 0; i < COUNT(parents); i++) {
+        struct version version = {.parent = parents[i],
+                                  .iteration = 10 * (i + 1),
+                                  .has_data = true,
+                                  .clean = i < 6,
+                                  .metrics = &(cairn_metric){"loss", losses[i]},
+                                  .metric_count = 1};
+        catalog_move_head(catalog, catalog_append(catalog, &version));
+    }
+    return 0;
+}
+
+static int free_history(void **state) {
+    catalog_clear(*state);
+    free(*state);
+    return 0;
+}
+
+/* A word for each version that has data, oldest first. */
+static test_text fates(const struct catalog *catalog, const cairn_retention *retention) {
+    static const char *const words[] = {
+        [DROP_OLD] = "-",       [DROP_ABANDONED] = "x", [KEEP_NO_POLICY] = "all",
+        [KEEP_EVERY] = "every", [KEEP_BEST] = "best",   [KEEP_YOUNG_BRANCH] = "young",
+        [KEEP_CLEAN] = "clean", [KEEP_LAST] = "last",   [KEEP_TAGGED] = "tag",
+        [KEEP_HEAD] = "head"};
+    struct arena arena = {0};
+    test_text list = {""};
+    const enum fate *judged = retention_judge(retention, catalog, &arena);
+    for (size_t i = 0; i < catalog->version_count; i++) {
+        if (catalog->versions[i].has_data) test_append(&list, words[judged[i + 1]]);
+    }
+    arena_free(&arena);
+    return list;
+}
+
+static void with_no_policy_everything_stays(void **state) {
+    CHECK_STRING(fates(*state, KEEP(.keep_last = 0)).text, "all all all all all all all all");
+}
+
+static void the_last_are_counted_along_the_line_and_a_branch_by_its_age(void **state) {
+    CHECK_STRING(fates(*state, KEEP(.keep_last = 1)).text, "- - - clean x x - head");
+    CHECK_STRING(fates(*state, KEEP(.keep_last = 3)).text, "- - - last x young last head");
+    catalog_move_head(*state, 2);
+    CHECK_STRING(fates(*state, KEEP(.keep_last = 3)).text, "last head x x x young young young");
+    CHECK_STRING(fates(*state, KEEP(.keep_every = 7)).text, "- head x x x x x young");
+}
+
+static void multiples_and_the_best_are_taken_from_the_line(void **state) {
+    CHECK_STRING(fates(*state, KEEP(.keep_every = 30)).text, "- - every clean x x - head");
+    CHECK_STRING(fates(*state, KEEP(.keep_best = 1, .best_metric = "min:loss")).text,
+                 "- - best clean x x - head");
+    CHECK_STRING(fates(*state, KEEP(.keep_best = 9, .best_metric = "max:loss")).text,
+                 "best best best clean x x - head");
+    CHECK_STRING(fates(*state, KEEP(.keep_best = 1, .best_metric = "max:other")).text,
+                 "- - - clean x x - head");
+}
+
+static void a_tag_keeps_a_version_on_any_branch(void **state) {
+    catalog_set_tag(*state, "first", 1);
+    catalog_set_tag(*state, "side", 5);
+    CHECK_STRING(fates(*state, KEEP(.keep_last = 1)).text, "tag - - clean tag x - head");
+}
+
+static void a_pruned_version_takes_no_place_from_one_with_data(void **state) {
+    struct catalog *catalog = *state;
+    catalog->versions[2].has_data = catalog->versions[3].has_data = false;
+    CHECK_STRING(fates(catalog, KEEP(.keep_last = 1)).text, "- clean x x - head");
+    CHECK_STRING(fates(catalog, KEEP(.keep_last = 4)).text, "last last young young last head");
+}
+
+static void applying_a_policy_twice_removes_no_more(void **state) {
+    cairn_error error;
+    const cairn_retention *policy = KEEP(.keep_last = 2, .keep_best = 1, .best_metric = "min:loss");
+    for (int round = 0; round < 2; round++) {
+        CHECK_EQUAL(retention_apply(policy, *state, &error), CAIRN_OK);
+        CHECK_STRING(fates(*state, policy).text, "best clean last head");
+    }
+}
+
+#define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, make_history, free_history)
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        WITH_HISTORY(with_no_policy_everything_stays),
+        WITH_HISTORY(the_last_are_counted_along_the_line_and_a_branch_by_its_age),
+        WITH_HISTORY(multiples_and_the_best_are_taken_from_the_line),
+        WITH_HISTORY(a_tag_keeps_a_version_on_any_branch),
+        WITH_HISTORY(a_pruned_version_takes_no_place_from_one_with_data),
+        WITH_HISTORY(applying_a_policy_twice_removes_no_more),
+    };
+    return TEST_MAIN(tests, argc, argv);
+}
