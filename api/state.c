@@ -78,11 +78,11 @@ cairn_status cairn_state_get_value(const cairn_state *state, const char *name, c
     const struct entry *entry = state_find_value(state, name);
     if (entry == NULL) return fail(error, CAIRN_NOT_FOUND, "the state has no value \"%s\"", name);
     own = (cairn_value){.size = value->size,
-                        .name = entry->form.name,
+                        .name = entry->spec.name,
                         .data = entry->location.data,
                         .length = entry->bytes,
-                        .tag = entry->form.tag,
-                        .sharing = entry->form.sharing};
+                        .tag = entry->spec.tag,
+                        .sharing = entry->spec.sharing};
     memcpy(value, &own, own.size < sizeof own ? own.size : sizeof own);
     return CAIRN_OK;
 }

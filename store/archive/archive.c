@@ -1,8 +1,8 @@
 #include "archive/archive.h"
 
-#include "volume/directory.h"
 #include "commit/change.h"
 #include "redundancy/copy.h"
+#include "volume/directory.h"
 
 static uint64_t first_ancestor(const struct catalog *catalog) {
     return catalog->ancestor_count > 0 ? catalog->ancestors[0] : catalog->id;
@@ -72,7 +72,7 @@ static cairn_status copy_across(cairn_store *store, const cairn_store *archive,
                                 const struct version *only, cairn_error *error) {
     struct needs needs = {0};
     size_t count = store->survey.count;
-    struct site *sites = arena_widen(&needs.arena, store->survey.sites, count, 1, sizeof *sites);
+    struct site *sites = arena_extend(&needs.arena, store->survey.sites, count, 1, sizeof *sites);
     if (sites != NULL) sites[count] = archive->survey.sites[0];
     struct copying copying = {sites, count + 1, &needs, plan_archive, .store = store};
     cairn_status status = needs_gather(store, &store->catalog, only, true, &needs, error);

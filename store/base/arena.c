@@ -47,18 +47,18 @@ void *arena_array(struct arena *arena, size_t count, size_t size) {
     return block->data + block->used - bytes;
 }
 
-void *arena_widen(struct arena *arena, const void *items, size_t count, size_t more, size_t size) {
+void *arena_extend(struct arena *arena, const void *items, size_t count, size_t more, size_t size) {
     void *wider = arena_array(arena, count + more, size);
     if (wider != NULL && count > 0) memcpy(wider, items, count * size);
     return wider;
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size) {
-    return arena_widen(arena, data, size, 0, 1);
+    return arena_extend(arena, data, size, 0, 1);
 }
 
 char *arena_text(struct arena *arena, const char *text, size_t length) {
-    return arena_widen(arena, text, length, 1, 1);
+    return arena_extend(arena, text, length, 1, 1);
 }
 
 char *arena_string(struct arena *arena, const char *text) {

@@ -18,7 +18,7 @@ void *arena_array(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 
 /* A copy of `count` items, followed by `more` zeroed ones. */
-void *arena_widen(struct arena *arena, const void *items, size_t count, size_t more, size_t size);
+void *arena_extend(struct arena *arena, const void *items, size_t count, size_t more, size_t size);
 
 /* A copy with a NUL after it. arena_string() gives NULL for NULL. */
 char *arena_text(struct arena *arena, const char *text, size_t length);

@@ -78,7 +78,7 @@ static void create_if_absent(cairn_store *store, const struct change *change) {
 static cairn_status join(const cairn_store *store, const struct site *site, cairn_error *error) {
     struct buffer bytes = {0};
     catalog_encode(&bytes, &store->catalog);
-    struct label label = catalog_label(&store->catalog, site, TWIN_A);
+    struct file_label label = catalog_label(&store->catalog, site, TWIN_A);
     cairn_status status = directory_anchor(site->path, error);
     if (status == CAIRN_OK) status = document_write(site->path, label, &bytes, error);
     if (status == CAIRN_OK) status = directory_sync(site->path, error);
@@ -115,7 +115,7 @@ static cairn_status prepare_sites(cairn_store *store, struct change *change, cai
 /* Local. */
 static cairn_status draft_next(cairn_store *store, struct change *change, cairn_error *error) {
     struct catalog *next = &change->next;
-    catalog_succeed(next, &store->catalog, derive(store, "catalog", store->catalog.generation).low);
+    catalog_derive(next, &store->catalog, derive(store, "catalog", store->catalog.generation).low);
     next->unsettled = false;
     next->directory_count = store->survey.count;
     next->directories = arena_new(&next->arena, uint64_t, store->survey.count);

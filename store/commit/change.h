@@ -52,9 +52,9 @@ cairn_status publish_next(cairn_store *store, struct change *change, cairn_error
 /* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
 uint64_t reserve_for(size_t catalog_bytes);
 
-static inline struct label catalog_label(const struct catalog *catalog, const struct site *site,
-                                         uint32_t twin) {
-    return (struct label){catalog->store, {site->id, twin, FILE_CATALOG}};
+static inline struct file_label catalog_label(const struct catalog *catalog,
+                                              const struct site *site, uint32_t twin) {
+    return (struct file_label){catalog->store, {site->id, twin, FILE_CATALOG}};
 }
 
 /* Local, on a site's leader. These delete what they can, and leave the rest for next time. */

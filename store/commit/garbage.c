@@ -1,6 +1,6 @@
 /* Deleting what no version reaches. Whatever is in doubt stays. */
-#include "format/sealed_reader.h"
 #include "commit/change.h"
+#include "format/sealed_reader.h"
 
 struct collection {
     const struct catalog *catalog;
@@ -38,7 +38,7 @@ static enum reach reach_of(const struct collection *c, struct file_id file) {
 }
 
 static bool mark_referred(struct collection *c, const struct version *version) {
-    struct label label = {c->catalog->store, version_table(version)};
+    struct file_label label = {c->catalog->store, version_table(version)};
     struct buffer bytes = {0};
     struct table table = {0};
     cairn_error ignored;

@@ -8,13 +8,13 @@
 #include "base/error.h"
 #include "device/runtime.h"
 
-struct device_mark {
+struct device_event {
     int device;
     cudaEvent_t event;
 };
 
 struct device_queue {
-    struct device_mark end; /* Waiting on a stream spins, while waiting on this event sleeps. */
+    struct device_event end; /* Waiting on a stream spins, while waiting on this event sleeps. */
     cudaStream_t stream;
 };
 
@@ -58,22 +58,22 @@ static cudaError_t create_event(cudaEvent_t *event) {
 }
 
 /* Either the event or the stream may never have been made. */
-static void destroy(const struct device_mark *mark, cudaStream_t stream) {
+static void destroy(const struct device_event *event, cudaStream_t stream) {
     CUcontext previous;
-    if (enter(mark->device, &previous) == cudaSuccess) {
+    if (enter(event->device, &previous) == cudaSuccess) {
         if (stream != NULL) (void)cudaStreamSynchronize(stream);
         if (stream != NULL) (void)cudaStreamDestroy(stream);
-        if (mark->event != NULL) (void)cudaEventDestroy(mark->event);
+        if (event->event != NULL) (void)cudaEventDestroy(event->event);
     }
     leave(previous);
 }
 
 /* ---- Marks --------------------------------------------------------------------------------- */
 
-cairn_status device_mark_new(int device, void *stream, struct device_mark **mark,
-                             cairn_error *error) {
-    *mark = NULL;
-    struct device_mark *made = calloc(1, sizeof *made);
+cairn_status device_event_record(int device, void *stream, struct device_event **event,
+                                 cairn_error *error) {
+    *event = NULL;
+    struct device_event *made = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
     made->device = device;
     CUcontext previous;
@@ -82,24 +82,24 @@ cairn_status device_mark_new(int device, void *stream, struct device_mark **mark
     if (code == cudaSuccess) code = cudaEventRecord(made->event, stream);
     leave(previous);
     if (code == cudaSuccess) {
-        *mark = made;
+        *event = made;
     } else {
-        device_mark_free(made);
+        device_event_free(made);
     }
     return check(code, "mark the stream on", device, error);
 }
 
-cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error) {
+cairn_status device_event_wait(struct device_event *event, cairn_error *error) {
     CUcontext previous;
-    cudaError_t code = enter(mark->device, &previous);
-    if (code == cudaSuccess) code = cudaEventSynchronize(mark->event);
+    cudaError_t code = enter(event->device, &previous);
+    if (code == cudaSuccess) code = cudaEventSynchronize(event->event);
     leave(previous);
-    return check(code, "wait for the work on", mark->device, error);
+    return check(code, "wait for the work on", event->device, error);
 }
 
-void device_mark_free(struct device_mark *mark) {
-    if (mark != NULL) destroy(mark, NULL);
-    free(mark);
+void device_event_free(struct device_event *event) {
+    if (event != NULL) destroy(event, NULL);
+    free(event);
 }
 
 /* ---- Queues -------------------------------------------------------------------------------- */

@@ -32,15 +32,15 @@ cairn_status staging_reserve(struct staging *staging, size_t size, int device, c
     return status;
 }
 
-struct placed_mark {
+struct stream_event {
     int device;
     void *stream;
-    struct device_mark *mark;
+    struct device_event *event;
 };
 
-static bool is_marked(const struct marks *marks, const struct location *location) {
-    const struct placed_mark *placed = buffer_items(&marks->list, struct placed_mark);
-    for (size_t i = 0; i < buffer_count(&marks->list, struct placed_mark); i++) {
+static bool is_recorded(const struct stream_events *events, const struct location *location) {
+    const struct stream_event *placed = buffer_items(&events->list, struct stream_event);
+    for (size_t i = 0; i < buffer_count(&events->list, struct stream_event); i++) {
         if (placed[i].device == location->device && placed[i].stream == location->stream) {
             return true;
         }
@@ -48,59 +48,61 @@ static bool is_marked(const struct marks *marks, const struct location *location
     return false;
 }
 
-cairn_status marks_place(struct marks *marks, const cairn_state *state, cairn_error *error) {
-    marks->device = NO_DEVICE;
+cairn_status stream_events_record(struct stream_events *events, const cairn_state *state,
+                                  cairn_error *error) {
+    events->device = NO_DEVICE;
     for (size_t i = 0; i < state_count(state); i++) {
         const struct entry *entry = &state_entries(state)[i];
         const struct location *at = &entry->location;
-        if (at->memory != CAIRN_CUDA || entry->bytes == 0 || is_marked(marks, at)) continue;
-        struct placed_mark placed = {at->device, at->stream, NULL};
-        cairn_status status = device_mark_new(at->device, at->stream, &placed.mark, error);
+        if (at->memory != CAIRN_CUDA || entry->bytes == 0 || is_recorded(events, at)) continue;
+        struct stream_event placed = {at->device, at->stream, NULL};
+        cairn_status status = device_event_record(at->device, at->stream, &placed.event, error);
         if (status != CAIRN_OK) return status;
-        put_bytes(&marks->list, &placed, sizeof placed);
-        if (marks->list.failed) {
-            device_mark_free(placed.mark);
+        put_bytes(&events->list, &placed, sizeof placed);
+        if (events->list.failed) {
+            device_event_free(placed.event);
             return fail_memory(error);
         }
-        marks->device = at->device;
+        events->device = at->device;
     }
     return CAIRN_OK;
 }
 
-cairn_status marks_wait(const struct marks *marks, cairn_error *error) {
+cairn_status stream_events_wait(const struct stream_events *events, cairn_error *error) {
     cairn_status status = CAIRN_OK;
-    size_t count = buffer_count(&marks->list, struct placed_mark);
+    size_t count = buffer_count(&events->list, struct stream_event);
     for (size_t i = 0; i < count && status == CAIRN_OK; i++) {
-        status = device_mark_wait(buffer_items(&marks->list, struct placed_mark)[i].mark, error);
+        status =
+            device_event_wait(buffer_items(&events->list, struct stream_event)[i].event, error);
     }
     return status;
 }
 
-void marks_free(struct marks *marks) {
-    for (size_t i = 0; i < buffer_count(&marks->list, struct placed_mark); i++) {
-        device_mark_free(buffer_items(&marks->list, struct placed_mark)[i].mark);
+void stream_events_free(struct stream_events *events) {
+    for (size_t i = 0; i < buffer_count(&events->list, struct stream_event); i++) {
+        device_event_free(buffer_items(&events->list, struct stream_event)[i].event);
     }
-    buffer_free(&marks->list);
+    buffer_free(&events->list);
 }
 
-static cairn_status lane_copy(struct lane *lane, int device, const struct device_copy *copy,
-                              cairn_error *error) {
-    if (lane->queue == NULL || lane->device != device) {
-        cairn_status status = lane_wait(lane, error);
-        lane_free(lane);
-        if (status == CAIRN_OK) status = device_queue_new(device, &lane->queue, error);
+static cairn_status copier_enqueue(struct copier *copier, int device,
+                                   const struct device_copy *copy, cairn_error *error) {
+    if (copier->queue == NULL || copier->device != device) {
+        cairn_status status = copier_wait(copier, error);
+        copier_free(copier);
+        if (status == CAIRN_OK) status = device_queue_new(device, &copier->queue, error);
         if (status != CAIRN_OK) return status;
-        lane->device = device;
+        copier->device = device;
     }
-    lane->busy = true;
-    return device_queue_copy(lane->queue, copy, error);
+    copier->busy = true;
+    return device_queue_copy(copier->queue, copy, error);
 }
 
-cairn_status lane_read(struct lane *lane, const struct location *from, uint64_t offset, void *to,
-                       size_t size, cairn_error *error) {
+cairn_status copier_read(struct copier *copier, const struct location *from, uint64_t offset,
+                         void *to, size_t size, cairn_error *error) {
     if (from->memory == CAIRN_CUDA) {
         struct device_copy copy = {.to = to, .from = from->data + offset, .width = size, .rows = 1};
-        return lane_copy(lane, from->device, &copy, error);
+        return copier_enqueue(copier, from->device, &copy, error);
     }
     if (from->memory == CAIRN_HOST) {
         memcpy(to, from->data + offset, size);
@@ -111,14 +113,14 @@ cairn_status lane_read(struct lane *lane, const struct location *from, uint64_t 
     return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot read a shard's file");
 }
 
-cairn_status lane_write(struct lane *lane, const uint8_t *from, const struct location *to,
-                        struct block block, cairn_error *error) {
+cairn_status copier_write(struct copier *copier, const uint8_t *from, const struct location *to,
+                          struct block block, cairn_error *error) {
     from += block.stored;
     if (to->memory == CAIRN_CUDA) {
         struct device_copy copy = {
             to->data + block.wanted, from, block.width, block.rows, block.wanted_pitch,
             block.stored_pitch,      true};
-        return lane_copy(lane, to->device, &copy, error);
+        return copier_enqueue(copier, to->device, &copy, error);
     }
     for (uint64_t row = 0; row < block.rows; row++) {
         const uint8_t *run = from + row * block.stored_pitch;
@@ -133,13 +135,13 @@ cairn_status lane_write(struct lane *lane, const uint8_t *from, const struct loc
     return CAIRN_OK;
 }
 
-cairn_status lane_wait(struct lane *lane, cairn_error *error) {
-    if (!lane->busy) return CAIRN_OK;
-    lane->busy = false;
-    return device_queue_wait(lane->queue, error);
+cairn_status copier_wait(struct copier *copier, cairn_error *error) {
+    if (!copier->busy) return CAIRN_OK;
+    copier->busy = false;
+    return device_queue_wait(copier->queue, error);
 }
 
-void lane_free(struct lane *lane) {
-    if (lane->queue != NULL) device_queue_free(lane->queue);
-    *lane = (struct lane){0};
+void copier_free(struct copier *copier) {
+    if (copier->queue != NULL) device_queue_free(copier->queue);
+    *copier = (struct copier){0};
 }

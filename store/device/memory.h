@@ -20,18 +20,19 @@ cairn_status staging_reserve(struct staging *staging, size_t size, int device, c
 void staging_free(struct staging *staging);
 
 /* The points in the caller's streams that copies must wait for. Zero is empty. */
-struct marks {
+struct stream_events {
     struct buffer list;
     int device; /* One that the state uses, or NO_DEVICE. */
 };
 
 /* On the caller's thread, before the call returns. To be freed whatever the status. */
-cairn_status marks_place(struct marks *marks, const cairn_state *state, cairn_error *error);
-cairn_status marks_wait(const struct marks *marks, cairn_error *error);
-void marks_free(struct marks *marks);
+cairn_status stream_events_record(struct stream_events *events, const cairn_state *state,
+                                  cairn_error *error);
+cairn_status stream_events_wait(const struct stream_events *events, cairn_error *error);
+void stream_events_free(struct stream_events *events);
 
 /* One thread's copies, which may finish as late as lane_wait(). Zero is new. */
-struct lane {
+struct copier {
     struct device_queue *queue;
     int device;
     bool busy;
@@ -42,12 +43,12 @@ static inline uint8_t *location_in_host(const struct location *location, uint64_
     return location->memory == CAIRN_HOST ? location->data + offset : NULL;
 }
 
-cairn_status lane_read(struct lane *lane, const struct location *from, uint64_t offset, void *to,
-                       size_t size, cairn_error *error);
+cairn_status copier_read(struct copier *copier, const struct location *from, uint64_t offset,
+                         void *to, size_t size, cairn_error *error);
 /* The block is in bytes: its stored side lies in `from`, and its wanted side in `to`. */
-cairn_status lane_write(struct lane *lane, const uint8_t *from, const struct location *to,
-                        struct block block, cairn_error *error);
-cairn_status lane_wait(struct lane *lane, cairn_error *error);
-void lane_free(struct lane *lane);
+cairn_status copier_write(struct copier *copier, const uint8_t *from, const struct location *to,
+                          struct block block, cairn_error *error);
+cairn_status copier_wait(struct copier *copier, cairn_error *error);
+void copier_free(struct copier *copier);
 
 #endif

@@ -8,21 +8,21 @@ static cairn_status refuse(cairn_error *error) {
                 "installed, or copy the tensors to host memory");
 }
 
-cairn_status device_mark_new(int device, void *stream, struct device_mark **mark,
-                             cairn_error *error) {
+cairn_status device_event_record(int device, void *stream, struct device_event **event,
+                                 cairn_error *error) {
     (void)device;
     (void)stream;
-    *mark = NULL;
+    *event = NULL;
     return refuse(error);
 }
 
-cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error) {
-    (void)mark;
+cairn_status device_event_wait(struct device_event *event, cairn_error *error) {
+    (void)event;
     return refuse(error);
 }
 
-void device_mark_free(struct device_mark *mark) {
-    (void)mark;
+void device_event_free(struct device_event *event) {
+    (void)event;
 }
 
 cairn_status device_queue_new(int device, struct device_queue **queue, cairn_error *error) {

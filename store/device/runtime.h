@@ -7,13 +7,13 @@
 #include "cairn.h"
 
 /* A point in one of the caller's streams. */
-struct device_mark;
+struct device_event;
 
-cairn_status device_mark_new(int device, void *stream, struct device_mark **mark,
-                             cairn_error *error);
+cairn_status device_event_record(int device, void *stream, struct device_event **event,
+                                 cairn_error *error);
 /* Sleep until the work that was queued before the mark has finished. */
-cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error);
-void device_mark_free(struct device_mark *mark);
+cairn_status device_event_wait(struct device_event *event, cairn_error *error);
+void device_event_free(struct device_event *event);
 
 /* A stream of the engine's own, which does not wait for the default stream. */
 struct device_queue;

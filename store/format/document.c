@@ -2,8 +2,8 @@
 
 static const struct key only_key = {1, {RECORD_DOCUMENT}};
 
-cairn_status document_stage(const char *directory, struct label label, const struct buffer *bytes,
-                            cairn_error *error) {
+cairn_status document_stage(const char *directory, struct file_label label,
+                            const struct buffer *bytes, cairn_error *error) {
     struct sealed_writer *writer = NULL;
     uint64_t size = 0;
     cairn_status status = buffer_status(bytes, error);
@@ -15,15 +15,15 @@ cairn_status document_stage(const char *directory, struct label label, const str
     return status;
 }
 
-cairn_status document_write(const char *directory, struct label label, const struct buffer *bytes,
-                            cairn_error *error) {
+cairn_status document_write(const char *directory, struct file_label label,
+                            const struct buffer *bytes, cairn_error *error) {
     cairn_status status = document_stage(directory, label, bytes, error);
     return status == CAIRN_OK ? file_install(directory, label.file, error) : status;
 }
 
-cairn_status document_read(const char *directory, struct label *label, struct buffer *bytes,
+cairn_status document_read(const char *directory, struct file_label *label, struct buffer *bytes,
                            cairn_error *error) {
-    struct sealed file;
+    struct sealed_file file;
     cairn_status status = sealed_open(&file, path_of(directory, label->file).text, *label, error);
     const struct record *record = status == CAIRN_OK ? sealed_find(&file, &only_key) : NULL;
     bytes->size = 0;

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 #include "base/workers.h"
-#include "volume/io.h"
 #include "format/segment.h"
+#include "volume/io.h"
 
 struct checker {
-    struct sealed file;
+    struct sealed_file file;
     bool *damaged; /* By record. */
     struct {
         struct chunk_reader reader;
@@ -19,10 +19,11 @@ static cairn_status check_record(struct checker *checker, unsigned worker, size_
     const struct record *record = &checker->file.records[index];
     struct key key = {.size = record->key_size};
     memcpy(key.bytes, record->key, key.size);
-    key.bytes[0] = RECORD_FACTS;
-    const struct record *facts = sealed_find(&checker->file, &key);
+    key.bytes[0] = RECORD_METADATA;
+    const struct record *metadata = sealed_find(&checker->file, &key);
     struct stored_chunk chunk = {.segment = &checker->file, .record = record};
-    if (facts == NULL || !facts_decode(&chunk.facts, facts->data, facts->size)) {
+    if (metadata == NULL ||
+        !chunk_metadata_decode(&chunk.metadata, metadata->data, metadata->size)) {
         return fail(error, CAIRN_DAMAGED, "%s is damaged: a chunk has no checksum",
                     checker->file.path);
     }
@@ -66,7 +67,7 @@ static cairn_status report_chunks(struct checker *checker, size_t count,
 
 static cairn_status check_chunks(struct checker *checker, const struct file_check *check,
                                  cairn_error *error) {
-    struct sealed *file = &checker->file;
+    struct sealed_file *file = &checker->file;
     size_t count = 0;
     while (count < file->count && file->records[count].key[0] == RECORD_CHUNK) count++;
     checker->damaged = arena_new(&file->arena, bool, count);
@@ -77,7 +78,7 @@ static cairn_status check_chunks(struct checker *checker, const struct file_chec
     return status == CAIRN_OK ? report_chunks(checker, count, check, error) : status;
 }
 
-static cairn_status check_slack(const struct sealed *file, cairn_error *error) {
+static cairn_status check_slack(const struct sealed_file *file, cairn_error *error) {
     struct hash slack;
     int code = seal_hash_slack(&file->seal, file->fd, &slack);
     if (code != 0) return fail_read(error, code, file->path);
@@ -86,7 +87,7 @@ static cairn_status check_slack(const struct sealed *file, cairn_error *error) {
                 file->path);
 }
 
-cairn_status file_check(const char *path, struct label label, const struct file_check *check,
+cairn_status file_check(const char *path, struct file_label label, const struct file_check *check,
                         cairn_error *error) {
     struct checker checker = {0};
     bool reported = false;

@@ -4,20 +4,21 @@
 
 #include "format/seal.h"
 
-struct arrival {
+struct incoming_file {
     const char *directory;
-    struct label label;
+    struct file_label label;
     int fd; /* -1 when there is none under way. */
     uint64_t size;
 };
 
-cairn_status arrival_begin(struct arrival *arrival, const char *directory, struct label label,
-                           cairn_error *error);
-cairn_status arrival_append(struct arrival *arrival, const void *data, size_t size,
-                            cairn_error *error);
+cairn_status incoming_file_begin(struct incoming_file *incoming, const char *directory,
+                                 struct file_label label, cairn_error *error);
+cairn_status incoming_file_append(struct incoming_file *incoming, const void *data, size_t size,
+                                  cairn_error *error);
 /* Check, sync and rename it. CAIRN_DAMAGED if what arrived is no sound file with that label. */
-cairn_status arrival_finish(struct arrival *arrival, unsigned threads, cairn_error *error);
+cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threads,
+                                  cairn_error *error);
 /* Remove one that is under way. */
-void arrival_abandon(struct arrival *arrival);
+void incoming_file_abandon(struct incoming_file *incoming);
 
 #endif

@@ -14,7 +14,7 @@ enum { HASH_BYTES = 16, FOOTER_BYTES = 4 + 4 + sizeof magic + HASH_BYTES };
 
 enum { LARGEST_SEAL = 1 << 30, SMALLEST_PAGE = 512, LARGEST_PAGE = 1 << 16 };
 
-struct seal seal_new(struct label label, uint32_t page_size) {
+struct seal seal_new(struct file_label label, uint32_t page_size) {
     int major = 0;
     int minor = 0;
     (void)mdb_version(&major, &minor, NULL);

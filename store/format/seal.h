@@ -9,7 +9,7 @@
 enum { FORMAT_VERSION = 1 };
 
 /* Whose file it is, and which. Twins are equal byte for byte, so both are labelled as twin a. */
-struct label {
+struct file_label {
     struct hash store;
     struct file_id file;
 };
@@ -27,7 +27,7 @@ struct seal {
     uint32_t lmdb;     /* Its major version times 1000, plus its minor version. */
     uint32_t platform; /* LMDB's pages depend on the word size and the byte order. */
     uint32_t page_size;
-    struct label label;
+    struct file_label label;
     uint64_t length; /* Of the database, and so where the seal begins. */
     uint64_t anchor; /* The offset of the first key, which locates a mapping's other pointers. */
     struct hash tree;
@@ -37,7 +37,7 @@ struct seal {
 };
 
 /* With this build's format, LMDB and platform. */
-struct seal seal_new(struct label label, uint32_t page_size);
+struct seal seal_new(struct file_label label, uint32_t page_size);
 
 /* With its footer. */
 void seal_encode(struct buffer *buffer, const struct seal *seal);

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "volume/io.h"
 #include "format/sealed_reader.h"
+#include "volume/io.h"
 
-static cairn_status check_label(const struct sealed *file, struct label expected,
+static cairn_status check_label(const struct sealed_file *file, struct file_label expected,
                                 cairn_error *error) {
-    const struct label *found = &file->seal.label;
+    const struct file_label *found = &file->seal.label;
     if (expected.file.id == 0) expected.file.id = found->file.id;
     if (file_has_twin(expected.file)) expected.file.slot = TWIN_A;
     if (!file_equal(found->file, expected.file)) {
@@ -24,7 +24,7 @@ static cairn_status check_label(const struct sealed *file, struct label expected
     return CAIRN_OK;
 }
 
-static cairn_status check_tree(const struct sealed *file, cairn_error *error) {
+static cairn_status check_tree(const struct sealed_file *file, cairn_error *error) {
     struct hash tree;
     int code = seal_hash_tree(&file->seal, file->fd, &tree);
     if (code != 0) return fail_read(error, code, file->path);
@@ -32,7 +32,7 @@ static cairn_status check_tree(const struct sealed *file, cairn_error *error) {
     return fail(error, CAIRN_DAMAGED, "%s is damaged: its pages fail their checksum", file->path);
 }
 
-static int copy_records(struct sealed *file, MDB_cursor *cursor, size_t count) {
+static int copy_records(struct sealed_file *file, MDB_cursor *cursor, size_t count) {
     file->records = arena_new(&file->arena, struct record, count);
     uintptr_t map = 0;
     for (; file->count < count && !file->arena.failed; file->count++) {
@@ -53,7 +53,7 @@ static int copy_records(struct sealed *file, MDB_cursor *cursor, size_t count) {
     return file->arena.failed ? ENOMEM : 0;
 }
 
-static int read_tree(struct sealed *file, const char *path) {
+static int read_tree(struct sealed_file *file, const char *path) {
     MDB_env *env = NULL;
     MDB_txn *txn = NULL;
     MDB_cursor *cursor = NULL;
@@ -76,7 +76,7 @@ static int read_tree(struct sealed *file, const char *path) {
 
 /* LMDB opens by name, and a writer may rename a new catalog over the one that was checked. The
  * descriptor's own name cannot change; without /proc, the file's must do. */
-static cairn_status read_checked_tree(struct sealed *file, cairn_error *error) {
+static cairn_status read_checked_tree(struct sealed_file *file, cairn_error *error) {
     char own_name[32];
     (void)snprintf(own_name, sizeof own_name, "/proc/self/fd/%d", file->fd);
     int code = read_tree(file, own_name);
@@ -86,9 +86,9 @@ static cairn_status read_checked_tree(struct sealed *file, cairn_error *error) {
     return fail(error, CAIRN_DAMAGED, "%s is damaged: %s", file->path, mdb_strerror(code));
 }
 
-cairn_status sealed_open(struct sealed *file, const char *path, struct label expected,
+cairn_status sealed_open(struct sealed_file *file, const char *path, struct file_label expected,
                          cairn_error *error) {
-    *file = (struct sealed){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    *file = (struct sealed_file){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     if (file->fd < 0 && errno == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path);
     if (file->fd < 0) return fail_read(error, errno, path);
     file->path = arena_string(&file->arena, path);
@@ -104,16 +104,16 @@ cairn_status sealed_open(struct sealed *file, const char *path, struct label exp
     return status;
 }
 
-void sealed_stop_readahead(const struct sealed *file) {
+void sealed_stop_readahead(const struct sealed_file *file) {
     (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
 }
 
-void sealed_close_descriptor(struct sealed *file) {
+void sealed_close_descriptor(struct sealed_file *file) {
     if (file->fd >= 0) (void)close(file->fd);
     file->fd = -1;
 }
 
-void sealed_close(struct sealed *file) {
+void sealed_close(struct sealed_file *file) {
     sealed_close_descriptor(file);
     arena_free(&file->arena);
 }
@@ -126,7 +126,7 @@ static int compare_key(const void *wanted, const void *item) {
     return order != 0 ? order : compare_u64(key->size, record->key_size);
 }
 
-const struct record *sealed_find(const struct sealed *file, const struct key *key) {
+const struct record *sealed_find(const struct sealed_file *file, const struct key *key) {
     return bsearch(key, file->records, file->count, sizeof *file->records, compare_key);
 }
 
@@ -147,7 +147,7 @@ static int read_record(int fd, const struct record *record, uint8_t *data, struc
     return 0;
 }
 
-cairn_status sealed_read(const struct sealed *file, const struct record *record, void *data,
+cairn_status sealed_read(const struct sealed_file *file, const struct record *record, void *data,
                          struct hash *hash, cairn_error *error) {
     int fd = file->fd >= 0 ? file->fd : open(file->path, O_RDONLY | O_CLOEXEC);
     int code = fd >= 0 ? read_record(fd, record, data, hash) : errno;
@@ -155,7 +155,7 @@ cairn_status sealed_read(const struct sealed *file, const struct record *record,
     return code == 0 ? CAIRN_OK : fail_read(error, code, file->path);
 }
 
-void sealed_evict(const struct sealed *file, const struct record *record) {
+void sealed_evict(const struct sealed_file *file, const struct record *record) {
     enum { WORTH_A_CALL = 64 << 10 };
     if (file->fd < 0 || record->size < WORTH_A_CALL) return;
     /* The kernel keeps what is covered only in part, and a record this large owns its pages. */

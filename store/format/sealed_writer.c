@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "volume/io.h"
 #include "format/sealed_reader.h"
+#include "volume/io.h"
 
 /* A transaction keeps its values on the heap until it commits. One of about a chunk gets the same
  * memory from malloc() every time, still in cache, where a larger one faults in fresh pages. */
@@ -46,7 +46,7 @@ static int open_environment(struct sealed_writer *writer, uint64_t bytes, uint64
     return code;
 }
 
-cairn_status sealed_create(const char *directory, struct label label, uint64_t bytes,
+cairn_status sealed_create(const char *directory, struct file_label label, uint64_t bytes,
                            uint64_t records, struct sealed_writer **writer, cairn_error *error) {
     struct sealed_writer *made = *writer = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);

@@ -6,25 +6,25 @@
 
 #include "kernels/codec.h"
 
-void facts_encode(struct buffer *buffer, const struct facts *facts) {
-    put_hash(buffer, facts->hash);
-    put_hash(buffer, facts->stored_hash);
-    put_u32(buffer, facts->size);
-    put_u8(buffer, facts->codec);
-    put_file(buffer, facts->home);
-    put_u64(buffer, facts->iteration);
+void chunk_metadata_encode(struct buffer *buffer, const struct chunk_metadata *metadata) {
+    put_hash(buffer, metadata->hash);
+    put_hash(buffer, metadata->stored_hash);
+    put_u32(buffer, metadata->size);
+    put_u8(buffer, metadata->codec);
+    put_file(buffer, metadata->home);
+    put_u64(buffer, metadata->iteration);
 }
 
-bool facts_decode(struct facts *facts, const void *data, size_t size) {
+bool chunk_metadata_decode(struct chunk_metadata *metadata, const void *data, size_t size) {
     struct reader reader = reader_of(data, size);
-    facts->hash = get_hash(&reader);
-    facts->stored_hash = get_hash(&reader);
-    facts->size = get_u32(&reader);
-    facts->codec = (enum chunk_codec)get_u8(&reader);
-    facts->home = get_file(&reader);
-    facts->iteration = get_u64(&reader);
-    return reader_is_done(&reader) && facts->size > 0 && facts->size <= CHUNK_SIZE &&
-           facts->codec <= CODEC_ZSTD && file_is_segment(facts->home);
+    metadata->hash = get_hash(&reader);
+    metadata->stored_hash = get_hash(&reader);
+    metadata->size = get_u32(&reader);
+    metadata->codec = (enum chunk_codec)get_u8(&reader);
+    metadata->home = get_file(&reader);
+    metadata->iteration = get_u64(&reader);
+    return reader_is_done(&reader) && metadata->size > 0 && metadata->size <= CHUNK_SIZE &&
+           metadata->codec <= CODEC_ZSTD && file_is_segment(metadata->home);
 }
 
 static void append_big_endian(struct key *key, uint64_t number) {
@@ -50,15 +50,15 @@ static void append_name(struct key *key, const char *name) {
 }
 
 void chunk_key(struct key *key, enum record_kind kind, struct chunk chunk, uint64_t iteration) {
-    const struct form *form = &chunk.tensor->form;
+    const struct tensor_spec *spec = &chunk.tensor->spec;
     key->bytes[0] = (uint8_t)kind;
     key->size = 1;
-    append_name(key, form->name);
-    for (int axis = 0; axis < form->ndim; axis++)
+    append_name(key, spec->name);
+    for (int axis = 0; axis < spec->ndim; axis++)
         append_big_endian(key, chunk.shard->corners[axis]);
     append_big_endian(key, iteration);
     append_big_endian(key, chunk.number);
-    if (form->sharing == CAIRN_PER_RANK) append_big_endian(key, chunk.shard->owner);
+    if (spec->sharing == CAIRN_PER_RANK) append_big_endian(key, chunk.shard->owner);
 }
 
 void chunk_reader_free(struct chunk_reader *reader) {
@@ -76,30 +76,31 @@ static cairn_status fail_chunk(const struct stored_chunk *chunk, const char *fau
 }
 
 cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cairn_error *error) {
-    const struct facts *facts = &chunk->facts;
+    const struct chunk_metadata *metadata = &chunk->metadata;
     uint32_t size = chunk->record->size;
-    if (size > facts->size || (facts->codec == CODEC_PLAIN && size != facts->size)) {
+    if (size > metadata->size || (metadata->codec == CODEC_PLAIN && size != metadata->size)) {
         return fail_chunk(chunk, "has the wrong size", error);
     }
     struct hash hash;
     cairn_status status = sealed_read(chunk->segment, chunk->record, data, &hash, error);
-    if (status != CAIRN_OK || hash_equal(hash, facts->stored_hash)) return status;
+    if (status != CAIRN_OK || hash_equal(hash, metadata->stored_hash)) return status;
     return fail_chunk(chunk, "fails its checksum", error);
 }
 
 cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *reader, void *data,
                         cairn_error *error) {
-    const struct facts *facts = &chunk->facts;
-    if (facts->codec == CODEC_PLAIN) return chunk_read_stored(chunk, data, error);
+    const struct chunk_metadata *metadata = &chunk->metadata;
+    if (metadata->codec == CODEC_PLAIN) return chunk_read_stored(chunk, data, error);
     if (reader->codec == NULL) reader->codec = codec_new(CHUNK_SIZE);
     if (reader->packed == NULL) reader->packed = malloc(CHUNK_SIZE);
     if (reader->codec == NULL || reader->packed == NULL) return fail_memory(error);
 
     cairn_status status = chunk_read_stored(chunk, reader->packed, error);
     if (status != CAIRN_OK) return status;
-    status =
-        codec_expand(reader->codec, reader->packed, chunk->record->size, data, facts->size, error);
-    if (status == CAIRN_OK && hash_equal(hash_bytes(data, facts->size), facts->hash)) return status;
+    status = codec_expand(reader->codec, reader->packed, chunk->record->size, data, metadata->size,
+                          error);
+    if (status == CAIRN_OK && hash_equal(hash_bytes(data, metadata->size), metadata->hash))
+        return status;
     return status == CAIRN_NO_MEMORY ? status : fail_chunk(chunk, "does not expand", error);
 }
 
@@ -107,8 +108,9 @@ bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
                   const void *content, void *room) {
     cairn_error ignored;
     /* For a plain chunk the comparison is check enough. */
-    bool plain = chunk->facts.codec == CODEC_PLAIN && chunk->record->size == chunk->facts.size;
+    bool plain =
+        chunk->metadata.codec == CODEC_PLAIN && chunk->record->size == chunk->metadata.size;
     cairn_status status = plain ? sealed_read(chunk->segment, chunk->record, room, NULL, &ignored)
                                 : chunk_read(chunk, reader, room, &ignored);
-    return status == CAIRN_OK && memcmp(room, content, chunk->facts.size) == 0;
+    return status == CAIRN_OK && memcmp(room, content, chunk->metadata.size) == 0;
 }

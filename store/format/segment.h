@@ -8,7 +8,7 @@
 
 enum chunk_codec { CODEC_PLAIN = 0, CODEC_ZSTD = 1 };
 
-struct facts {
+struct chunk_metadata {
     struct hash hash;        /* Of the content. */
     struct hash stored_hash; /* Of the record, which is the same if it is plain. */
     uint32_t size;           /* Of the content. */
@@ -17,16 +17,16 @@ struct facts {
     uint64_t iteration;  /* ...the iteration in their key. */
 };
 
-enum { FACTS_BYTES = 58 };
-void facts_encode(struct buffer *buffer, const struct facts *facts);
-bool facts_decode(struct facts *facts, const void *data, size_t size);
+enum { CHUNK_METADATA_BYTES = 58 };
+void chunk_metadata_encode(struct buffer *buffer, const struct chunk_metadata *metadata);
+bool chunk_metadata_decode(struct chunk_metadata *metadata, const void *data, size_t size);
 
 void chunk_key(struct key *key, enum record_kind kind, struct chunk chunk, uint64_t iteration);
 
 /* One chunk, found but not yet read. */
 struct stored_chunk {
-    struct facts facts;
-    const struct sealed *segment;
+    struct chunk_metadata metadata;
+    const struct sealed_file *segment;
     const struct record *record;
 };
 
@@ -58,7 +58,7 @@ struct file_check {
 };
 
 /* Check every byte of a sealed file of any kind. CAIRN_DAMAGED gives the first damage. */
-cairn_status file_check(const char *path, struct label label, const struct file_check *check,
+cairn_status file_check(const char *path, struct file_label label, const struct file_check *check,
                         cairn_error *error);
 
 #endif

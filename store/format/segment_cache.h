@@ -6,7 +6,7 @@
 
 #include "format/segment.h"
 
-struct shelf {
+struct segment_cache {
     struct hash store;
     bool few_reads; /* The user's to set: too few chunks are wanted for readahead to pay. */
     pthread_mutex_t mutex;
@@ -14,16 +14,16 @@ struct shelf {
     struct buffer segments;
 };
 
-void shelf_begin(struct shelf *shelf, struct hash store);
+void segment_cache_begin(struct segment_cache *cache, struct hash store);
 
 /* Find a chunk of one iteration through its slot's own segment, following a reference if there is
  * one. `directory` is told from others by its address. CAIRN_DAMAGED if it is not there. */
-cairn_status shelf_find(struct shelf *shelf, const char *directory, struct file_id segment,
-                        struct chunk chunk, uint64_t iteration, struct stored_chunk *stored,
-                        cairn_error *error);
+cairn_status segment_cache_find(struct segment_cache *cache, const char *directory,
+                                struct file_id segment, struct chunk chunk, uint64_t iteration,
+                                struct stored_chunk *stored, cairn_error *error);
 
 /* Close every segment, if there are many. Nothing found before may be in use. */
-void shelf_trim(struct shelf *shelf);
-void shelf_end(struct shelf *shelf);
+void segment_cache_trim(struct segment_cache *cache);
+void segment_cache_end(struct segment_cache *cache);
 
 #endif

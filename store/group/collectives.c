@@ -17,7 +17,7 @@ static cairn_status announce(struct group *group, cairn_status status, const str
     if (mine->size > 0 && mine->size <= MOST_INLINE) {
         memcpy(answer + sizeof size, mine->data, mine->size);
     }
-    return keep_failure(status, group_ballot(group, status, answer, sizeof answer, error));
+    return keep_failure(status, group_all_gather(group, status, answer, sizeof answer, error));
 }
 
 /* Its `data` is valid only if it is short enough to be inline. */
@@ -47,29 +47,30 @@ cairn_status group_broadcast(struct group *group, cairn_status status, int root,
         return status;
     }
     status = group_vote(group, status, error);
-    return status == CAIRN_OK ? group_spread(group, root, bytes->data, bytes->size, error) : status;
+    return status == CAIRN_OK ? group_send_to_all(group, root, bytes->data, bytes->size, error)
+                              : status;
 }
 
-void parts_free(struct parts *parts) {
+void gathered_free(struct gathered *parts) {
     buffer_free(&parts->bytes);
     free(parts->of);
     parts->of = NULL;
 }
 
-static cairn_status parts_begin(const struct group *group, struct parts *parts, size_t room,
-                                cairn_error *error) {
+static cairn_status gathered_begin(const struct group *group, struct gathered *parts, size_t room,
+                                   cairn_error *error) {
     parts->of = calloc((size_t)group->size, sizeof *parts->of);
     return parts->of != NULL ? make_room(&parts->bytes, room, error) : fail_memory(error);
 }
 
-static size_t bytes_of_ranks(const struct parts *parts, int first, int end) {
+static size_t bytes_of_ranks(const struct gathered *parts, int first, int end) {
     size_t total = 0;
     for (int rank = first; rank < end; rank++) total += parts->of[rank].left;
     return total;
 }
 
 /* Give the parts of these ranks their places, one after another. */
-static cairn_status lay_out(struct parts *parts, int first, int end, cairn_error *error) {
+static cairn_status lay_out(struct gathered *parts, int first, int end, cairn_error *error) {
     cairn_status status = make_room(&parts->bytes, bytes_of_ranks(parts, first, end), error);
     const uint8_t *at = parts->bytes.data;
     for (int rank = first; rank < end && status == CAIRN_OK; rank++) {
@@ -89,7 +90,8 @@ static int parent_of(int rank) {
     return rank & (rank - 1);
 }
 
-static cairn_status gather_up(struct group *group, const struct parts *parts, cairn_error *error) {
+static cairn_status gather_up(struct group *group, const struct gathered *parts,
+                              cairn_error *error) {
     int rank = group->rank;
     int end = end_of_subtree(group, rank);
     cairn_status status = CAIRN_OK;
@@ -104,9 +106,9 @@ static cairn_status gather_up(struct group *group, const struct parts *parts, ca
 }
 
 cairn_status group_gather(struct group *group, cairn_status status, const struct buffer *mine,
-                          enum audience audience, struct parts *parts, cairn_error *error) {
+                          enum audience audience, struct gathered *parts, cairn_error *error) {
     if (status == CAIRN_OK) {
-        status = parts_begin(group, parts, (size_t)group->size * MOST_INLINE, error);
+        status = gathered_begin(group, parts, (size_t)group->size * MOST_INLINE, error);
     }
     status = announce(group, status, mine, error);
     if (status != CAIRN_OK) return status;
@@ -130,7 +132,7 @@ cairn_status group_gather(struct group *group, cairn_status status, const struct
     if (mine->size > 0) memcpy((void *)parts->of[group->rank].data, mine->data, mine->size);
     status = gather_up(group, parts, error);
     if (status != CAIRN_OK || audience == TO_RANK_0) return status;
-    return group_spread(group, 0, parts->bytes.data, parts->bytes.size, error);
+    return group_send_to_all(group, 0, parts->bytes.data, parts->bytes.size, error);
 }
 
 cairn_status group_reduce(struct group *group, cairn_status status, struct buffer *bytes,
@@ -150,18 +152,19 @@ cairn_status group_reduce(struct group *group, cairn_status status, struct buffe
     if (status == CAIRN_OK && rank > 0) {
         status = group_send(group, parent_of(rank), bytes->data, bytes->size, error);
     }
-    return status == CAIRN_OK ? group_spread(group, 0, bytes->data, bytes->size, error) : status;
+    return status == CAIRN_OK ? group_send_to_all(group, 0, bytes->data, bytes->size, error)
+                              : status;
 }
 
-struct swap {
+struct all_to_all {
     cairn_message *sends;
     cairn_message *receives;
     uint64_t *sizes; /* Outgoing by rank, then incoming. */
 };
 
-static cairn_status swap_sizes(struct group *group, const struct swap *swap,
-                               const struct buffer *outgoing, struct parts *incoming,
-                               cairn_error *error) {
+static cairn_status exchange_sizes(struct group *group, const struct all_to_all *swap,
+                                   const struct buffer *outgoing, struct gathered *incoming,
+                                   cairn_error *error) {
     size_t count = 0;
     for (int rank = 0; rank < group->size; rank++) {
         if (rank == group->rank) continue;
@@ -179,9 +182,9 @@ static cairn_status swap_sizes(struct group *group, const struct swap *swap,
     return status == CAIRN_OK ? lay_out(incoming, 0, group->size, error) : status;
 }
 
-static cairn_status swap_bytes(struct group *group, const struct swap *swap,
-                               const struct buffer *outgoing, const struct parts *incoming,
-                               cairn_error *error) {
+static cairn_status exchange_bytes(struct group *group, const struct all_to_all *swap,
+                                   const struct buffer *outgoing, const struct gathered *incoming,
+                                   cairn_error *error) {
     size_t sends = 0;
     size_t receives = 0;
     for (int rank = 0; rank < group->size; rank++) {
@@ -196,12 +199,13 @@ static cairn_status swap_bytes(struct group *group, const struct swap *swap,
     return group_exchange(group, swap->sends, sends, swap->receives, receives, error);
 }
 
-cairn_status group_swap(struct group *group, cairn_status status, const struct buffer *outgoing,
-                        struct parts *incoming, cairn_error *error) {
+cairn_status group_all_to_all(struct group *group, cairn_status status,
+                              const struct buffer *outgoing, struct gathered *incoming,
+                              cairn_error *error) {
     size_t size = (size_t)group->size;
-    struct swap swap = {calloc(size, sizeof *swap.sends), calloc(size, sizeof *swap.receives),
-                        calloc(2 * size, sizeof *swap.sizes)};
-    if (status == CAIRN_OK) status = parts_begin(group, incoming, 0, error);
+    struct all_to_all swap = {calloc(size, sizeof *swap.sends), calloc(size, sizeof *swap.receives),
+                              calloc(2 * size, sizeof *swap.sizes)};
+    if (status == CAIRN_OK) status = gathered_begin(group, incoming, 0, error);
     if (status == CAIRN_OK && (swap.sends == NULL || swap.receives == NULL || swap.sizes == NULL)) {
         status = fail_memory(error);
     }
@@ -210,9 +214,9 @@ cairn_status group_swap(struct group *group, cairn_status status, const struct b
     }
     status = group_vote(group, status, error);
     if (status == CAIRN_OK) {
-        status = group_vote(group, swap_sizes(group, &swap, outgoing, incoming, error), error);
+        status = group_vote(group, exchange_sizes(group, &swap, outgoing, incoming, error), error);
     }
-    if (status == CAIRN_OK) status = swap_bytes(group, &swap, outgoing, incoming, error);
+    if (status == CAIRN_OK) status = exchange_bytes(group, &swap, outgoing, incoming, error);
     free(swap.sends);
     free(swap.receives);
     free(swap.sizes);

@@ -77,8 +77,8 @@ cairn_status group_receive(struct group *group, int peer, void *data, size_t siz
 }
 
 /* Down a binomial tree: counted from the root, a rank's parent lacks its lowest set bit. */
-cairn_status group_spread(struct group *group, int root, void *data, size_t size,
-                          cairn_error *error) {
+cairn_status group_send_to_all(struct group *group, int root, void *data, size_t size,
+                               cairn_error *error) {
     int place = relay_turn(group, root, group->rank);
     int step = 1;
     while (step < group->size && (place & step) == 0) step *= 2;
@@ -134,7 +134,7 @@ static cairn_status share_error(struct group *group, int culprit, cairn_error *e
         wire.buffers_changed = error->buffers_changed;
         memcpy(wire.message, error->message, strlen(error->message));
     }
-    cairn_status status = group_spread(group, culprit, &wire, sizeof wire, error);
+    cairn_status status = group_send_to_all(group, culprit, &wire, sizeof wire, error);
     if (status != CAIRN_OK) return status;
     error->status = (cairn_status)ballot_of(group, culprit)[0];
     error->rank = (int)min_u64(le32toh(wire.blamed), (uint64_t)group->size) - 1;
@@ -144,8 +144,8 @@ static cairn_status share_error(struct group *group, int culprit, cairn_error *e
     return error->status;
 }
 
-cairn_status group_ballot(struct group *group, cairn_status status, const void *answer, size_t size,
-                          cairn_error *error) {
+cairn_status group_all_gather(struct group *group, cairn_status status, const void *answer,
+                              size_t size, cairn_error *error) {
     uint8_t ballot[BALLOT_BYTES] = {(uint8_t)status};
     if (status != CAIRN_OK) {
         struct hash digest = hash_bytes(error->message, strlen(error->message));
@@ -163,7 +163,7 @@ cairn_status group_ballot(struct group *group, cairn_status status, const void *
 cairn_status group_sum(struct group *group, cairn_status status, uint64_t *number,
                        cairn_error *error) {
     uint64_t answer = htole64(*number);
-    status = group_ballot(group, status, &answer, sizeof answer, error);
+    status = group_all_gather(group, status, &answer, sizeof answer, error);
     *number = 0;
     for (int rank = 0; rank < group->size && status == CAIRN_OK; rank++) {
         struct reader reader = group_answer(group, rank);
@@ -174,7 +174,7 @@ cairn_status group_sum(struct group *group, cairn_status status, uint64_t *numbe
 
 cairn_status group_check_same(struct group *group, cairn_status status, struct hash digest,
                               const char *what, cairn_error *error) {
-    status = group_ballot(group, status, &digest, sizeof digest, error);
+    status = group_all_gather(group, status, &digest, sizeof digest, error);
     for (int rank = 1; rank < group->size && status == CAIRN_OK; rank++) {
         if (memcmp(ballot_of(group, rank), ballot_of(group, 0), BALLOT_BYTES) == 0) continue;
         status = fail(error, CAIRN_INVALID,

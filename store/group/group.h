@@ -38,8 +38,8 @@ static inline bool group_is_broken(const struct group *group) {
 }
 
 /* A vote in which every rank also gives an answer. The answers last until the next call. */
-cairn_status group_ballot(struct group *group, cairn_status status, const void *answer, size_t size,
-                          cairn_error *error);
+cairn_status group_all_gather(struct group *group, cairn_status status, const void *answer,
+                              size_t size, cairn_error *error);
 struct reader group_answer(const struct group *group, int rank);
 
 /* The same, written so that analysers see that a failure cannot come back as success. */
@@ -49,7 +49,7 @@ static inline cairn_status keep_failure(cairn_status mine, cairn_status agreed) 
 
 static inline cairn_status group_vote(struct group *group, cairn_status status,
                                       cairn_error *error) {
-    return keep_failure(status, group_ballot(group, status, NULL, 0, error));
+    return keep_failure(status, group_all_gather(group, status, NULL, 0, error));
 }
 
 /* A vote that also adds up a number. */
@@ -65,16 +65,16 @@ cairn_status group_broadcast(struct group *group, cairn_status status, int root,
                              struct buffer *bytes, cairn_error *error);
 
 /* What each rank gave. Zero is empty; free it whatever the status. */
-struct parts {
+struct gathered {
     struct buffer bytes;
     struct reader *of; /* By rank. */
 };
 
-void parts_free(struct parts *parts);
+void gathered_free(struct gathered *parts);
 
 enum audience { TO_RANK_0, TO_ALL };
 cairn_status group_gather(struct group *group, cairn_status status, const struct buffer *mine,
-                          enum audience audience, struct parts *parts, cairn_error *error);
+                          enum audience audience, struct gathered *parts, cairn_error *error);
 
 /* Combine bytes of one size from all ranks, in a fixed order, and give all the result. */
 typedef void (*combine_function)(void *context, uint8_t *total, const uint8_t *part, size_t size);
@@ -82,8 +82,9 @@ cairn_status group_reduce(struct group *group, cairn_status status, struct buffe
                           combine_function combine, void *context, cairn_error *error);
 
 /* Send outgoing[r] to each other rank r, and receive what each has for this one. */
-cairn_status group_swap(struct group *group, cairn_status status, const struct buffer *outgoing,
-                        struct parts *incoming, cairn_error *error);
+cairn_status group_all_to_all(struct group *group, cairn_status status,
+                              const struct buffer *outgoing, struct gathered *incoming,
+                              cairn_error *error);
 
 /* Streams between pairs of ranks, one block at a time. In turn d each rank sends to the rank d
  * after it, beginning with itself. Both ends must agree on the blocks' sizes. The functions cannot
@@ -113,8 +114,8 @@ cairn_status group_send(struct group *group, int peer, const void *data, size_t 
                         cairn_error *error);
 cairn_status group_receive(struct group *group, int peer, void *data, size_t size,
                            cairn_error *error);
-cairn_status group_spread(struct group *group, int root, void *data, size_t size,
-                          cairn_error *error);
+cairn_status group_send_to_all(struct group *group, int root, void *data, size_t size,
+                               cairn_error *error);
 
 enum { LARGEST_MESSAGE = 1 << 30 };
 

@@ -41,7 +41,7 @@ bool *catalog_line(const struct catalog *catalog, struct arena *arena) {
     return line;
 }
 
-void version_copy_remarks(struct arena *arena, struct version *version) {
+void version_copy_annotations(struct arena *arena, struct version *version) {
     version->note = arena_string(arena, version->note);
     version->metrics =
         arena_copy(arena, version->metrics, version->metric_count * sizeof *version->metrics);
@@ -51,7 +51,7 @@ void version_copy_remarks(struct arena *arena, struct version *version) {
     }
 }
 
-void catalog_succeed(struct catalog *next, const struct catalog *current, uint64_t id) {
+void catalog_derive(struct catalog *next, const struct catalog *current, uint64_t id) {
     *next = *current;
     next->arena = (struct arena){0};
     next->id = id;
@@ -61,7 +61,7 @@ void catalog_succeed(struct catalog *next, const struct catalog *current, uint64
     next->rules = arena_string(arena, current->rules);
     catalog_set_retention(next, &current->retention);
     next->ancestors =
-        arena_widen(arena, current->ancestors, current->ancestor_count, 1, sizeof(uint64_t));
+        arena_extend(arena, current->ancestors, current->ancestor_count, 1, sizeof(uint64_t));
     next->directories =
         arena_copy(arena, current->directories, current->directory_count * sizeof(uint64_t));
     next->versions =
@@ -71,7 +71,7 @@ void catalog_succeed(struct catalog *next, const struct catalog *current, uint64
 
     next->ancestors[next->ancestor_count++] = current->id;
     for (size_t i = 0; i < next->version_count; i++)
-        version_copy_remarks(arena, &next->versions[i]);
+        version_copy_annotations(arena, &next->versions[i]);
     for (size_t i = 0; i < next->tag_count; i++) {
         next->tags[i].name = arena_string(arena, next->tags[i].name);
     }
@@ -82,7 +82,7 @@ uint64_t catalog_append(struct catalog *catalog, const struct version *version) 
     if (catalog->spare_versions == 0) {
         size_t spare = count / 8 + 1;
         struct version *versions =
-            arena_widen(&catalog->arena, catalog->versions, count, spare, sizeof *versions);
+            arena_extend(&catalog->arena, catalog->versions, count, spare, sizeof *versions);
         if (versions == NULL) return 0;
         catalog->versions = versions;
         catalog->spare_versions = spare;
@@ -90,7 +90,7 @@ uint64_t catalog_append(struct catalog *catalog, const struct version *version) 
     catalog->spare_versions--;
     catalog->versions[count] = *version;
     catalog->versions[count].number = ++catalog->version_count;
-    version_copy_remarks(&catalog->arena, &catalog->versions[count]);
+    version_copy_annotations(&catalog->arena, &catalog->versions[count]);
     return catalog->version_count;
 }
 
@@ -106,7 +106,7 @@ void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number)
         return;
     }
     struct tag *tags =
-        arena_widen(&catalog->arena, catalog->tags, catalog->tag_count, 1, sizeof *tags);
+        arena_extend(&catalog->arena, catalog->tags, catalog->tag_count, 1, sizeof *tags);
     name = arena_string(&catalog->arena, name);
     if (tags == NULL || name == NULL) return;
     tags[catalog->tag_count++] = (struct tag){name, number};

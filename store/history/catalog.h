@@ -80,7 +80,7 @@ struct version_text version_text(const struct version *version);
 
 const cairn_metric *version_metric(const struct version *version, const char *name);
 /* Replace its note and metrics with copies. */
-void version_copy_remarks(struct arena *arena, struct version *version);
+void version_copy_annotations(struct arena *arena, struct version *version);
 struct tag *catalog_tag(const struct catalog *catalog, const char *name);
 bool catalog_lists(const struct catalog *catalog, uint64_t directory);
 
@@ -90,7 +90,7 @@ bool *catalog_line(const struct catalog *catalog, struct arena *arena);
 /* Changes. Each copies what it is given, and running out of memory fails the catalog's arena. */
 
 /* Into a zeroed catalog: the same history under a new id, descending from `current`. */
-void catalog_succeed(struct catalog *next, const struct catalog *current, uint64_t id);
+void catalog_derive(struct catalog *next, const struct catalog *current, uint64_t id);
 /* Returns the version's number. */
 uint64_t catalog_append(struct catalog *catalog, const struct version *version);
 void catalog_move_head(struct catalog *catalog, uint64_t number);
@@ -107,7 +107,7 @@ uint64_t catalog_peek_id(const void *data, size_t size);
 void catalog_clear(struct catalog *catalog);
 
 /* The parts that a caller gives with a save: note and metrics. */
-void put_remarks(struct buffer *buffer, const struct version *version);
-void get_remarks(struct reader *reader, struct arena *arena, struct version *version);
+void put_annotations(struct buffer *buffer, const struct version *version);
+void get_annotations(struct reader *reader, struct arena *arena, struct version *version);
 
 #endif

@@ -1,6 +1,6 @@
 #include "history/catalog.h"
 
-void put_remarks(struct buffer *buffer, const struct version *version) {
+void put_annotations(struct buffer *buffer, const struct version *version) {
     put_text(buffer, version->note);
     put_u32(buffer, (uint32_t)version->metric_count);
     for (size_t i = 0; i < version->metric_count; i++) {
@@ -15,7 +15,7 @@ static const char *get_label(struct reader *reader, struct arena *arena) {
     return arena_string(arena, label);
 }
 
-void get_remarks(struct reader *reader, struct arena *arena, struct version *version) {
+void get_annotations(struct reader *reader, struct arena *arena, struct version *version) {
     version->note = arena_string(arena, get_text(reader, CAIRN_MAX_TEXT));
     size_t count = get_count(reader, 12);
     version->metrics = arena_new(arena, cairn_metric, count);
@@ -39,7 +39,7 @@ static void put_version(struct buffer *buffer, const struct version *version) {
     put_u8(buffer, version->has_data);
     put_u8(buffer, version->clean);
     put_u8(buffer, version->refers);
-    put_remarks(buffer, version);
+    put_annotations(buffer, version);
 }
 
 enum { SMALLEST_VERSION = 75, SMALLEST_TAG = 13 };
@@ -57,7 +57,7 @@ static void get_version(struct reader *reader, struct arena *arena, struct versi
     version->has_data = get_bool(reader);
     version->clean = get_bool(reader);
     version->refers = get_bool(reader);
-    get_remarks(reader, arena, version);
+    get_annotations(reader, arena, version);
     reader_require(reader, version->parent < version->number && version->copies > 0);
 }
 

@@ -80,9 +80,9 @@ static void graft_versions(struct catalog *catalog, const struct catalog *other)
     map_free(&known);
 }
 
-void lineage_graft(struct catalog *catalog, const struct catalog *other) {
-    uint64_t *ancestors = arena_widen(&catalog->arena, catalog->ancestors, catalog->ancestor_count,
-                                      other->ancestor_count + 1, sizeof *ancestors);
+void lineage_merge(struct catalog *catalog, const struct catalog *other) {
+    uint64_t *ancestors = arena_extend(&catalog->arena, catalog->ancestors, catalog->ancestor_count,
+                                       other->ancestor_count + 1, sizeof *ancestors);
     if (ancestors == NULL) return;
     catalog->ancestors = ancestors;
     for (size_t i = 0; i <= other->ancestor_count; i++) {

@@ -25,7 +25,7 @@ struct choice lineage_choose(const struct candidate *candidates, size_t count);
 
 /* Make `catalog` a descendant of `other` too, and add the versions that only `other` has, as
  * branches under new numbers. */
-void lineage_graft(struct catalog *catalog, const struct catalog *other);
+void lineage_merge(struct catalog *catalog, const struct catalog *other);
 
 /* Whether the archive's head is a version that `catalog` lacks, from a job that ran later. */
 bool lineage_is_behind(const struct catalog *catalog, const struct catalog *archive);

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "history/selector.h"
 
-const char *fate_reason(enum fate fate) {
+const char *retention_reason_text(enum retention_reason reason) {
     static const char *const reasons[] = {
         [DROP_OLD] = "no rule keeps it",
         [DROP_ABANDONED] = "on an abandoned branch, behind enough newer versions",
@@ -15,7 +15,7 @@ const char *fate_reason(enum fate fate) {
         [KEEP_LAST] = "among the last",
         [KEEP_TAGGED] = "tagged",
         [KEEP_HEAD] = "the head"};
-    return reasons[fate];
+    return reasons[reason];
 }
 
 static bool parse_best(const cairn_retention *retention, struct selector *selector) {
@@ -42,8 +42,8 @@ bool retention_lacks_metric(const cairn_retention *retention, const struct catal
     return true;
 }
 
-static void keep(enum fate *fates, uint64_t number, enum fate fate) {
-    if (fate > fates[number]) fates[number] = fate;
+static void keep(enum retention_reason *reasons, uint64_t number, enum retention_reason reason) {
+    if (reason > reasons[number]) reasons[number] = reason;
 }
 
 struct contender {
@@ -59,7 +59,7 @@ static int compare_contenders(const void *left, const void *right) {
 }
 
 static void keep_best(const cairn_retention *retention, const struct catalog *catalog,
-                      enum fate *fates, struct arena *arena) {
+                      enum retention_reason *reasons, struct arena *arena) {
     struct selector best;
     if (retention->keep_best == 0 || !parse_best(retention, &best)) return;
     struct contender *contenders = arena_new(arena, struct contender, catalog->version_count);
@@ -73,56 +73,56 @@ static void keep_best(const cairn_retention *retention, const struct catalog *ca
     }
     sort(contenders, count, sizeof *contenders, compare_contenders);
     for (size_t i = 0; i < count && i < retention->keep_best; i++) {
-        keep(fates, contenders[i].number, KEEP_BEST);
+        keep(reasons, contenders[i].number, KEEP_BEST);
     }
 }
 
 static void judge_line(const cairn_retention *retention, const struct catalog *catalog,
-                       enum fate *fates) {
+                       enum retention_reason *reasons) {
     uint64_t newer = 0;
     bool clean_found = false;
     for (const struct version *v = catalog_head(catalog); v != NULL;
          v = catalog_parent(catalog, v)) {
-        fates[v->number] = DROP_OLD;
+        reasons[v->number] = DROP_OLD;
         if (!v->has_data) continue;
-        if (newer++ < retention->keep_last) keep(fates, v->number, KEEP_LAST);
+        if (newer++ < retention->keep_last) keep(reasons, v->number, KEEP_LAST);
         if (retention->keep_every > 0 && v->iteration % retention->keep_every == 0) {
-            keep(fates, v->number, KEEP_EVERY);
+            keep(reasons, v->number, KEEP_EVERY);
         }
-        if (v->clean && !clean_found) keep(fates, v->number, KEEP_CLEAN);
+        if (v->clean && !clean_found) keep(reasons, v->number, KEEP_CLEAN);
         clean_found |= v->clean;
     }
 }
 
-enum fate *retention_judge(const cairn_retention *retention, const struct catalog *catalog,
-                           struct arena *arena) {
+enum retention_reason *retention_decide(const cairn_retention *retention,
+                                        const struct catalog *catalog, struct arena *arena) {
     size_t count = catalog->version_count;
-    enum fate *fates = arena_new(arena, enum fate, count + 1);
-    if (fates == NULL) return NULL;
+    enum retention_reason *reasons = arena_new(arena, enum retention_reason, count + 1);
+    if (reasons == NULL) return NULL;
     if (retention->keep_last == 0 && retention->keep_every == 0 && retention->keep_best == 0) {
-        for (size_t number = 1; number <= count; number++) fates[number] = KEEP_NO_POLICY;
-        return fates;
+        for (size_t number = 1; number <= count; number++) reasons[number] = KEEP_NO_POLICY;
+        return reasons;
     }
     for (size_t number = 1; number <= count; number++) {
         bool young = count - number < max_u64(retention->keep_last, 1);
-        fates[number] = young ? KEEP_YOUNG_BRANCH : DROP_ABANDONED;
+        reasons[number] = young ? KEEP_YOUNG_BRANCH : DROP_ABANDONED;
     }
-    judge_line(retention, catalog, fates);
-    keep_best(retention, catalog, fates, arena);
+    judge_line(retention, catalog, reasons);
+    keep_best(retention, catalog, reasons, arena);
     for (size_t i = 0; i < catalog->tag_count; i++) {
-        keep(fates, catalog->tags[i].version, KEEP_TAGGED);
+        keep(reasons, catalog->tags[i].version, KEEP_TAGGED);
     }
-    keep(fates, catalog->head, KEEP_HEAD);
-    return arena->failed ? NULL : fates;
+    keep(reasons, catalog->head, KEEP_HEAD);
+    return arena->failed ? NULL : reasons;
 }
 
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
                              cairn_error *error) {
     struct arena arena = {0};
-    const enum fate *fates = retention_judge(retention, catalog, &arena);
-    for (size_t i = 0; fates != NULL && i < catalog->version_count; i++) {
-        if (!fate_keeps(fates[i + 1])) catalog->versions[i].has_data = false;
+    const enum retention_reason *reasons = retention_decide(retention, catalog, &arena);
+    for (size_t i = 0; reasons != NULL && i < catalog->version_count; i++) {
+        if (!retention_keeps(reasons[i + 1])) catalog->versions[i].has_data = false;
     }
     arena_free(&arena);
-    return fates != NULL ? CAIRN_OK : fail_memory(error);
+    return reasons != NULL ? CAIRN_OK : fail_memory(error);
 }

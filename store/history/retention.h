@@ -5,7 +5,7 @@
 #include "history/catalog.h"
 
 /* Where several reasons to keep a version hold, the last in this list is given. */
-enum fate {
+enum retention_reason {
     DROP_OLD,
     DROP_ABANDONED,
     KEEP_NO_POLICY,
@@ -18,11 +18,11 @@ enum fate {
     KEEP_HEAD
 };
 
-static inline bool fate_keeps(enum fate fate) {
-    return fate >= KEEP_NO_POLICY;
+static inline bool retention_keeps(enum retention_reason reason) {
+    return reason >= KEEP_NO_POLICY;
 }
 
-const char *fate_reason(enum fate fate);
+const char *retention_reason_text(enum retention_reason reason);
 
 cairn_status retention_check(const cairn_retention *retention, cairn_error *error);
 
@@ -30,8 +30,8 @@ cairn_status retention_check(const cairn_retention *retention, cairn_error *erro
 bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
 
 /* By version number; only those of versions with data mean anything. NULL when out of memory. */
-enum fate *retention_judge(const cairn_retention *retention, const struct catalog *catalog,
-                           struct arena *arena);
+enum retention_reason *retention_decide(const cairn_retention *retention,
+                                        const struct catalog *catalog, struct arena *arena);
 
 /* Mark what the policy does not keep as having no data. */
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,

@@ -13,14 +13,14 @@
 
 enum { LANES = 8, STEP = 4 * LANES, BLOCK = 512 * STEP };
 
-struct lanes {
+struct copiers {
     __m256 min;
     __m256 max;
     __m256d low_squares;
     __m256d high_squares;
 };
 
-struct tally {
+struct reduction {
     uint64_t nans;
     uint64_t non_finite;
     float min;
@@ -68,26 +68,29 @@ SPECIALISED __m256d high_half(__m256 numbers) {
 }
 
 /* As doubles, the squares of floats are exact and can neither overflow nor underflow. */
-SPECIALISED void add_exact_squares(struct lanes *lanes, __m256 a, __m256 b) {
-    lanes->low_squares += _mm256_fmadd_pd(low_half(a), low_half(a), low_half(b) * low_half(b));
-    lanes->high_squares += _mm256_fmadd_pd(high_half(a), high_half(a), high_half(b) * high_half(b));
+SPECIALISED void add_exact_squares(struct copiers *copiers, __m256 a, __m256 b) {
+    copiers->low_squares += _mm256_fmadd_pd(low_half(a), low_half(a), low_half(b) * low_half(b));
+    copiers->high_squares +=
+        _mm256_fmadd_pd(high_half(a), high_half(a), high_half(b) * high_half(b));
 }
 
-SPECIALISED void add_hopefully(struct lanes *lanes, cairn_dtype dtype, const char *step) {
+SPECIALISED void add_hopefully(struct copiers *copiers, cairn_dtype dtype, const char *step) {
     __m256 a = load(dtype, step, 0);
     __m256 b = load(dtype, step, 1);
     __m256 c = load(dtype, step, 2);
     __m256 d = load(dtype, step, 3);
-    lanes->min = _mm256_min_ps(_mm256_min_ps(_mm256_min_ps(a, b), _mm256_min_ps(c, d)), lanes->min);
-    lanes->max = _mm256_max_ps(_mm256_max_ps(_mm256_max_ps(a, b), _mm256_max_ps(c, d)), lanes->max);
+    copiers->min =
+        _mm256_min_ps(_mm256_min_ps(_mm256_min_ps(a, b), _mm256_min_ps(c, d)), copiers->min);
+    copiers->max =
+        _mm256_max_ps(_mm256_max_ps(_mm256_max_ps(a, b), _mm256_max_ps(c, d)), copiers->max);
     if (dtype == CAIRN_F32) {
-        add_exact_squares(lanes, a, b);
-        add_exact_squares(lanes, c, d);
+        add_exact_squares(copiers, a, b);
+        add_exact_squares(copiers, c, d);
     } else {
         /* Narrow types hold too many numbers a byte to widen each. Three roundings cost 2e-7. */
         __m256 sum = _mm256_fmadd_ps(a, a, b * b) + _mm256_fmadd_ps(c, c, d * d);
-        lanes->low_squares += low_half(sum);
-        lanes->high_squares += high_half(sum);
+        copiers->low_squares += low_half(sum);
+        copiers->high_squares += high_half(sum);
     }
 }
 
@@ -95,59 +98,60 @@ SPECIALISED unsigned count_set(__m256 mask) {
     return (unsigned)__builtin_popcount((unsigned)_mm256_movemask_ps(mask));
 }
 
-SPECIALISED void add_carefully(struct lanes *lanes, __m256 numbers, struct tally *tally) {
+SPECIALISED void add_carefully(struct copiers *copiers, __m256 numbers,
+                               struct reduction *reduction) {
     __m256 magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0F), numbers);
     __m256 non_finite = _mm256_cmp_ps(magnitudes, _mm256_set1_ps(INFINITY), _CMP_NLT_UQ);
-    tally->nans += count_set(_mm256_cmp_ps(numbers, numbers, _CMP_UNORD_Q));
-    tally->non_finite += count_set(non_finite);
+    reduction->nans += count_set(_mm256_cmp_ps(numbers, numbers, _CMP_UNORD_Q));
+    reduction->non_finite += count_set(non_finite);
     /* All ones is a NaN, and given one, min and max yield their second operand. */
-    lanes->min = _mm256_min_ps(_mm256_or_ps(numbers, non_finite), lanes->min);
-    lanes->max = _mm256_max_ps(_mm256_or_ps(numbers, non_finite), lanes->max);
-    add_exact_squares(lanes, _mm256_andnot_ps(non_finite, numbers), _mm256_setzero_ps());
+    copiers->min = _mm256_min_ps(_mm256_or_ps(numbers, non_finite), copiers->min);
+    copiers->max = _mm256_max_ps(_mm256_or_ps(numbers, non_finite), copiers->max);
+    add_exact_squares(copiers, _mm256_andnot_ps(non_finite, numbers), _mm256_setzero_ps());
 }
 
-SPECIALISED struct tally add_block(struct tally tally, cairn_dtype dtype, const char *data,
-                                   size_t count, size_t word, bool careful) {
-    struct lanes lanes = {.min = _mm256_set1_ps(INFINITY), .max = _mm256_set1_ps(-INFINITY)};
+SPECIALISED struct reduction add_block(struct reduction reduction, cairn_dtype dtype,
+                                       const char *data, size_t count, size_t word, bool careful) {
+    struct copiers copiers = {.min = _mm256_set1_ps(INFINITY), .max = _mm256_set1_ps(-INFINITY)};
     for (const char *step = data; step < data + count * word; step += STEP * word) {
-        if (!careful) add_hopefully(&lanes, dtype, step);
+        if (!careful) add_hopefully(&copiers, dtype, step);
         for (size_t i = 0; careful && i < STEP / LANES; i++) {
-            add_carefully(&lanes, load(dtype, step, i), &tally);
+            add_carefully(&copiers, load(dtype, step, i), &reduction);
         }
     }
-    for (int lane = 0; lane < LANES; lane++) {
-        tally.min = lanes.min[lane] < tally.min ? lanes.min[lane] : tally.min;
-        tally.max = lanes.max[lane] > tally.max ? lanes.max[lane] : tally.max;
+    for (int copier = 0; copier < LANES; copier++) {
+        reduction.min = copiers.min[copier] < reduction.min ? copiers.min[copier] : reduction.min;
+        reduction.max = copiers.max[copier] > reduction.max ? copiers.max[copier] : reduction.max;
     }
-    __m256d squares = lanes.low_squares + lanes.high_squares;
-    tally.squares += squares[0] + squares[1] + squares[2] + squares[3];
-    return tally;
+    __m256d squares = copiers.low_squares + copiers.high_squares;
+    reduction.squares += squares[0] + squares[1] + squares[2] + squares[3];
+    return reduction;
 }
 
 /* Squares that underflow a float are lost, which matters only where the whole sum is tiny. */
-SPECIALISED bool is_sound(const struct tally *tally, cairn_dtype dtype) {
-    bool all_zero = tally->min == 0 && tally->max == 0;
-    return isfinite(tally->squares) &&
-           (dtype != CAIRN_BF16 || tally->squares > 0x1p-80 || all_zero);
+SPECIALISED bool is_sound(const struct reduction *reduction, cairn_dtype dtype) {
+    bool all_zero = reduction->min == 0 && reduction->max == 0;
+    return isfinite(reduction->squares) &&
+           (dtype != CAIRN_BF16 || reduction->squares > 0x1p-80 || all_zero);
 }
 
 SPECIALISED size_t scan(cairn_dtype dtype, const char *data, size_t count,
                         struct statistics *result) {
-    struct tally tally = {.min = INFINITY, .max = -INFINITY};
+    struct reduction reduction = {.min = INFINITY, .max = -INFINITY};
     size_t word = dtype_word_size(dtype);
     count -= count % STEP;
     for (size_t done = 0; done < count; done += BLOCK) {
         const char *block = data + done * word;
         size_t length = count - done < BLOCK ? count - done : BLOCK;
-        struct tally next = add_block(tally, dtype, block, length, word, false);
-        if (!is_sound(&next, dtype)) next = add_block(tally, dtype, block, length, word, true);
-        tally = next;
+        struct reduction next = add_block(reduction, dtype, block, length, word, false);
+        if (!is_sound(&next, dtype)) next = add_block(reduction, dtype, block, length, word, true);
+        reduction = next;
     }
-    *result = (struct statistics){.nans = tally.nans,
-                                  .infinities = tally.non_finite - tally.nans,
-                                  .min = tally.min,
-                                  .max = tally.max,
-                                  .norm = sqrt(tally.squares)};
+    *result = (struct statistics){.nans = reduction.nans,
+                                  .infinities = reduction.non_finite - reduction.nans,
+                                  .min = reduction.min,
+                                  .max = reduction.max,
+                                  .norm = sqrt(reduction.squares)};
     return count;
 }
 

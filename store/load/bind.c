@@ -11,7 +11,7 @@ struct binder {
 };
 
 static cairn_status check_missing(const struct binder *binder, cairn_error *error) {
-    const struct wanted *wanted = binder->request->wanted;
+    const struct wanted_names *wanted = binder->request->wanted;
     const char *first = NULL;
     size_t missing = 0;
     for (size_t i = 0; i < wanted->count; i++) {
@@ -29,16 +29,16 @@ static cairn_status check_missing(const struct binder *binder, cairn_error *erro
 }
 
 /* Leaves the want with no shards if the tensor is to be skipped. */
-static cairn_status choose_part(const struct binder *binder, struct want *want,
+static cairn_status choose_part(const struct binder *binder, struct target *target,
                                 cairn_error *error) {
     const cairn_load_options *options = binder->request->options;
-    const char *name = want->entry->form.name;
+    const char *name = target->entry->spec.name;
     bool by_number = options->per_rank == CAIRN_PER_RANK_FROM;
     int rank = by_number ? options->from_rank : binder->group->rank;
     bool resized = !by_number && binder->layout->ranks != (uint32_t)binder->group->size;
-    want->shards = resized ? NULL : tensor_find_shard(want->source, NULL, (uint32_t)rank);
-    want->shard_count = want->shards != NULL;
-    if (want->shards != NULL || options->per_rank == CAIRN_PER_RANK_SKIP) return CAIRN_OK;
+    target->shards = resized ? NULL : tensor_find_shard(target->source, NULL, (uint32_t)rank);
+    target->shard_count = target->shards != NULL;
+    if (target->shards != NULL || options->per_rank == CAIRN_PER_RANK_SKIP) return CAIRN_OK;
     if (resized) {
         return fail(error, CAIRN_MISMATCH,
                     "\"%s\" is per-rank state of %u ranks, and this job has %d; skip it, or say "
@@ -50,12 +50,13 @@ static cairn_status choose_part(const struct binder *binder, struct want *want,
                 name, rank, binder->layout->ranks);
 }
 
-static cairn_status check_form(const struct binder *binder, const struct want *want,
+static cairn_status check_spec(const struct binder *binder, const struct target *target,
                                cairn_error *error) {
-    const struct form *wanted = &want->entry->form;
-    const struct form *saved = &want->source->form;
-    const uint64_t *shape =
-        form_has_free_shape(saved) ? shard_box(want->source, want->shards).extent : saved->shape;
+    const struct tensor_spec *wanted = &target->entry->spec;
+    const struct tensor_spec *saved = &target->source->spec;
+    const uint64_t *shape = spec_has_free_shape(saved)
+                                ? shard_box(target->source, target->shards).extent
+                                : saved->shape;
     if (wanted->is_value && saved->is_value) return CAIRN_OK;
     if (wanted->is_value || (saved->is_value && wanted->dtype != CAIRN_U8)) {
         return fail(error, CAIRN_MISMATCH, "\"%s\" is wanted as a %s but was saved as a %s",
@@ -81,84 +82,85 @@ static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_
     struct entry *entry = &state_entries(binder->request->state)[index];
     size_t name = binder->request->wanted->of_entry[index];
     struct name_use *use = &buffer_items(&binding->uses, struct name_use)[name];
-    struct want want = {.entry = entry, .box = entry->box, .location = entry->location};
+    struct target target = {.entry = entry, .box = entry->box, .location = entry->location};
     bool found = binding->matches[name] != NULL;
     if (found) {
-        want.source = &binder->layout->tensors[binding->matches[name]->source];
-        want.shards = want.source->shards;
-        want.shard_count = want.source->shard_count;
+        target.source = &binder->layout->tensors[binding->matches[name]->source];
+        target.shards = target.source->shards;
+        target.shard_count = target.source->shard_count;
     }
-    if (found && want.source->form.sharing == CAIRN_PER_RANK) {
-        cairn_status status = choose_part(binder, &want, error);
+    if (found && target.source->spec.sharing == CAIRN_PER_RANK) {
+        cairn_status status = choose_part(binder, &target, error);
         if (status != CAIRN_OK) return status;
-        found = want.shard_count > 0;
+        found = target.shard_count > 0;
         use->skipped |= !found;
     }
     if (!found && binder->request->touched[index]) {
         return fail(error, CAIRN_MISMATCH, "it lacks \"%s\", which is already partly overwritten",
-                    entry->form.name);
+                    entry->spec.name);
     }
-    cairn_status status = found ? check_form(binder, &want, error) : CAIRN_OK;
+    cairn_status status = found ? check_spec(binder, &target, error) : CAIRN_OK;
     if (!found || status != CAIRN_OK) return status;
 
-    const struct form *form = &entry->form;
-    use->cast |= form->dtype != want.source->form.dtype;
+    const struct tensor_spec *spec = &entry->spec;
+    use->cast |= spec->dtype != target.source->spec.dtype;
     binding->casts |= use->cast;
-    use->whole |= want.source->form.sharing != CAIRN_PER_RANK &&
-                  shape_compare(form->ndim, entry->box.extent, form->shape) == 0;
-    if (form->is_value) {
-        want.box = shard_box(want.source, want.shards);
-        want.location.data = malloc(want.box.extent[0] + 1);
-        if (want.location.data == NULL) return fail_memory(error);
+    use->whole |= target.source->spec.sharing != CAIRN_PER_RANK &&
+                  shape_compare(spec->ndim, entry->box.extent, spec->shape) == 0;
+    if (spec->is_value) {
+        target.box = shard_box(target.source, target.shards);
+        target.location.data = malloc(target.box.extent[0] + 1);
+        if (target.location.data == NULL) return fail_memory(error);
     }
-    binding->wants[binding->count++] = want;
+    binding->targets[binding->count++] = target;
     return CAIRN_OK;
 }
 
-static uintptr_t start_of(const struct want *want) {
-    bool may_share = want->location.memory != CAIRN_FILE && !want->entry->form.is_value;
-    return may_share && want->entry->bytes > 0 ? (uintptr_t)want->location.data : 0;
+static uintptr_t start_of(const struct target *target) {
+    bool may_share = target->location.memory != CAIRN_FILE && !target->entry->spec.is_value;
+    return may_share && target->entry->bytes > 0 ? (uintptr_t)target->location.data : 0;
 }
 
 /* By address, and the larger first. */
 static int compare_places(const void *left, const void *right) {
-    const struct want *a = left;
-    const struct want *b = right;
+    const struct target *a = left;
+    const struct target *b = right;
     int order = compare_u64(start_of(a), start_of(b));
     if (order == 0) order = compare_u64(b->entry->bytes, a->entry->bytes);
     return order != 0 ? order : compare_u64((uintptr_t)a->entry, (uintptr_t)b->entry);
 }
 
-static bool is_same_view(const struct want *a, const struct want *b) {
-    const struct form *form = &a->entry->form;
+static bool is_same_view(const struct target *a, const struct target *b) {
+    const struct tensor_spec *spec = &a->entry->spec;
     return start_of(a) == start_of(b) && a->shards == b->shards &&
-           form->dtype == b->entry->form.dtype && form->ndim == b->entry->form.ndim &&
-           shape_compare(form->ndim, a->box.offset, b->box.offset) == 0 &&
-           shape_compare(form->ndim, a->box.extent, b->box.extent) == 0;
+           spec->dtype == b->entry->spec.dtype && spec->ndim == b->entry->spec.ndim &&
+           shape_compare(spec->ndim, a->box.offset, b->box.offset) == 0 &&
+           shape_compare(spec->ndim, a->box.extent, b->box.extent) == 0;
 }
 
 static void find_shared_memory(struct binding *binding) {
-    sort(binding->wants, binding->count, sizeof *binding->wants, compare_places);
-    struct want *cover = NULL; /* The one that reaches furthest so far. */
-    for (struct want *want = binding->wants; want < binding->wants + binding->count; want++) {
-        if (start_of(want) == 0) continue;
+    sort(binding->targets, binding->count, sizeof *binding->targets, compare_places);
+    struct target *cover = NULL; /* The one that reaches furthest so far. */
+    for (struct target *target = binding->targets; target < binding->targets + binding->count;
+         target++) {
+        if (start_of(target) == 0) continue;
         uintptr_t covered_to = cover != NULL ? start_of(cover) + cover->entry->bytes : 0;
-        if (cover != NULL && start_of(want) < covered_to) {
-            want->covered = start_of(want) + want->entry->bytes <= covered_to;
-            want->compared = !is_same_view(want, cover);
-            cover->compared |= !want->covered;
-            binding->overlaps |= !want->covered;
+        if (cover != NULL && start_of(target) < covered_to) {
+            target->covered = start_of(target) + target->entry->bytes <= covered_to;
+            target->compared = !is_same_view(target, cover);
+            cover->compared |= !target->covered;
+            binding->overlaps |= !target->covered;
         }
-        if (!want->covered) cover = want;
+        if (!target->covered) cover = target;
     }
 }
 
 static cairn_status bind_here(const struct binder *binder, cairn_error *error) {
     const struct bind_request *request = binder->request;
-    const struct wanted *wanted = request->wanted;
+    const struct wanted_names *wanted = request->wanted;
     struct binding *binding = binder->binding;
     binding->matches = arena_new(&binding->arena, const struct tensor *, wanted->count);
-    binding->wants = arena_new(&binding->arena, struct want, state_count(request->state));
+    binding->targets = arena_new(&binding->arena, struct target, state_count(request->state));
     void *uses = buffer_extend(&binding->uses, wanted->count * sizeof(struct name_use));
     if (binding->arena.failed || uses == NULL) return fail_memory(error);
     memset(uses, 0, binding->uses.size);
@@ -185,25 +187,26 @@ cairn_status bind_state(cairn_store *store, const struct bind_request *request,
     status = keep_failure(
         status, group_reduce(store->group, status, &binding->uses, add_uses, NULL, error));
     for (size_t i = 0; i < binding->count && status == CAIRN_OK; i++) {
-        struct want *want = &binding->wants[i];
-        size_t name = request->wanted->of_entry[want->entry - state_entries(request->state)];
-        want->popular = buffer_items(&binding->uses, struct name_use)[name].whole > 1;
+        struct target *target = &binding->targets[i];
+        size_t name = request->wanted->of_entry[target->entry - state_entries(request->state)];
+        target->popular = buffer_items(&binding->uses, struct name_use)[name].whole > 1;
     }
     return status;
 }
 
 void binding_keep_values(struct binding *binding) {
-    for (struct want *want = binding->wants; want < binding->wants + binding->count; want++) {
-        if (!want->entry->form.is_value) continue;
-        entry_take_value(want->entry, want->location.data, want->box.extent[0],
-                         want->source->form.tag);
-        want->location.data = NULL;
+    for (struct target *target = binding->targets; target < binding->targets + binding->count;
+         target++) {
+        if (!target->entry->spec.is_value) continue;
+        entry_take_value(target->entry, target->location.data, target->box.extent[0],
+                         target->source->spec.tag);
+        target->location.data = NULL;
     }
 }
 
 void binding_free(struct binding *binding) {
     for (size_t i = 0; i < binding->count; i++) {
-        if (binding->wants[i].entry->form.is_value) free(binding->wants[i].location.data);
+        if (binding->targets[i].entry->spec.is_value) free(binding->targets[i].location.data);
     }
     buffer_free(&binding->uses);
     arena_free(&binding->arena);

@@ -2,24 +2,24 @@
 #ifndef CAIRN_LOAD_BIND_H
 #define CAIRN_LOAD_BIND_H
 
-#include "operations/store.h"
 #include "model/match.h"
+#include "operations/store.h"
 
 /* The names that any rank wants. Zero is empty. */
-struct wanted {
+struct wanted_names {
     struct arena arena;
-    struct parts parts; /* Holds the names' bytes. */
-    const char **names; /* Sorted. */
+    struct gathered parts; /* Holds the names' bytes. */
+    const char **names;    /* Sorted. */
     size_t count;
     size_t *of_entry; /* For each entry of this rank's state, its name's place. */
 };
 
-cairn_status wanted_gather(cairn_store *store, cairn_status status, const cairn_state *state,
-                           struct wanted *wanted, cairn_error *error);
-void wanted_free(struct wanted *wanted);
+cairn_status wanted_names_gather(cairn_store *store, cairn_status status, const cairn_state *state,
+                                 struct wanted_names *wanted, cairn_error *error);
+void wanted_names_free(struct wanted_names *wanted);
 
 /* A box to fill from a saved tensor. */
-struct want {
+struct target {
     struct entry *entry;
     const struct tensor *source; /* That stores the bytes. */
     const struct shard *shards;  /* Those that may hold some of them. */
@@ -45,7 +45,7 @@ struct binding {
     struct arena arena;
     const struct tensor **matches; /* By wanted name. */
     struct buffer uses;            /* Likewise, of struct name_use. */
-    struct want *wants;
+    struct target *targets;
     size_t count;
     bool casts;    /* On this rank. */
     bool overlaps; /* Two wants write some of the same bytes. */
@@ -53,7 +53,7 @@ struct binding {
 
 struct bind_request {
     cairn_state *state;
-    const struct wanted *wanted;
+    const struct wanted_names *wanted;
     const cairn_load_options *options;
     struct naming naming;
     const bool *touched; /* By entry: filled in part from another version, so it must match. */

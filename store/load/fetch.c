@@ -18,7 +18,7 @@ struct sources {
 };
 
 struct fetch {
-    struct fetching *fetching;
+    struct fetch_request *fetching;
     cairn_store *store;
     struct arena arena;
     struct buffer pieces;
@@ -59,25 +59,27 @@ static cairn_status find_sources(struct fetch *fetch, uint32_t slot, cairn_error
     return CAIRN_OK;
 }
 
-static cairn_status add_pieces(struct fetch *fetch, const struct want *want,
+static cairn_status add_pieces(struct fetch *fetch, const struct target *target,
                                const struct shard *shard, cairn_error *error) {
     const struct layout *layout = &fetch->store->index.layout;
-    struct cut cut;
-    for (bool more = cut_first(layout, want->source, shard, want->box, &cut); more;
-         more = cut_next(layout, &cut)) {
-        struct piece piece = {want, shard, cut.chunk.number, (uint32_t)cut_bytes(&cut),
-                              .slot = shard_writer(layout, want->source, shard, cut.chunk.number)};
+    struct slice slice;
+    for (bool more = slice_first(layout, target->source, shard, target->box, &slice); more;
+         more = slice_next(layout, &slice)) {
+        struct piece piece = {target, shard, slice.chunk.number, (uint32_t)slice_bytes(&slice),
+                              .slot =
+                                  shard_writer(layout, target->source, shard, slice.chunk.number)};
         cairn_status status = find_sources(fetch, piece.slot, error);
         if (status == CAIRN_DAMAGED) {
-            error_append(error, "; it holds part of \"%s\"", want->source->form.name);
+            error_append(error, "; it holds part of \"%s\"", target->source->spec.name);
             error->rank = NO_RANK_TO_BLAME;
         }
         if (status != CAIRN_OK) return status;
-        if (!want->covered) put_bytes(&fetch->pieces, &piece, sizeof piece);
+        if (!target->covered) put_bytes(&fetch->pieces, &piece, sizeof piece);
         piece.compares = true;
-        if (want->compared) put_bytes(&fetch->comparisons, &piece, sizeof piece);
+        if (target->compared) put_bytes(&fetch->comparisons, &piece, sizeof piece);
         if (fetch->pieces.failed || fetch->comparisons.failed) return fail_memory(error);
-        fetch->progress.total += (uint64_t)piece.size * (!want->covered + (unsigned)want->compared);
+        fetch->progress.total +=
+            (uint64_t)piece.size * (!target->covered + (unsigned)target->compared);
     }
     return CAIRN_OK;
 }
@@ -88,9 +90,9 @@ static cairn_status plan_pieces(struct fetch *fetch, cairn_error *error) {
     fetch->found = arena_new(&fetch->arena, uint32_t, fetch->store->survey.count);
     cairn_status status = fetch->arena.failed ? fail_memory(error) : CAIRN_OK;
     for (size_t w = 0; w < binding->count && status == CAIRN_OK; w++) {
-        const struct want *want = &binding->wants[w];
-        for (size_t s = 0; s < want->shard_count && status == CAIRN_OK; s++) {
-            status = add_pieces(fetch, want, &want->shards[s], error);
+        const struct target *target = &binding->targets[w];
+        for (size_t s = 0; s < target->shard_count && status == CAIRN_OK; s++) {
+            status = add_pieces(fetch, target, &target->shards[s], error);
         }
     }
     return status;
@@ -101,8 +103,8 @@ static cairn_status plan_pieces(struct fetch *fetch, cairn_error *error) {
 static void route(const struct fetch *fetch, struct piece *piece, size_t round) {
     const cairn_store *store = fetch->store;
     const struct sources *sources = &fetch->sources[piece->slot];
-    size_t tensor = (size_t)(piece->want->source - store->index.layout.tensors);
-    size_t first = piece->want->popular ? tensor + piece->number / POPULAR_RUN : sources->nearest;
+    size_t tensor = (size_t)(piece->target->source - store->index.layout.tensors);
+    size_t first = piece->target->popular ? tensor + piece->number / POPULAR_RUN : sources->nearest;
     piece->site = sources->sites[(first + round) % sources->count];
     int server = site_path_here(store, piece->site) != NULL
                      ? store->group->rank
@@ -116,7 +118,7 @@ static int compare_pieces(const void *left, const void *right) {
     const struct piece *b = right;
     int order = a->turn - b->turn;
     if (order == 0) order = compare_u64(a->slot, b->slot);
-    if (order == 0) order = compare_u64((uintptr_t)a->want->source, (uintptr_t)b->want->source);
+    if (order == 0) order = compare_u64((uintptr_t)a->target->source, (uintptr_t)b->target->source);
     if (order == 0) order = compare_u64((uintptr_t)a->shard, (uintptr_t)b->shard);
     return order != 0 ? order : compare_u64(a->number, b->number);
 }
@@ -125,15 +127,15 @@ struct round {
     struct piece *pieces;
     size_t count;
     size_t local; /* The first so many are read by this rank. */
-    struct reading here;
-    struct reading peers;
+    struct read_pool here;
+    struct read_pool peers;
     cairn_status status; /* Of `here`. */
     cairn_error error;
 };
 
 static void *read_here(void *context) {
     struct round *round = context;
-    round->status = reading_run(&round->here, round->pieces, round->local, &round->error);
+    round->status = read_pool_run(&round->here, round->pieces, round->local, &round->error);
     return NULL;
 }
 
@@ -144,9 +146,9 @@ static cairn_status read_round(struct fetch *fetch, struct round *round, bool wi
     uint64_t iteration = fetch->fetching->version->iteration;
     bool casts = fetch->fetching->binding->casts;
     uint8_t *memory = store->common->scratch.data;
-    size_t share = reading_memory(store, casts);
-    reading_begin(&round->here, store, iteration, casts, memory, &fetch->progress);
-    reading_begin(&round->peers, store, iteration, casts, memory + share, &fetch->progress);
+    size_t share = read_pool_memory(store, casts);
+    read_pool_begin(&round->here, store, iteration, casts, memory, &fetch->progress);
+    read_pool_begin(&round->peers, store, iteration, casts, memory + share, &fetch->progress);
 
     /* Two threads must not write the same bytes. */
     round->here.one_thread = fetch->fetching->binding->overlaps;
@@ -168,8 +170,8 @@ static cairn_status read_round(struct fetch *fetch, struct round *round, bool wi
         *error = round->error;
     }
     *damage = round->here.damage.status != CAIRN_OK ? round->here.damage : round->peers.damage;
-    status = reading_end(&round->here, status, error);
-    return reading_end(&round->peers, status, error);
+    status = read_pool_end(&round->here, status, error);
+    return read_pool_end(&round->peers, status, error);
 }
 
 static cairn_status run_round(struct fetch *fetch, size_t number, cairn_error *damage,
@@ -235,7 +237,7 @@ static cairn_status run_comparisons(struct fetch *fetch, cairn_error *error) {
     return status == CAIRN_OK && any > 0 ? run_rounds(fetch, error) : status;
 }
 
-cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
+cairn_status fetch_targets(struct fetch_request *fetching, cairn_error *error) {
     cairn_store *store = fetching->store;
     struct fetch fetch = {fetching, store, .progress.store = store};
     struct needs needs = {0};
@@ -243,13 +245,13 @@ cairn_status fetch_wants(struct fetching *fetching, cairn_error *error) {
     struct stock_request request = {store->survey.sites, store->survey.count, .needs = &needs};
     cairn_status status = take_stock(store, CAIRN_OK, &request, &fetch.inventory, error);
     if (status == CAIRN_OK) {
-        size_t memory = 2 * reading_memory(store, fetching->binding->casts) + 2 * PEER_BLOCK;
+        size_t memory = 2 * read_pool_memory(store, fetching->binding->casts) + 2 * PEER_BLOCK;
         status = plan_pieces(&fetch, error);
         if (status == CAIRN_OK) {
             status =
-                staging_reserve(&store->common->scratch, memory, fetching->marks->device, error);
+                staging_reserve(&store->common->scratch, memory, fetching->events->device, error);
         }
-        if (status == CAIRN_OK) status = marks_wait(fetching->marks, error);
+        if (status == CAIRN_OK) status = stream_events_wait(fetching->events, error);
         status = group_vote(store->group, status, error);
     }
     if (status == CAIRN_OK) {

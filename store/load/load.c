@@ -13,8 +13,8 @@ cairn_status load_begin(struct load *load, cairn_store *store, cairn_state *stat
         load->request.naming.renames = &load->renames;
         status = rules_parse(&load->renames, options->renames, error);
     }
-    if (status == CAIRN_OK) status = marks_place(&load->marks, state, error);
-    return keep_failure(status, wanted_gather(store, status, state, &load->wanted, error));
+    if (status == CAIRN_OK) status = stream_events_record(&load->events, state, error);
+    return keep_failure(status, wanted_names_gather(store, status, state, &load->wanted, error));
 }
 
 struct name_list {
@@ -32,7 +32,7 @@ static void list_add(struct name_list *list, bool condition, const char *name) {
         list->items[list->count++] = arena_string(list->arena, name);
 }
 
-static void list_names(cairn_report *report, const struct wanted *wanted,
+static void list_names(cairn_report *report, const struct wanted_names *wanted,
                        const struct binding *binding, const struct layout *layout) {
     struct arena *arena = result_arena(report);
     struct name_list missing = list_begin(arena, wanted->count);
@@ -49,7 +49,7 @@ static void list_names(cairn_report *report, const struct wanted *wanted,
         if (binding->matches[i] != NULL) used[binding->matches[i] - layout->tensors] = true;
     }
     for (size_t t = 0; t < layout->count; t++)
-        list_add(&unused, !used[t], layout->tensors[t].form.name);
+        list_add(&unused, !used[t], layout->tensors[t].spec.name);
     report->missing = (cairn_names){missing.count, missing.items};
     report->cast = (cairn_names){cast.count, cast.items};
     report->skipped = (cairn_names){skipped.count, skipped.items};
@@ -94,16 +94,16 @@ static cairn_status bind_version(struct load *load, cairn_store *source,
 cairn_status load_version(struct load *load, cairn_store *source, const struct version *version,
                           cairn_error *error) {
     struct binding binding = {0};
-    struct fetching fetching = {source, version, &binding, &load->marks, false};
+    struct fetch_request fetching = {source, version, &binding, &load->events, false};
     cairn_status status = bind_version(load, source, version, &binding, error);
-    if (status == CAIRN_OK) status = fetch_wants(&fetching, error);
+    if (status == CAIRN_OK) status = fetch_targets(&fetching, error);
     if (status == CAIRN_OK) binding_keep_values(&binding);
     if (status == CAIRN_OK && !load->request.options->peek) store_stand_at(load->store, version);
 
     load->buffers_changed |= fetching.buffers_changed;
     for (size_t i = 0; fetching.buffers_changed && i < binding.count; i++) {
-        const struct entry *entry = binding.wants[i].entry;
-        load->touched[entry - state_entries(load->request.state)] |= !entry->form.is_value;
+        const struct entry *entry = binding.targets[i].entry;
+        load->touched[entry - state_entries(load->request.state)] |= !entry->spec.is_value;
     }
     binding_free(&binding);
     if (status != CAIRN_OK) {
@@ -124,9 +124,9 @@ void load_end(struct load *load, cairn_status status, cairn_report **report, cai
         error->buffers_changed = true;
         error_append(error, "; the state's buffers have changed");
     }
-    marks_free(&load->marks);
+    stream_events_free(&load->events);
     rules_clear(&load->renames);
-    wanted_free(&load->wanted);
+    wanted_names_free(&load->wanted);
     free(load->touched);
 }
 

@@ -2,8 +2,8 @@
 #ifndef CAIRN_LOAD_LOAD_H
 #define CAIRN_LOAD_LOAD_H
 
-#include "load/bind.h"
 #include "history/selector.h"
+#include "load/bind.h"
 
 /* Something done with one version, which may be done again with another. */
 struct attempt {
@@ -23,9 +23,9 @@ cairn_status attempt_versions(cairn_store *store, struct attempt *attempt, cairn
 struct load {
     cairn_store *store;
     struct bind_request request;
-    struct wanted wanted;
+    struct wanted_names wanted;
     struct rules renames;
-    struct marks marks;
+    struct stream_events events;
     bool *touched;
     bool buffers_changed;
     const cairn_error *fallback;

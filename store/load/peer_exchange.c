@@ -14,9 +14,9 @@ struct item {
 };
 
 struct exchange {
-    struct reading *reading;
+    struct read_pool *pool;
     const struct layout *layout;
-    struct parts requests;
+    struct gathered requests;
     struct piece *pieces; /* Still to come. */
     size_t count;
     size_t expected; /* How many of them the next block holds. */
@@ -33,41 +33,41 @@ static bool fits(size_t used, size_t count, size_t size) {
 
 static void put_request(struct buffer *buffer, const struct layout *layout,
                         const struct piece *piece) {
-    const struct tensor *tensor = piece->want->source;
+    const struct tensor *tensor = piece->target->source;
     put_u32(buffer, piece->site);
     put_u32(buffer, (uint32_t)(tensor - layout->tensors));
     put_u32(buffer, (uint32_t)(piece->shard - tensor->shards));
     put_u64(buffer, piece->number);
-    put_u64s(buffer, piece->want->box.offset, (size_t)tensor->form.ndim);
-    put_u64s(buffer, piece->want->box.extent, (size_t)tensor->form.ndim);
+    put_u64s(buffer, piece->target->box.offset, (size_t)tensor->spec.ndim);
+    put_u64s(buffer, piece->target->box.extent, (size_t)tensor->spec.ndim);
 }
 
 /* Gives the directory to serve the cut from, or NULL if the request makes no sense. */
 static const char *get_request(struct reader *reader, const struct exchange *exchange,
-                               struct cut *cut) {
+                               struct slice *slice) {
     const struct layout *layout = exchange->layout;
-    const char *directory = site_path_here(exchange->reading->store, get_u32(reader));
+    const char *directory = site_path_here(exchange->pool->store, get_u32(reader));
     size_t tensor = get_u32(reader);
     size_t shard = get_u32(reader);
     if (tensor >= layout->count || shard >= layout->tensors[tensor].shard_count) return NULL;
     struct chunk chunk = {&layout->tensors[tensor], &layout->tensors[tensor].shards[shard],
                           get_u64(reader)};
     uint64_t corners[2 * CAIRN_MAX_AXES];
-    const struct form *form = &chunk.tensor->form;
-    get_u64s(reader, corners, 2 * (size_t)form->ndim);
-    struct box box = {corners, corners + form->ndim};
+    const struct tensor_spec *spec = &chunk.tensor->spec;
+    get_u64s(reader, corners, 2 * (size_t)spec->ndim);
+    struct box box = {corners, corners + spec->ndim};
     const uint64_t *shape =
-        form_has_free_shape(form) ? shard_box(chunk.tensor, chunk.shard).extent : form->shape;
-    bool sound = !reader->failed && box_is_inside(form->ndim, box, shape) &&
+        spec_has_free_shape(spec) ? shard_box(chunk.tensor, chunk.shard).extent : spec->shape;
+    bool sound = !reader->failed && box_is_inside(spec->ndim, box, shape) &&
                  chunk.number < shard_chunks(layout, chunk.tensor, chunk.shard);
-    return sound && cut_of(layout, chunk, box, cut) ? directory : NULL;
+    return sound && slice_of(layout, chunk, box, slice) ? directory : NULL;
 }
 
 static cairn_status check_requests(const struct exchange *exchange, cairn_error *error) {
-    for (int rank = 0; rank < exchange->reading->store->group->size; rank++) {
+    for (int rank = 0; rank < exchange->pool->store->group->size; rank++) {
         for (struct reader reader = exchange->requests.of[rank]; reader_has_more(&reader);) {
-            struct cut cut;
-            if (get_request(&reader, exchange, &cut) != NULL) continue;
+            struct slice slice;
+            if (get_request(&reader, exchange, &slice) != NULL) continue;
             return fail(error, CAIRN_DISCONNECTED, "rank %d sent a malformed request", rank);
         }
     }
@@ -77,7 +77,7 @@ static cairn_status check_requests(const struct exchange *exchange, cairn_error 
 static void run_items(struct exchange *exchange, size_t count, size_t bytes,
                       cairn_status (*run)(void *, unsigned, size_t, cairn_error *)) {
     if (exchange->status != CAIRN_OK) return;
-    unsigned threads = bytes > CHUNK_SIZE ? exchange->reading->store->options.threads : 1;
+    unsigned threads = bytes > CHUNK_SIZE ? exchange->pool->store->options.threads : 1;
     struct work work = {count, threads, exchange, .run = run};
     exchange->status = work_run(&work, &exchange->error);
 }
@@ -85,18 +85,18 @@ static void run_items(struct exchange *exchange, size_t count, size_t bytes,
 static cairn_status serve(void *context, unsigned worker, size_t index, cairn_error *error) {
     struct exchange *exchange = context;
     struct item item = exchange->items[index];
-    struct cut cut;
+    struct slice slice;
     struct hash hash;
-    const char *directory = get_request(&item.request, exchange, &cut);
+    const char *directory = get_request(&item.request, exchange, &slice);
     uint8_t *at = exchange->block + item.place;
     cairn_status status =
-        reading_pack(exchange->reading, worker, directory, &cut, at + HEADER_BYTES, &hash, error);
+        read_pool_pack(exchange->pool, worker, directory, &slice, at + HEADER_BYTES, &hash, error);
     if (status == CAIRN_OK) {
         struct buffer header = {.data = at, .capacity = HEADER_BYTES};
         put_u8(&header, true);
         put_hash(&header, hash);
     }
-    return reading_excuse(exchange->reading, status, error);
+    return read_pool_note_damage(exchange->pool, status, error);
 }
 
 static size_t fill(void *context, int peer, uint8_t *block) {
@@ -106,23 +106,23 @@ static size_t fill(void *context, int peer, uint8_t *block) {
     size_t count = 0;
     while (reader_has_more(requests)) {
         struct reader rest = *requests;
-        struct cut cut;
-        if (get_request(&rest, exchange, &cut) == NULL || !fits(used, count, cut_bytes(&cut)))
+        struct slice slice;
+        if (get_request(&rest, exchange, &slice) == NULL || !fits(used, count, slice_bytes(&slice)))
             break;
         exchange->items[count++] = (struct item){used, *requests};
         block[used] = false;
-        used += HEADER_BYTES + cut_bytes(&cut);
+        used += HEADER_BYTES + slice_bytes(&slice);
         *requests = rest;
     }
     exchange->block = block;
     if (count > 0) run_items(exchange, count, used, serve);
-    shelf_trim(&exchange->reading->shelf);
+    segment_cache_trim(&exchange->pool->cache);
     return used;
 }
 
 static size_t expect(void *context, int peer) {
     struct exchange *exchange = context;
-    const struct group *group = exchange->reading->store->group;
+    const struct group *group = exchange->pool->store->group;
     int turn = relay_turn(group, peer, group->rank);
     size_t used = 0;
     size_t count = 0;
@@ -138,7 +138,7 @@ static size_t expect(void *context, int peer) {
 
 static cairn_status take(void *context, unsigned number, size_t index, cairn_error *error) {
     struct exchange *exchange = context;
-    struct reading_worker *worker = &exchange->reading->workers[number];
+    struct read_worker *worker = &exchange->pool->workers[number];
     struct piece *piece = &exchange->pieces[index];
     const uint8_t *bytes = exchange->block + exchange->items[index].place + HEADER_BYTES;
     struct reader header = reader_of(bytes - HEADER_BYTES, HEADER_BYTES);
@@ -147,15 +147,15 @@ static cairn_status take(void *context, unsigned number, size_t index, cairn_err
         /* A server that could not read it says why itself. */
         if (was_read == false) return CAIRN_OK;
         error_set(error, CAIRN_DAMAGED, "a piece of \"%s\" was damaged on its way here",
-                  piece->want->source->form.name);
-        return reading_excuse(exchange->reading, CAIRN_DAMAGED, error);
+                  piece->target->source->spec.name);
+        return read_pool_note_damage(exchange->pool, CAIRN_DAMAGED, error);
     }
-    struct cut cut;
-    (void)cut_of(exchange->layout, piece_chunk(piece), piece->want->box, &cut);
-    cairn_status status = reading_deliver(worker, piece, &cut, PACKED, bytes, error);
-    if (status == CAIRN_OK) status = lane_wait(&worker->lane, error);
+    struct slice slice;
+    (void)slice_of(exchange->layout, piece_chunk(piece), piece->target->box, &slice);
+    cairn_status status = read_worker_deliver(worker, piece, &slice, PACKED, bytes, error);
+    if (status == CAIRN_OK) status = copier_wait(&worker->copier, error);
     piece->done = status == CAIRN_OK;
-    if (piece->done) progress_add(exchange->reading->progress, piece->size);
+    if (piece->done) progress_add(exchange->pool->progress, piece->size);
     return status;
 }
 
@@ -167,8 +167,8 @@ static void drain(void *context, const uint8_t *block, size_t size) {
     exchange->count -= exchange->expected;
 }
 
-static cairn_status swap_requests(struct exchange *exchange, cairn_error *error) {
-    cairn_store *store = exchange->reading->store;
+static cairn_status exchange_requests(struct exchange *exchange, cairn_error *error) {
+    cairn_store *store = exchange->pool->store;
     size_t ranks = (size_t)store->group->size;
     struct buffer *outgoing = calloc(ranks, sizeof *outgoing);
     exchange->items = calloc(MOST_IN_BLOCK, sizeof *exchange->items);
@@ -178,26 +178,25 @@ static cairn_status swap_requests(struct exchange *exchange, cairn_error *error)
         const struct piece *piece = &exchange->pieces[i];
         put_request(&outgoing[store->survey.sites[piece->site].leader], exchange->layout, piece);
     }
-    status = keep_failure(status,
-                          group_swap(store->group, status, outgoing, &exchange->requests, error));
+    status = keep_failure(
+        status, group_all_to_all(store->group, status, outgoing, &exchange->requests, error));
     for (size_t rank = 0; outgoing != NULL && rank < ranks; rank++) buffer_free(&outgoing[rank]);
     free(outgoing);
     if (status != CAIRN_OK) return status;
     return group_vote(store->group, check_requests(exchange, error), error);
 }
 
-cairn_status exchange_pieces(struct reading *reading, struct piece *pieces, size_t count,
+cairn_status exchange_pieces(struct read_pool *pool, struct piece *pieces, size_t count,
                              uint8_t *blocks, cairn_error *error) {
-    struct exchange exchange = {reading, &reading->store->index.layout, .pieces = pieces,
-                                .count = count};
+    struct exchange exchange = {pool, &pool->store->index.layout, .pieces = pieces, .count = count};
     struct relay relay = {&exchange, blocks, blocks + PEER_BLOCK, fill, expect, drain};
-    cairn_status status = swap_requests(&exchange, error);
-    if (status == CAIRN_OK) status = group_relay(reading->store->group, &relay, error);
+    cairn_status status = exchange_requests(&exchange, error);
+    if (status == CAIRN_OK) status = group_relay(pool->store->group, &relay, error);
     if (status == CAIRN_OK && exchange.status != CAIRN_OK) {
         status = exchange.status;
         *error = exchange.error;
     }
-    parts_free(&exchange.requests);
+    gathered_free(&exchange.requests);
     free(exchange.items);
     return status;
 }

@@ -9,7 +9,7 @@
 
 /* One cut that this rank has yet to receive. */
 struct piece {
-    const struct want *want;
+    const struct target *target;
     const struct shard *shard;
     uint64_t number;
     uint32_t size;
@@ -21,11 +21,11 @@ struct piece {
 };
 
 static inline struct chunk piece_chunk(const struct piece *piece) {
-    return (struct chunk){piece->want->source, piece->shard, piece->number};
+    return (struct chunk){piece->target->source, piece->shard, piece->number};
 }
 
-struct reading_worker {
-    struct lane lane;
+struct read_worker {
+    struct copier copier;
     struct chunk_reader reader;
     uint8_t *chunk; /* The last one read, which a device may still be copying from. */
     uint8_t *spare;
@@ -33,40 +33,41 @@ struct reading_worker {
     struct chunk held;
 };
 
-struct reading {
+struct read_pool {
     cairn_store *store;
     uint64_t iteration;
     struct progress *progress;
     bool one_thread;
-    struct shelf shelf;
+    struct segment_cache cache;
     pthread_mutex_t mutex;
     cairn_error damage; /* The first that was met. */
-    struct reading_worker workers[MAX_WORKERS];
+    struct read_worker workers[MAX_WORKERS];
 };
 
-size_t reading_memory(const cairn_store *store, bool casts);
+size_t read_pool_memory(const cairn_store *store, bool casts);
 /* From store->index. `memory` has the size given above. */
-void reading_begin(struct reading *reading, cairn_store *store, uint64_t iteration, bool casts,
-                   uint8_t *memory, struct progress *progress);
+void read_pool_begin(struct read_pool *pool, cairn_store *store, uint64_t iteration, bool casts,
+                     uint8_t *memory, struct progress *progress);
 /* Waits for the last copies to devices. */
-cairn_status reading_end(struct reading *reading, cairn_status status, cairn_error *error);
+cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_error *error);
 
 /* Damage does not stop a round, since another copy may be sound. It is noted, and becomes OK. */
-cairn_status reading_excuse(struct reading *reading, cairn_status status, const cairn_error *error);
+cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
+                                   const cairn_error *error);
 
 /* Read pieces that this rank can see, in the order of their files, and mark them done. */
-cairn_status reading_run(struct reading *reading, struct piece *pieces, size_t count,
-                         cairn_error *error);
+cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t count,
+                           cairn_error *error);
 
 /* Read a cut for a peer, and give the hash of the packed bytes. */
-cairn_status reading_pack(struct reading *reading, unsigned worker, const char *directory,
-                          const struct cut *cut, uint8_t *packed, struct hash *hash,
-                          cairn_error *error);
+cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const char *directory,
+                            const struct slice *slice, uint8_t *packed, struct hash *hash,
+                            cairn_error *error);
 
 /* Put a cut in its place, or compare it with what is there. The bytes are in use until the worker's
  * lane is waited for. */
-cairn_status reading_deliver(struct reading_worker *worker, const struct piece *piece,
-                             const struct cut *cut, enum cut_form form, const uint8_t *bytes,
-                             cairn_error *error);
+cairn_status read_worker_deliver(struct read_worker *worker, const struct piece *piece,
+                                 const struct slice *slice, enum slice_packing packing,
+                                 const uint8_t *bytes, cairn_error *error);
 
 #endif

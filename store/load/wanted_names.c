@@ -14,14 +14,14 @@ static cairn_status encode_names(struct buffer *bytes, const cairn_state *state,
                                  cairn_error *error) {
     const char **names = calloc(state_count(state) + 1, sizeof *names);
     if (names == NULL) return fail_memory(error);
-    for (size_t i = 0; i < state_count(state); i++) names[i] = state_entries(state)[i].form.name;
+    for (size_t i = 0; i < state_count(state); i++) names[i] = state_entries(state)[i].spec.name;
     size_t count = sort_distinct(names, state_count(state));
     for (size_t i = 0; i < count; i++) put_text(bytes, names[i]);
     free(names);
     return buffer_status(bytes, error);
 }
 
-static cairn_status unite(struct wanted *wanted, int ranks, const cairn_state *state,
+static cairn_status unite(struct wanted_names *wanted, int ranks, const cairn_state *state,
                           cairn_error *error) {
     struct buffer all = {0};
     for (int rank = 0; rank < ranks; rank++) {
@@ -38,7 +38,7 @@ static cairn_status unite(struct wanted *wanted, int ranks, const cairn_state *s
 
     wanted->count = sort_distinct(wanted->names, count);
     for (size_t i = 0; i < state_count(state); i++) {
-        const char **found = bsearch(&state_entries(state)[i].form.name, wanted->names,
+        const char **found = bsearch(&state_entries(state)[i].spec.name, wanted->names,
                                      wanted->count, sizeof *wanted->names, compare_names);
         if (found == NULL) return fail(error, CAIRN_DISCONNECTED, "names changed in transit");
         wanted->of_entry[i] = (size_t)(found - wanted->names);
@@ -47,13 +47,13 @@ static cairn_status unite(struct wanted *wanted, int ranks, const cairn_state *s
 }
 
 /* Most ranks want the same names, so of those with equal lists only the first sends its own. */
-cairn_status wanted_gather(cairn_store *store, cairn_status status, const cairn_state *state,
-                           struct wanted *wanted, cairn_error *error) {
+cairn_status wanted_names_gather(cairn_store *store, cairn_status status, const cairn_state *state,
+                                 struct wanted_names *wanted, cairn_error *error) {
     struct group *group = store->group;
     struct buffer mine = {0};
     if (status == CAIRN_OK) status = encode_names(&mine, state, error);
     struct hash digest = hash_bytes(mine.data, mine.size);
-    status = keep_failure(status, group_ballot(group, status, &digest, sizeof digest, error));
+    status = keep_failure(status, group_all_gather(group, status, &digest, sizeof digest, error));
     if (status == CAIRN_OK) {
         for (int rank = 0; rank < group->rank; rank++) {
             if (memcmp(group_answer(group, rank).data, &digest, sizeof digest) == 0) mine.size = 0;
@@ -65,7 +65,7 @@ cairn_status wanted_gather(cairn_store *store, cairn_status status, const cairn_
     return group_vote(group, unite(wanted, group->size, state, error), error);
 }
 
-void wanted_free(struct wanted *wanted) {
-    parts_free(&wanted->parts);
+void wanted_names_free(struct wanted_names *wanted) {
+    gathered_free(&wanted->parts);
     arena_free(&wanted->arena);
 }

@@ -1,20 +1,19 @@
-/* One rank's half of the merge. */
+#include "model/description.h"
 #include "base/numbers.h"
-#include "model/merge.h"
 
 static bool can_be_tied(const struct entry *entry) {
-    return entry->bytes > 0 && !entry->form.is_value && entry->location.memory != CAIRN_FILE;
+    return entry->bytes > 0 && !entry->spec.is_value && entry->location.memory != CAIRN_FILE;
 }
 
 /* Zero for two names of the same box at the same address. */
 static int compare_views(const struct entry *a, const struct entry *b) {
-    int ndim = a->form.ndim;
+    int ndim = a->spec.ndim;
     int order = compare_u64((uintptr_t)a->location.data, (uintptr_t)b->location.data);
     if (order == 0) order = compare_u64(a->location.memory, b->location.memory);
-    if (order == 0) order = compare_u64(a->form.dtype, b->form.dtype);
-    if (order == 0) order = compare_u64(a->form.sharing, b->form.sharing);
-    if (order == 0) order = ndim - b->form.ndim;
-    if (order == 0) order = shape_compare(ndim, a->form.shape, b->form.shape);
+    if (order == 0) order = compare_u64(a->spec.dtype, b->spec.dtype);
+    if (order == 0) order = compare_u64(a->spec.sharing, b->spec.sharing);
+    if (order == 0) order = ndim - b->spec.ndim;
+    if (order == 0) order = shape_compare(ndim, a->spec.shape, b->spec.shape);
     if (order == 0) order = shape_compare(ndim, a->box.offset, b->box.offset);
     if (order == 0) order = shape_compare(ndim, a->box.extent, b->box.extent);
     return order;
@@ -24,7 +23,7 @@ static int compare_views_then_names(const void *left, const void *right) {
     const struct entry *a = *(const struct entry *const *)left;
     const struct entry *b = *(const struct entry *const *)right;
     int order = compare_views(a, b);
-    return order != 0 ? order : strcmp(a->form.name, b->form.name);
+    return order != 0 ? order : strcmp(a->spec.name, b->spec.name);
 }
 
 /* For each entry, the first name of the same view if that is another entry's, or NULL. */
@@ -42,20 +41,20 @@ static const char **find_originals(struct arena *arena, const cairn_state *state
         if (compare_views(views[first], views[i]) != 0) {
             first = i;
         } else {
-            originals[views[i] - entries] = views[first]->form.name;
+            originals[views[i] - entries] = views[first]->spec.name;
         }
     }
     return originals;
 }
 
-cairn_status merge_describe(struct buffer *description, const cairn_state *state,
+cairn_status describe_state(struct buffer *description, const cairn_state *state,
                             cairn_error *error) {
     struct arena arena = {0};
     const char **originals = find_originals(&arena, state);
     for (size_t i = 0; originals != NULL && i < state_count(state); i++) {
         const struct entry *entry = &state_entries(state)[i];
-        form_encode(description, &entry->form);
-        form_encode_box(description, &entry->form, entry->box);
+        spec_encode(description, &entry->spec);
+        spec_encode_box(description, &entry->spec, entry->box);
         put_text(description, originals[i]);
     }
     arena_free(&arena);

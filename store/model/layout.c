@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 
 uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard) {
-    return shape_bytes(tensor->form.dtype, tensor->form.ndim, shard_box(tensor, shard).extent);
+    return shape_bytes(tensor->spec.dtype, tensor->spec.ndim, shard_box(tensor, shard).extent);
 }
 
 uint64_t shard_chunks(const struct layout *layout, const struct tensor *tensor,
@@ -19,8 +19,8 @@ uint32_t shard_writer(const struct layout *layout, const struct tensor *tensor,
 }
 
 uint64_t tensor_bytes(const struct tensor *tensor) {
-    const struct form *form = &tensor->form;
-    if (!form_has_free_shape(form)) return shape_bytes(form->dtype, form->ndim, form->shape);
+    const struct tensor_spec *spec = &tensor->spec;
+    if (!spec_has_free_shape(spec)) return shape_bytes(spec->dtype, spec->ndim, spec->shape);
     uint64_t bytes = 0;
     for (size_t i = 0; i < tensor->shard_count; i++) {
         bytes += shard_bytes(tensor, &tensor->shards[i]);
@@ -34,7 +34,7 @@ size_t chunk_bytes(const struct layout *layout, struct chunk chunk) {
 }
 
 static int compare_name(const void *name, const void *tensor) {
-    return strcmp(name, ((const struct tensor *)tensor)->form.name);
+    return strcmp(name, ((const struct tensor *)tensor)->spec.name);
 }
 
 const struct tensor *layout_find(const struct layout *layout, const char *name) {
@@ -49,9 +49,9 @@ const struct shard *tensor_find_shard(const struct tensor *tensor, const uint64_
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         const struct shard *shard = &tensor->shards[middle];
-        int order = tensor->form.sharing == CAIRN_PER_RANK
+        int order = tensor->spec.sharing == CAIRN_PER_RANK
                         ? compare_u64(rank, shard->owner)
-                        : shape_compare(tensor->form.ndim, offset, shard->corners);
+                        : shape_compare(tensor->spec.ndim, offset, shard->corners);
         if (order == 0) return shard;
         if (order < 0) {
             high = middle;
@@ -65,7 +65,7 @@ const struct shard *tensor_find_shard(const struct tensor *tensor, const uint64_
 void layout_set_lengths(struct layout *layout, const uint64_t *lengths) {
     for (size_t t = 0; t < layout->count; t++) {
         const struct tensor *tensor = &layout->tensors[t];
-        if (!tensor->form.is_value) continue;
+        if (!tensor->spec.is_value) continue;
         for (size_t i = 0; i < tensor->shard_count; i++) tensor->shards[i].corners[1] = *lengths++;
     }
 }
@@ -76,13 +76,13 @@ void layout_encode(struct buffer *buffer, const struct layout *layout) {
     put_u32(buffer, (uint32_t)layout->count);
     for (size_t t = 0; t < layout->count; t++) {
         const struct tensor *tensor = &layout->tensors[t];
-        form_encode(buffer, &tensor->form);
+        spec_encode(buffer, &tensor->spec);
         put_u32(buffer, tensor->source);
         if (tensor->source != t) continue;
         put_u32(buffer, tensor->shard_count);
         for (size_t i = 0; i < tensor->shard_count; i++) {
             const struct shard *shard = &tensor->shards[i];
-            form_encode_box(buffer, &tensor->form, shard_box(tensor, shard));
+            spec_encode_box(buffer, &tensor->spec, shard_box(tensor, shard));
             put_u32(buffer, shard->owner);
             put_u32(buffer, shard->holders);
             put_u32(buffer, shard->writer_count);
@@ -91,9 +91,9 @@ void layout_encode(struct buffer *buffer, const struct layout *layout) {
     }
 }
 
-static bool decode_shard(struct reader *reader, struct layout *layout, const struct form *form,
-                         struct shard *shard) {
-    if (!form_decode_box(reader, form, shard->corners)) return false;
+static bool decode_shard(struct reader *reader, struct layout *layout,
+                         const struct tensor_spec *spec, struct shard *shard) {
+    if (!spec_decode_box(reader, spec, shard->corners)) return false;
     shard->owner = get_u32(reader);
     shard->holders = get_u32(reader);
     shard->writer_count = (uint32_t)get_count(reader, 4);
@@ -117,7 +117,7 @@ static bool adds_up(const struct tensor *tensor) {
 }
 
 static bool decode_shards(struct reader *reader, struct layout *layout, struct tensor *tensor) {
-    size_t corner_count = 2 * (size_t)tensor->form.ndim;
+    size_t corner_count = 2 * (size_t)tensor->spec.ndim;
     size_t count = get_count(reader, 8 * corner_count + 16);
     uint64_t *corners = arena_new(&layout->arena, uint64_t, count * corner_count);
     tensor->shards = arena_new(&layout->arena, struct shard, count);
@@ -125,36 +125,36 @@ static bool decode_shards(struct reader *reader, struct layout *layout, struct t
     if (layout->arena.failed) return false;
     for (size_t i = 0; i < count; i++) {
         tensor->shards[i].corners = corners + i * corner_count;
-        if (!decode_shard(reader, layout, &tensor->form, &tensor->shards[i])) return false;
+        if (!decode_shard(reader, layout, &tensor->spec, &tensor->shards[i])) return false;
     }
-    if (tensor->form.is_value) layout->value_shards += count;
-    if (!form_has_free_shape(&tensor->form)) return reader_require(reader, adds_up(tensor));
-    bool one_each = tensor->form.sharing == CAIRN_PER_RANK;
+    if (tensor->spec.is_value) layout->value_shards += count;
+    if (!spec_has_free_shape(&tensor->spec)) return reader_require(reader, adds_up(tensor));
+    bool one_each = tensor->spec.sharing == CAIRN_PER_RANK;
     if (!reader_require(reader, count == 1 || (count > 1 && one_each))) return false;
-    tensor->form.shape = shard_box(tensor, tensor->shards).extent;
+    tensor->spec.shape = shard_box(tensor, tensor->shards).extent;
     return true;
 }
 
 /* A tied tensor comes after its source, and borrows its shards. */
 static bool decode_tie(struct reader *reader, const struct tensor *source, struct tensor *tensor) {
     bool alike =
-        source->source == tensor->source && forms_can_be_tied(&source->form, &tensor->form);
-    tensor->form.shape = source->form.shape;
+        source->source == tensor->source && specs_can_be_tied(&source->spec, &tensor->spec);
+    tensor->spec.shape = source->spec.shape;
     tensor->shards = source->shards;
     tensor->shard_count = source->shard_count;
     return reader_require(reader, alike);
 }
 
 static bool decode_tensor(struct reader *reader, struct layout *layout, size_t index) {
-    struct decoded_form decoded;
-    if (!form_decode(reader, &decoded)) return false;
+    struct decoded_spec decoded;
+    if (!spec_decode(reader, &decoded)) return false;
     struct tensor *tensor = &layout->tensors[index];
-    tensor->form = decoded.form;
-    tensor->form.name = arena_string(&layout->arena, decoded.form.name);
-    tensor->form.shape =
-        arena_copy(&layout->arena, decoded.shape, (size_t)decoded.form.ndim * sizeof(uint64_t));
+    tensor->spec = decoded.spec;
+    tensor->spec.name = arena_string(&layout->arena, decoded.spec.name);
+    tensor->spec.shape =
+        arena_copy(&layout->arena, decoded.shape, (size_t)decoded.spec.ndim * sizeof(uint64_t));
     tensor->source = get_u32(reader);
-    bool in_order = index == 0 || strcmp(tensor[-1].form.name, decoded.form.name) < 0;
+    bool in_order = index == 0 || strcmp(tensor[-1].spec.name, decoded.spec.name) < 0;
     if (layout->arena.failed || !reader_require(reader, in_order && tensor->source <= index)) {
         return false;
     }

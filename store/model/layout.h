@@ -18,8 +18,8 @@ struct shard {
 };
 
 struct tensor {
-    struct form form;     /* A free shape is that of the first shard. */
-    struct shard *shards; /* Sorted by offset or, if per-rank, by owner. */
+    struct tensor_spec spec; /* A free shape is that of the first shard. */
+    struct shard *shards;    /* Sorted by offset or, if per-rank, by owner. */
     uint32_t shard_count;
     uint32_t source; /* The tensor that stores its bytes: itself, unless it is tied to another. */
 };
@@ -35,7 +35,7 @@ struct layout {
 };
 
 static inline struct box shard_box(const struct tensor *tensor, const struct shard *shard) {
-    return (struct box){shard->corners, shard->corners + tensor->form.ndim};
+    return (struct box){shard->corners, shard->corners + tensor->spec.ndim};
 }
 
 uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard);

@@ -92,7 +92,7 @@ cairn_status match_names(const struct layout *layout, struct naming naming,
     struct spelling *offered = arena_new(&arena, struct spelling, layout->count);
     struct spelling *asking = arena_new(&arena, struct spelling, count);
     for (size_t i = 0; i < layout->count && !arena.failed; i++) {
-        offered[i] = spell(naming, layout->tensors[i].form.name, i, &arena);
+        offered[i] = spell(naming, layout->tensors[i].spec.name, i, &arena);
     }
     naming.renames = NULL;
     for (size_t i = 0; i < count && !arena.failed; i++) {
@@ -151,12 +151,12 @@ void match_suggest(const struct layout *layout, const struct rules *table, const
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; wanted != NULL && i < layout->count; i++) {
-        const char *saved = rules_apply(table, layout->tensors[i].form.name, &arena);
+        const char *saved = rules_apply(table, layout->tensors[i].spec.name, &arena);
         if (saved == NULL) break;
         size_t distance = differs_by_prefix(wanted, saved) ? 0 : edit_distance(wanted, saved);
         if (distance < least) {
             least = distance;
-            nearest = layout->tensors[i].form.name;
+            nearest = layout->tensors[i].spec.name;
         }
     }
     if (nearest != NULL) error_append(error, "; the nearest is \"%s\"", nearest);

@@ -4,10 +4,6 @@
 
 #include "model/layout.h"
 
-/* Encode what a state holds. The bytes change only when the layout might. */
-cairn_status merge_describe(struct buffer *description, const cairn_state *state,
-                            cairn_error *error);
-
 /* Check the ranks' descriptions against each other, and divide replicas among their holders.
  * Into a zeroed layout, to be cleared whatever the status; it is complete only as an encoding.
  * Time and memory are linear in the number of shards. */

@@ -74,7 +74,7 @@ static void count_held(struct placement_site *site, uint64_t size) {
     site->files_held++;
 }
 
-static void survey_bundle(struct placement *placement, const struct bundle *bundle) {
+static void count_bundle_holdings(struct placement *placement, const struct bundle *bundle) {
     struct placement_site *sites = placement->sites;
     for (size_t s = 0; s < placement->site_count; s++) {
         sites[s] = (struct placement_site){sites[s].domain, .receiving = sites[s].receiving};
@@ -124,7 +124,7 @@ bool place_bundle(struct placement *placement, const struct bundle *bundle, size
     if (placement->failed || bundle->count == 0) return true;
     if (inventory_holders(inventory, bundle, NULL) >= copies) return true;
 
-    survey_bundle(placement, bundle);
+    count_bundle_holdings(placement, bundle);
     size_t whole = 0;
     for (size_t s = 0; s < placement->site_count; s++) {
         if (placement->sites[s].files_held < bundle->count) continue;

@@ -65,7 +65,7 @@ static const char *replace_prefix(const struct prefix_rule *rule, const char *na
     const char *rest = name + strlen(rule->from);
     if (rest > name && *rest == '.') rest++;
     size_t length = strlen(rule->to);
-    char *result = arena_widen(arena, rule->to, length, strlen(rest) + 2, 1);
+    char *result = arena_extend(arena, rule->to, length, strlen(rest) + 2, 1);
     if (result == NULL) return NULL;
     if (length > 0 && *rest != '\0') result[length++] = '.';
     memcpy(result + length, rest, strlen(rest) + 1);

@@ -4,7 +4,7 @@
 
 #include "model/layout.h"
 
-struct cut {
+struct slice {
     struct chunk chunk;
     struct overlap overlap; /* Of the chunk's whole shard with the box. */
     uint64_t first;         /* The shared elements [first, end) lie in this chunk... */
@@ -13,26 +13,27 @@ struct cut {
 };
 
 /* The first cut of a shard, and the one after `cut`. False if there is none. */
-bool cut_first(const struct layout *layout, const struct tensor *tensor, const struct shard *shard,
-               struct box box, struct cut *cut);
-bool cut_next(const struct layout *layout, struct cut *cut);
+bool slice_first(const struct layout *layout, const struct tensor *tensor,
+                 const struct shard *shard, struct box box, struct slice *slice);
+bool slice_next(const struct layout *layout, struct slice *slice);
 
 /* The cut of a given chunk. False if it is empty. */
-bool cut_of(const struct layout *layout, struct chunk chunk, struct box box, struct cut *cut);
+bool slice_of(const struct layout *layout, struct chunk chunk, struct box box, struct slice *slice);
 
 /* In the saved dtype. */
-size_t cut_bytes(const struct cut *cut);
+size_t slice_bytes(const struct slice *slice);
 
 /* Where a cut's bytes are, or are to go. */
-enum cut_form {
+enum slice_packing {
     IN_CHUNK, /* At their places in the chunk. */
     PACKED    /* One after another. */
 };
 
 /* The next block of the cut, in bytes of `dtype`, with the cut in that form as its stored side
  * and the box as its wanted side. `at` starts as cut->first, and is moved on. */
-struct block cut_block(const struct cut *cut, enum cut_form form, cairn_dtype dtype, uint64_t *at);
+struct block slice_block(const struct slice *slice, enum slice_packing packing, cairn_dtype dtype,
+                         uint64_t *at);
 
-void cut_pack(const struct cut *cut, const uint8_t *chunk, uint8_t *packed);
+void slice_pack(const struct slice *slice, const uint8_t *chunk, uint8_t *packed);
 
 #endif

@@ -5,46 +5,46 @@
 
 static const uint64_t origin[CAIRN_MAX_AXES];
 
-void form_encode(struct buffer *buffer, const struct form *form) {
-    put_text(buffer, form->name);
-    put_u8(buffer, form->dtype);
-    put_u8(buffer, form->sharing);
-    put_u8(buffer, form->is_value);
-    put_u8(buffer, (unsigned)form->ndim);
-    put_u32(buffer, form->tag);
-    put_u64s(buffer, form_has_free_shape(form) ? origin : form->shape, (size_t)form->ndim);
+void spec_encode(struct buffer *buffer, const struct tensor_spec *spec) {
+    put_text(buffer, spec->name);
+    put_u8(buffer, spec->dtype);
+    put_u8(buffer, spec->sharing);
+    put_u8(buffer, spec->is_value);
+    put_u8(buffer, (unsigned)spec->ndim);
+    put_u32(buffer, spec->tag);
+    put_u64s(buffer, spec_has_free_shape(spec) ? origin : spec->shape, (size_t)spec->ndim);
 }
 
-bool form_decode(struct reader *reader, struct decoded_form *decoded) {
-    struct form *form = &decoded->form;
-    form->name = get_text(reader, CAIRN_MAX_NAME);
-    form->dtype = (cairn_dtype)get_u8(reader);
-    form->sharing = (cairn_sharing)get_u8(reader);
-    form->is_value = get_bool(reader);
-    form->ndim = get_u8(reader);
-    form->tag = get_u32(reader);
-    form->shape = decoded->shape;
-    bool sound = form->name != NULL && cairn_dtype_bits(form->dtype) > 0 &&
-                 form->sharing <= CAIRN_PER_RANK && form->ndim <= CAIRN_MAX_AXES &&
-                 (!form->is_value || (form->dtype == CAIRN_U8 && form->ndim == 1));
+bool spec_decode(struct reader *reader, struct decoded_spec *decoded) {
+    struct tensor_spec *spec = &decoded->spec;
+    spec->name = get_text(reader, CAIRN_MAX_NAME);
+    spec->dtype = (cairn_dtype)get_u8(reader);
+    spec->sharing = (cairn_sharing)get_u8(reader);
+    spec->is_value = get_bool(reader);
+    spec->ndim = get_u8(reader);
+    spec->tag = get_u32(reader);
+    spec->shape = decoded->shape;
+    bool sound = spec->name != NULL && cairn_dtype_bits(spec->dtype) > 0 &&
+                 spec->sharing <= CAIRN_PER_RANK && spec->ndim <= CAIRN_MAX_AXES &&
+                 (!spec->is_value || (spec->dtype == CAIRN_U8 && spec->ndim == 1));
     if (!reader_require(reader, sound)) return false;
-    get_u64s(reader, decoded->shape, (size_t)form->ndim);
-    return reader_require(reader, shape_fits(form->dtype, form->ndim, form->shape));
+    get_u64s(reader, decoded->shape, (size_t)spec->ndim);
+    return reader_require(reader, shape_fits(spec->dtype, spec->ndim, spec->shape));
 }
 
-void form_encode_box(struct buffer *buffer, const struct form *form, struct box box) {
-    put_u64s(buffer, box.offset, (size_t)form->ndim);
-    put_u64s(buffer, form->is_value ? origin : box.extent, (size_t)form->ndim);
+void spec_encode_box(struct buffer *buffer, const struct tensor_spec *spec, struct box box) {
+    put_u64s(buffer, box.offset, (size_t)spec->ndim);
+    put_u64s(buffer, spec->is_value ? origin : box.extent, (size_t)spec->ndim);
 }
 
-bool form_decode_box(struct reader *reader, const struct form *form, uint64_t *corners) {
-    get_u64s(reader, corners, 2 * (size_t)form->ndim);
-    struct box box = {corners, corners + form->ndim};
-    const uint64_t *shape = form_has_free_shape(form) ? box.extent : form->shape;
-    return reader_require(reader, (!form->is_value || box.extent[0] == 0) &&
-                                      shape_fits(form->dtype, form->ndim, shape) &&
-                                      box_is_inside(form->ndim, box, shape) &&
-                                      box_is_byte_aligned(form->dtype, form->ndim, box, shape));
+bool spec_decode_box(struct reader *reader, const struct tensor_spec *spec, uint64_t *corners) {
+    get_u64s(reader, corners, 2 * (size_t)spec->ndim);
+    struct box box = {corners, corners + spec->ndim};
+    const uint64_t *shape = spec_has_free_shape(spec) ? box.extent : spec->shape;
+    return reader_require(reader, (!spec->is_value || box.extent[0] == 0) &&
+                                      shape_fits(spec->dtype, spec->ndim, shape) &&
+                                      box_is_inside(spec->ndim, box, shape) &&
+                                      box_is_byte_aligned(spec->dtype, spec->ndim, box, shape));
 }
 
 static cairn_status check_name(const char *name, cairn_sharing sharing, cairn_error *error) {
@@ -81,20 +81,20 @@ static cairn_status check_tensor(const cairn_shard *shard, cairn_error *error) {
     return CAIRN_OK;
 }
 
-static cairn_status check_box(const struct form *form, struct box box, cairn_error *error) {
+static cairn_status check_box(const struct tensor_spec *spec, struct box box, cairn_error *error) {
     const char *fault = NULL;
-    if (!box_is_inside(form->ndim, box, form->shape)) {
+    if (!box_is_inside(spec->ndim, box, spec->shape)) {
         fault = "does not lie inside";
-    } else if (!box_is_byte_aligned(form->dtype, form->ndim, box, form->shape)) {
+    } else if (!box_is_byte_aligned(spec->dtype, spec->ndim, box, spec->shape)) {
         fault = "splits a byte of";
-    } else if (form->sharing == CAIRN_PER_RANK &&
-               shape_compare(form->ndim, box.extent, form->shape) != 0) {
+    } else if (spec->sharing == CAIRN_PER_RANK &&
+               shape_compare(spec->ndim, box.extent, spec->shape) != 0) {
         fault = "is per-rank, so it must be the whole of";
     }
     if (fault == NULL) return CAIRN_OK;
     return fail(error, CAIRN_INVALID, "the shard %s of \"%s\" %s its %s tensor of shape %s",
-                box_text(form->ndim, box).text, form->name, fault, cairn_dtype_name(form->dtype),
-                shape_text(form->ndim, form->shape).text);
+                box_text(spec->ndim, box).text, spec->name, fault, cairn_dtype_name(spec->dtype),
+                shape_text(spec->ndim, spec->shape).text);
 }
 
 static cairn_status check_location(const struct entry *entry, cairn_error *error) {
@@ -113,7 +113,7 @@ static cairn_status check_location(const struct entry *entry, cairn_error *error
         fault = "a negative device";
     }
     if (fault == NULL) return CAIRN_OK;
-    return fail(error, CAIRN_INVALID, "\"%s\" has %s", entry->form.name, fault);
+    return fail(error, CAIRN_INVALID, "\"%s\" has %s", entry->spec.name, fault);
 }
 
 /* Add a copy of the entry that borrows nothing but its data. */
@@ -121,12 +121,12 @@ static cairn_status append(cairn_state *state, struct entry entry, cairn_error *
     if (state_count(state) >= CAIRN_MAX_TENSORS) {
         return fail(error, CAIRN_INVALID, "a state holds at most %d shards", CAIRN_MAX_TENSORS);
     }
-    size_t size = (size_t)entry.form.ndim * sizeof(uint64_t);
-    entry.form.name = arena_string(&state->arena, entry.form.name);
-    entry.form.shape = arena_copy(&state->arena, entry.form.shape, size);
+    size_t size = (size_t)entry.spec.ndim * sizeof(uint64_t);
+    entry.spec.name = arena_string(&state->arena, entry.spec.name);
+    entry.spec.shape = arena_copy(&state->arena, entry.spec.shape, size);
     entry.box.offset = arena_copy(&state->arena, entry.box.offset, size);
     entry.box.extent =
-        entry.form.is_value ? entry.form.shape : arena_copy(&state->arena, entry.box.extent, size);
+        entry.spec.is_value ? entry.spec.shape : arena_copy(&state->arena, entry.box.extent, size);
     if (state->arena.failed) return fail_memory(error);
     put_bytes(&state->entries, &entry, sizeof entry);
     return buffer_status(&state->entries, error);
@@ -135,7 +135,7 @@ static cairn_status append(cairn_state *state, struct entry entry, cairn_error *
 /* Add a box whose bytes lie `skip` bytes into the shard's memory. */
 static cairn_status add_box(cairn_state *state, const cairn_shard *shard, struct box box,
                             uint64_t skip, cairn_error *error) {
-    struct entry entry = {.form = {.name = shard->name,
+    struct entry entry = {.spec = {.name = shard->name,
                                    .shape = shard->shape,
                                    .dtype = shard->dtype,
                                    .ndim = shard->ndim,
@@ -143,7 +143,7 @@ static cairn_status add_box(cairn_state *state, const cairn_shard *shard, struct
                           .box = box,
                           .location = {shard->memory, shard->device, shard->fd, shard->data,
                                        shard->stream, shard->file_offset + skip}};
-    cairn_status status = check_box(&entry.form, box, error);
+    cairn_status status = check_box(&entry.spec, box, error);
     if (status != CAIRN_OK) return status;
     entry.bytes = shape_bytes(shard->dtype, shard->ndim, box.extent);
     if (shard->data != NULL) entry.location.data += skip;
@@ -197,9 +197,9 @@ cairn_status state_add_flat(cairn_state *state, const cairn_shard *shard, uint64
 void entry_take_value(struct entry *entry, void *data, uint64_t length, uint32_t tag) {
     free(entry->location.data);
     entry->location.data = data;
-    entry->form.tag = tag;
+    entry->spec.tag = tag;
     entry->bytes = length;
-    *(uint64_t *)entry->form.shape = length; /* In the state's arena, and also the extent. */
+    *(uint64_t *)entry->spec.shape = length; /* In the state's arena, and also the extent. */
 }
 
 static cairn_status find_or_add_value(cairn_state *state, const char *name, struct entry **entry,
@@ -208,7 +208,7 @@ static cairn_status find_or_add_value(cairn_state *state, const char *name, stru
     if (index == MAP_ABSENT) {
         index = state_count(state);
         struct entry empty = {
-            .form = {.name = name, .shape = origin, .dtype = CAIRN_U8, .ndim = 1, .is_value = true},
+            .spec = {.name = name, .shape = origin, .dtype = CAIRN_U8, .ndim = 1, .is_value = true},
             .box = {origin, origin}};
         cairn_status status = append(state, empty, error);
         if (status != CAIRN_OK) return status;
@@ -234,7 +234,7 @@ cairn_status state_set_value(cairn_state *state, const cairn_value *value, cairn
     void *data = malloc(value->length + 1);
     if (data == NULL) return fail_memory(error);
     if (value->length > 0) memcpy(data, value->data, value->length);
-    entry->form.sharing = value->sharing;
+    entry->spec.sharing = value->sharing;
     entry_take_value(entry, data, value->length, value->tag);
     return CAIRN_OK;
 }
@@ -248,18 +248,18 @@ cairn_status state_copy(cairn_state *copy, const cairn_state *state, cairn_error
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < state_count(state) && status == CAIRN_OK; i++) {
         const struct entry *entry = &state_entries(state)[i];
-        const struct form *form = &entry->form;
-        cairn_value value = {sizeof value, form->name, entry->location.data,
-                             entry->bytes, form->tag,  form->sharing};
+        const struct tensor_spec *spec = &entry->spec;
+        cairn_value value = {sizeof value, spec->name, entry->location.data,
+                             entry->bytes, spec->tag,  spec->sharing};
         status =
-            form->is_value ? state_set_value(copy, &value, error) : append(copy, *entry, error);
+            spec->is_value ? state_set_value(copy, &value, error) : append(copy, *entry, error);
     }
     return status;
 }
 
 void state_clear(cairn_state *state) {
     for (size_t i = 0; i < state_count(state); i++) {
-        if (state_entries(state)[i].form.is_value) free(state_entries(state)[i].location.data);
+        if (state_entries(state)[i].spec.is_value) free(state_entries(state)[i].location.data);
     }
     map_free(&state->values);
     buffer_free(&state->entries);

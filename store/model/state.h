@@ -7,7 +7,7 @@
 #include "model/box.h"
 
 /* What all shards of one name agree on. A value is one axis of CAIRN_U8. */
-struct form {
+struct tensor_spec {
     const char *name;
     const uint64_t *shape;
     cairn_dtype dtype;
@@ -18,27 +18,27 @@ struct form {
 };
 
 /* Whether each shard is a whole of its own shape, rather than a part of a common one. */
-static inline bool form_has_free_shape(const struct form *form) {
-    return form->is_value || form->sharing == CAIRN_PER_RANK;
+static inline bool spec_has_free_shape(const struct tensor_spec *spec) {
+    return spec->is_value || spec->sharing == CAIRN_PER_RANK;
 }
 
-static inline bool forms_can_be_tied(const struct form *a, const struct form *b) {
+static inline bool specs_can_be_tied(const struct tensor_spec *a, const struct tensor_spec *b) {
     return a->dtype == b->dtype && a->ndim == b->ndim && a->sharing == b->sharing && !a->is_value &&
            !b->is_value;
 }
 
 /* Room for a decoded form's shape. The name stays in the reader's bytes. */
-struct decoded_form {
-    struct form form;
+struct decoded_spec {
+    struct tensor_spec spec;
     uint64_t shape[CAIRN_MAX_AXES];
 };
 
 /* A value's length is left out, so that a change in it is no change of layout. */
-void form_encode(struct buffer *buffer, const struct form *form);
-bool form_decode(struct reader *reader, struct decoded_form *decoded);
-void form_encode_box(struct buffer *buffer, const struct form *form, struct box box);
+void spec_encode(struct buffer *buffer, const struct tensor_spec *spec);
+bool spec_decode(struct reader *reader, struct decoded_spec *decoded);
+void spec_encode_box(struct buffer *buffer, const struct tensor_spec *spec, struct box box);
 /* `corners` receives the offset, then the extent. */
-bool form_decode_box(struct reader *reader, const struct form *form, uint64_t *corners);
+bool spec_decode_box(struct reader *reader, const struct tensor_spec *spec, uint64_t *corners);
 
 struct location {
     cairn_memory memory;
@@ -50,7 +50,7 @@ struct location {
 };
 
 struct entry {
-    struct form form;
+    struct tensor_spec spec;
     struct box box;
     uint64_t bytes;
     struct location location; /* A value's data belongs to the state. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/workers.h"
 #include "archive/archive.h"
+#include "base/workers.h"
 #include "save/save.h"
 
 enum stage { STAGE_AGREE, STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_ARCHIVE, STAGE_DONE };
@@ -147,8 +147,8 @@ cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t
     save->call = digest_number(save->call, options->lazy);
     save->state = &flight->state;
     save->snapshot = flight->borrowing = true;
-    save->writing.release = release;
-    save->writing.context = flight;
+    save->job.release = release;
+    save->job.context = flight;
 
     advance(flight, options->lazy && store->common->any_thread ? STAGE_PREPARE : STAGE_WRITE);
     if (save->status != CAIRN_OK) return flight_land(store, false, error);

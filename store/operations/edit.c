@@ -3,12 +3,12 @@
 #include <inttypes.h>
 
 #include "commit/change.h"
+#include "history/retention.h"
+#include "load/load.h"
 #include "operations/background_save.h"
 #include "operations/health.h"
-#include "load/load.h"
 #include "operations/results.h"
 #include "sites/inventory_gather.h"
-#include "history/retention.h"
 
 static bool drops_data(const struct catalog *now, const struct catalog *next) {
     for (size_t i = 0; i < now->version_count; i++) {
@@ -129,14 +129,15 @@ static cairn_verdicts *judge(const struct catalog *catalog, const cairn_retentio
     cairn_verdicts *verdicts = result_new(sizeof *verdicts);
     if (verdicts == NULL) return NULL;
     struct arena *arena = result_arena(verdicts);
-    const enum fate *fates = retention_judge(retention, catalog, arena);
+    const enum retention_reason *reasons = retention_decide(retention, catalog, arena);
     const bool *line = catalog_line(catalog, arena);
     const cairn_verdict **items = arena_new(arena, const cairn_verdict *, catalog->version_count);
     for (size_t number = catalog->version_count; number > 0 && !arena->failed; number--) {
         const struct version *version = &catalog->versions[number - 1];
         if (!version->has_data) continue;
         cairn_verdict verdict = {describe_version(arena, catalog, line, version),
-                                 fate_keeps(fates[number]), fate_reason(fates[number])};
+                                 retention_keeps(reasons[number]),
+                                 retention_reason_text(reasons[number])};
         items[verdicts->count++] = arena_copy(arena, &verdict, sizeof verdict);
     }
     verdicts->items = items;

@@ -58,7 +58,7 @@ static void graft_rivals(const cairn_store *store, struct catalog *next) {
     for (size_t i = 0; i < store->survey.candidate_count; i++) {
         const struct candidate *rival = &store->survey.candidates[i];
         if (rival->confirmed && !lineage_includes(next, rival->catalog.id)) {
-            lineage_graft(next, &rival->catalog);
+            lineage_merge(next, &rival->catalog);
         }
     }
 }

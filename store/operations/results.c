@@ -32,7 +32,7 @@ static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, u
 const cairn_version_info *describe_version(struct arena *arena, const struct catalog *catalog,
                                            const bool *line, const struct version *version) {
     struct version own = *version;
-    version_copy_remarks(arena, &own);
+    version_copy_annotations(arena, &own);
     cairn_version_info info = {.version = version->number,
                                .parent = version->parent,
                                .iteration = version->iteration,
@@ -76,7 +76,7 @@ static const cairn_rank_part *const *describe_parts(struct arena *arena,
         const struct shard *shard = &tensor->shards[i];
         cairn_rank_part part = {
             (int)shard->owner,
-            copy_shape(arena, tensor->form.ndim, shard_box(tensor, shard).extent),
+            copy_shape(arena, tensor->spec.ndim, shard_box(tensor, shard).extent),
             shard_bytes(tensor, shard)};
         parts[i] = arena_copy(arena, &part, sizeof part);
     }
@@ -86,26 +86,26 @@ static const cairn_rank_part *const *describe_parts(struct arena *arena,
 const cairn_tensor_info *describe_tensor(struct arena *arena, const struct index *index,
                                          const struct rules *rules, const struct version *version,
                                          const struct tensor *tensor) {
-    const struct form *form = &tensor->form;
+    const struct tensor_spec *spec = &tensor->spec;
     const struct tensor *source = &index->layout.tensors[tensor->source];
-    cairn_tensor_info info = {.name = arena_string(arena, form->name),
+    cairn_tensor_info info = {.name = arena_string(arena, spec->name),
                               .version = version->number,
                               .iteration = version->iteration,
-                              .dtype = form->dtype,
-                              .ndim = form->ndim,
-                              .shape = copy_shape(arena, form->ndim, form->shape),
+                              .dtype = spec->dtype,
+                              .ndim = spec->ndim,
+                              .shape = copy_shape(arena, spec->ndim, spec->shape),
                               .bytes = tensor_bytes(tensor),
                               .shards = tensor->shard_count,
-                              .sharing = form->sharing,
-                              .is_value = form->is_value,
-                              .tag = form->tag};
+                              .sharing = spec->sharing,
+                              .is_value = spec->is_value,
+                              .tag = spec->tag};
     if (info.name != NULL) info.canonical = rules_apply(rules, info.name, arena);
-    if (source != tensor) info.tied_to = arena_string(arena, source->form.name);
-    if (dtype_has_statistics(form->dtype)) {
+    if (source != tensor) info.tied_to = arena_string(arena, source->spec.name);
+    if (dtype_has_statistics(spec->dtype)) {
         info.statistics =
             describe_statistics(arena, &index->table.records[tensor - index->layout.tensors]);
     }
-    if (form->sharing == CAIRN_PER_RANK) {
+    if (spec->sharing == CAIRN_PER_RANK) {
         info.part_count = tensor->shard_count;
         info.parts = describe_parts(arena, tensor);
     }

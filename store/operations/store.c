@@ -145,7 +145,7 @@ static cairn_status meet_neighbours(cairn_store *store, cairn_error *error) {
     const struct host *host = &common->host;
     uint64_t mine[] = {htole64(host->kernel), htole64(host->cpu_set),
                        htole64(store->group->table.any_thread)};
-    cairn_status status = group_ballot(store->group, CAIRN_OK, mine, sizeof mine, error);
+    cairn_status status = group_all_gather(store->group, CAIRN_OK, mine, sizeof mine, error);
     if (status != CAIRN_OK) return status;
     unsigned on_host = 0;
     unsigned on_cpus = 0;

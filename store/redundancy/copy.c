@@ -29,7 +29,7 @@ struct courier {
     struct stream out;
     struct stream in;
     int source;
-    struct arrival arrival;
+    struct incoming_file incoming;
     struct buffer damaged; /* Encoded copies. */
     struct progress progress;
     cairn_status status;
@@ -98,13 +98,13 @@ static void drain(void *context, const uint8_t *block, size_t size) {
     cairn_status status = courier->status;
     cairn_error *error = &courier->error;
     if (status == CAIRN_OK && first) {
-        struct label label = {store->catalog.store, transfer->file};
+        struct file_label label = {store->catalog.store, transfer->file};
         const char *directory = courier->copying->sites[transfer->to].path;
-        status = arrival_begin(&courier->arrival, directory, label, error);
+        status = incoming_file_begin(&courier->incoming, directory, label, error);
     }
-    if (status == CAIRN_OK) status = arrival_append(&courier->arrival, block, size, error);
+    if (status == CAIRN_OK) status = incoming_file_append(&courier->incoming, block, size, error);
     if (status == CAIRN_OK && last) {
-        status = arrival_finish(&courier->arrival, store->options.threads, error);
+        status = incoming_file_finish(&courier->incoming, store->options.threads, error);
     }
     if (status == CAIRN_DAMAGED) {
         put_copy(&courier->damaged, transfer->from);
@@ -148,7 +148,7 @@ static cairn_status carry(struct copying *copying, const struct buffer *transfer
                           struct inventory *damaged, cairn_error *error) {
     cairn_store *store = copying->store;
     struct staging *scratch = &store->common->scratch;
-    struct courier courier = {copying, .source = -1, .arrival.fd = -1, .progress.store = store};
+    struct courier courier = {copying, .source = -1, .incoming.fd = -1, .progress.store = store};
     cairn_status status = find_legs(&courier, transfers, error);
     if (status == CAIRN_OK) status = staging_reserve(scratch, 2 * BLOCK_BYTES, NO_DEVICE, error);
     status = group_vote(store->group, status, error);
@@ -160,7 +160,7 @@ static cairn_status carry(struct copying *copying, const struct buffer *transfer
             *error = courier.error;
             status = courier.status;
         }
-        arrival_abandon(&courier.arrival);
+        incoming_file_abandon(&courier.incoming);
         status = share_copies(store, status, &courier.damaged, copying->site_count, damaged, error);
     }
     if (courier.source >= 0) (void)close(courier.source);

@@ -28,7 +28,7 @@ static cairn_status check_copy(struct examination *exam, struct copy copy, cairn
     struct path path = path_of(store->survey.sites[copy.site].path, copy.file);
     exam->current = copy;
     cairn_status status =
-        file_check(path.text, (struct label){exam->catalog->store, copy.file}, &check, error);
+        file_check(path.text, (struct file_label){exam->catalog->store, copy.file}, &check, error);
     if (status == CAIRN_NOT_FOUND) note_damage(exam, NULL, error);
     return status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND ? CAIRN_OK : status;
 }
@@ -178,7 +178,7 @@ static void judge_version(struct examination *exam, const struct version_needs *
 }
 
 /* Local. */
-static cairn_status conclude(struct examination *exam, const struct parts *findings,
+static cairn_status conclude(struct examination *exam, const struct gathered *findings,
                              struct inventory *damaged, cairn_error *error) {
     struct arena *arena = result_arena(exam->health);
     find_missing_indexes(exam);
@@ -202,7 +202,7 @@ cairn_status examine(cairn_store *store, const struct catalog *catalog, const st
                      struct inventory *damaged, cairn_health **health, cairn_error *error) {
     struct examination exam = {store, catalog, .health = result_new(sizeof *exam.health)};
     struct stock_request request = {store->survey.sites, store->survey.count, .needs = &exam.needs};
-    struct parts findings = {0};
+    struct gathered findings = {0};
     cairn_status status = needs_gather(store, catalog, only, only == NULL, &exam.needs, error);
     if (status == CAIRN_OK) {
         status = exam.health != NULL ? CAIRN_OK : fail_memory(error);
@@ -216,7 +216,7 @@ cairn_status examine(cairn_store *store, const struct catalog *catalog, const st
         status = group_vote(store->group, conclude(&exam, &findings, damaged, error), error);
     }
     *health = result_if(status, exam.health);
-    parts_free(&findings);
+    gathered_free(&findings);
     buffer_free(&exam.faults);
     buffer_free(&exam.findings);
     inventory_free(&exam.inventory);

@@ -1,6 +1,7 @@
 #include "base/numbers.h"
-#include "operations/store.h"
+#include "model/description.h"
 #include "model/merge.h"
+#include "operations/store.h"
 
 void plan_clear(struct plan *plan) {
     layout_clear(&plan->layout);
@@ -8,7 +9,7 @@ void plan_clear(struct plan *plan) {
     plan->description = (struct hash){0};
 }
 
-static cairn_status merge_and_encode(const struct parts *parts, size_t ranks,
+static cairn_status merge_and_encode(const struct gathered *parts, size_t ranks,
                                      struct buffer *encoded, cairn_error *error) {
     struct layout layout = {0};
     cairn_status status = merge_layout(&layout, parts->of, ranks, error);
@@ -22,7 +23,7 @@ static cairn_status plan_anew(cairn_store *store, const struct buffer *descripti
                               cairn_error *error) {
     struct group *group = store->group;
     struct plan *plan = &store->plan;
-    struct parts parts = {0};
+    struct gathered parts = {0};
     plan_clear(plan);
     cairn_status status = group_gather(group, CAIRN_OK, description, TO_RANK_0, &parts, error);
     if (status == CAIRN_OK) {
@@ -31,7 +32,7 @@ static cairn_status plan_anew(cairn_store *store, const struct buffer *descripti
         }
         status = group_broadcast(group, status, 0, &plan->encoded, error);
     }
-    parts_free(&parts);
+    gathered_free(&parts);
     if (status != CAIRN_OK) return status;
     status = layout_decode(&plan->layout, plan->encoded.data, plan->encoded.size, error);
     return group_vote(group, status, error);
@@ -39,7 +40,7 @@ static cairn_status plan_anew(cairn_store *store, const struct buffer *descripti
 
 cairn_status plan_layout(cairn_store *store, const cairn_state *state, cairn_error *error) {
     struct buffer description = {0};
-    cairn_status status = merge_describe(&description, state, error);
+    cairn_status status = describe_state(&description, state, error);
     struct hash digest = hash_bytes(description.data, description.size);
     uint64_t changed = !hash_equal(digest, store->plan.description);
     status = group_sum(store->group, status, &changed, error);
@@ -50,56 +51,56 @@ cairn_status plan_layout(cairn_store *store, const cairn_state *state, cairn_err
     return fail(error, CAIRN_INVALID, "there is nothing to save: every rank's state is empty");
 }
 
-static int compare_holdings(const void *left, const void *right) {
-    const struct holding *a = left;
-    const struct holding *b = right;
+static int compare_local_shards(const void *left, const void *right) {
+    const struct local_shard *a = left;
+    const struct local_shard *b = right;
     int order = compare_u64((uintptr_t)a->tensor, (uintptr_t)b->tensor);
     return order != 0 ? order : compare_u64((uintptr_t)a->shard, (uintptr_t)b->shard);
 }
 
-static void find_holdings(struct share *share, struct layout *layout, const cairn_state *state,
-                          uint32_t rank) {
+static void find_local_shards(struct workload *workload, struct layout *layout,
+                              const cairn_state *state, uint32_t rank) {
     for (size_t i = 0; i < state_count(state); i++) {
         const struct entry *entry = &state_entries(state)[i];
-        if (entry->bytes == 0 && !form_has_free_shape(&entry->form)) continue;
-        const struct tensor *tensor = layout_find(layout, entry->form.name);
+        if (entry->bytes == 0 && !spec_has_free_shape(&entry->spec)) continue;
+        const struct tensor *tensor = layout_find(layout, entry->spec.name);
         if (tensor == NULL || &layout->tensors[tensor->source] != tensor) continue;
-        struct holding holding = {entry, tensor,
-                                  tensor_find_shard(tensor, entry->box.offset, rank)};
-        if (holding.shard == NULL) continue;
-        if (entry->form.is_value) holding.shard->corners[1] = entry->bytes;
-        put_bytes(&share->holdings, &holding, sizeof holding);
+        struct local_shard local = {entry, tensor,
+                                    tensor_find_shard(tensor, entry->box.offset, rank)};
+        if (local.shard == NULL) continue;
+        if (entry->spec.is_value) local.shard->corners[1] = entry->bytes;
+        put_bytes(&workload->shards, &local, sizeof local);
     }
-    sort(share->holdings.data, buffer_count(&share->holdings, struct holding),
-         sizeof(struct holding), compare_holdings);
+    sort(workload->shards.data, buffer_count(&workload->shards, struct local_shard),
+         sizeof(struct local_shard), compare_local_shards);
 }
 
-static void add_tasks(struct share *share, const struct layout *layout,
-                      const struct holding *holding, uint32_t rank) {
-    uint64_t chunks = shard_chunks(layout, holding->tensor, holding->shard);
-    for (uint64_t number = 0; number < chunks && !share->tasks.failed; number++) {
-        struct task task = {.holding = holding, .number = number};
+static void add_tasks(struct workload *workload, const struct layout *layout,
+                      const struct local_shard *local, uint32_t rank) {
+    uint64_t chunks = shard_chunks(layout, local->tensor, local->shard);
+    for (uint64_t number = 0; number < chunks && !workload->tasks.failed; number++) {
+        struct chunk_task task = {.local = local, .number = number};
         task.size = (uint32_t)chunk_bytes(layout, task_chunk(&task));
-        task.stores = shard_writer(layout, holding->tensor, holding->shard, number) == rank;
+        task.stores = shard_writer(layout, local->tensor, local->shard, number) == rank;
         if (task.stores) {
-            share->stored_bytes += task.size;
-            share->stored_count++;
+            workload->stored_bytes += task.size;
+            workload->stored_count++;
         }
-        if (task.stores || holding_is_replica(holding))
-            put_bytes(&share->tasks, &task, sizeof task);
+        if (task.stores || local_shard_is_replica(local))
+            put_bytes(&workload->tasks, &task, sizeof task);
     }
 }
 
-cairn_status share_find(struct share *share, struct layout *layout, const cairn_state *state,
-                        uint32_t rank, cairn_error *error) {
-    find_holdings(share, layout, state, rank);
-    for (size_t i = 0; i < buffer_count(&share->holdings, struct holding); i++) {
-        add_tasks(share, layout, &buffer_items(&share->holdings, struct holding)[i], rank);
+cairn_status workload_find(struct workload *workload, struct layout *layout,
+                           const cairn_state *state, uint32_t rank, cairn_error *error) {
+    find_local_shards(workload, layout, state, rank);
+    for (size_t i = 0; i < buffer_count(&workload->shards, struct local_shard); i++) {
+        add_tasks(workload, layout, &buffer_items(&workload->shards, struct local_shard)[i], rank);
     }
-    return share->holdings.failed || share->tasks.failed ? fail_memory(error) : CAIRN_OK;
+    return workload->shards.failed || workload->tasks.failed ? fail_memory(error) : CAIRN_OK;
 }
 
-void share_free(struct share *share) {
-    buffer_free(&share->holdings);
-    buffer_free(&share->tasks);
+void workload_free(struct workload *workload) {
+    buffer_free(&workload->shards);
+    buffer_free(&workload->tasks);
 }

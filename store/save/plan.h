@@ -17,19 +17,19 @@ cairn_status plan_layout(cairn_store *store, const cairn_state *state, cairn_err
 void plan_clear(struct plan *plan);
 
 /* An entry of the state, found in the layout. */
-struct holding {
+struct local_shard {
     const struct entry *entry;
     const struct tensor *tensor;
     const struct shard *shard;
 };
 
-static inline bool holding_is_replica(const struct holding *holding) {
-    return holding->shard->holders > 1 && holding->tensor->form.sharing == CAIRN_REPLICATED;
+static inline bool local_shard_is_replica(const struct local_shard *local) {
+    return local->shard->holders > 1 && local->tensor->spec.sharing == CAIRN_REPLICATED;
 }
 
 /* One chunk that this rank stores or, as another's replica, only hashes. */
-struct task {
-    const struct holding *holding;
+struct chunk_task {
+    const struct local_shard *local;
     uint64_t number;
     uint32_t size;
     bool stores;
@@ -42,33 +42,33 @@ struct task {
     uint32_t record_size;
 };
 
-static inline struct chunk task_chunk(const struct task *task) {
-    return (struct chunk){task->holding->tensor, task->holding->shard, task->number};
+static inline struct chunk task_chunk(const struct chunk_task *task) {
+    return (struct chunk){task->local->tensor, task->local->shard, task->number};
 }
 
-static inline uint64_t task_offset(const struct task *task) {
+static inline uint64_t task_offset(const struct chunk_task *task) {
     return task->number * CHUNK_SIZE;
 }
 
 /* In the layout's order. Zero is empty. */
-struct share {
-    struct buffer holdings;
+struct workload {
+    struct buffer shards;
     struct buffer tasks;
     uint64_t stored_bytes; /* Of the tasks that store. */
     uint64_t stored_count;
 };
 
-static inline struct task *share_tasks(const struct share *share) {
-    return buffer_items(&share->tasks, struct task);
+static inline struct chunk_task *workload_tasks(const struct workload *workload) {
+    return buffer_items(&workload->tasks, struct chunk_task);
 }
 
-static inline size_t share_count(const struct share *share) {
-    return buffer_count(&share->tasks, struct task);
+static inline size_t workload_count(const struct workload *workload) {
+    return buffer_count(&workload->tasks, struct chunk_task);
 }
 
 /* Local. Gives the values that this rank holds their lengths in the layout. */
-cairn_status share_find(struct share *share, struct layout *layout, const cairn_state *state,
-                        uint32_t rank, cairn_error *error);
-void share_free(struct share *share);
+cairn_status workload_find(struct workload *workload, struct layout *layout,
+                           const cairn_state *state, uint32_t rank, cairn_error *error);
+void workload_free(struct workload *workload);
 
 #endif

@@ -3,51 +3,51 @@
  * left are the digests gathered, to name the tensor. */
 #include "save/reduce.h"
 
-struct tally {
+struct reduction {
     const struct layout *layout;
-    const struct share *share;
+    const struct workload *workload;
     uint32_t rank;
 };
 
-static const struct holding *holdings(const struct tally *tally) {
-    return buffer_items(&tally->share->holdings, struct holding);
+static const struct local_shard *shards(const struct reduction *reduction) {
+    return buffer_items(&reduction->workload->shards, struct local_shard);
 }
 
-static size_t holding_count(const struct tally *tally) {
-    return buffer_count(&tally->share->holdings, struct holding);
+static size_t local_shard_count(const struct reduction *reduction) {
+    return buffer_count(&reduction->workload->shards, struct local_shard);
 }
 
-static uint32_t tensor_number(const struct tally *tally, const struct holding *holding) {
-    return (uint32_t)(holding->tensor - tally->layout->tensors);
+static uint32_t tensor_number(const struct reduction *reduction, const struct local_shard *local) {
+    return (uint32_t)(local->tensor - reduction->layout->tensors);
 }
 
-static uint32_t shard_number(const struct holding *holding) {
-    return (uint32_t)(holding->shard - holding->tensor->shards);
+static uint32_t shard_number(const struct local_shard *local) {
+    return (uint32_t)(local->shard - local->tensor->shards);
 }
 
 /* `next` is the holding's first task, and moves past its last. */
-static struct hash holding_digest(const struct tally *tally, const struct holding *holding,
-                                  size_t *next) {
-    struct hash digest = {tensor_number(tally, holding), shard_number(holding)};
-    digest = digest_number(digest, holding->entry->bytes);
-    for (; *next < share_count(tally->share); ++*next) {
-        const struct task *task = &share_tasks(tally->share)[*next];
-        if (task->holding > holding) break;
-        if (task->holding < holding) continue;
-        digest = hash_chain(digest, &task->stored.facts.hash, sizeof(struct hash));
+static struct hash local_shard_digest(const struct reduction *reduction,
+                                      const struct local_shard *local, size_t *next) {
+    struct hash digest = {tensor_number(reduction, local), shard_number(local)};
+    digest = digest_number(digest, local->entry->bytes);
+    for (; *next < workload_count(reduction->workload); ++*next) {
+        const struct chunk_task *task = &workload_tasks(reduction->workload)[*next];
+        if (task->local > local) break;
+        if (task->local < local) continue;
+        digest = hash_chain(digest, &task->stored.metadata.hash, sizeof(struct hash));
     }
     return digest;
 }
 
-static struct hash replica_sum(const struct tally *tally) {
+static struct hash replica_sum(const struct reduction *reduction) {
     struct hash sum = {0};
     size_t next = 0;
-    for (size_t i = 0; i < holding_count(tally); i++) {
-        const struct holding *holding = &holdings(tally)[i];
-        if (!holding_is_replica(holding)) continue;
-        struct hash digest = holding_digest(tally, holding, &next);
+    for (size_t i = 0; i < local_shard_count(reduction); i++) {
+        const struct local_shard *local = &shards(reduction)[i];
+        if (!local_shard_is_replica(local)) continue;
+        struct hash digest = local_shard_digest(reduction, local, &next);
         uint64_t weight = 1;
-        if (holding->shard->owner == tally->rank) weight -= holding->shard->holders;
+        if (local->shard->owner == reduction->rank) weight -= local->shard->holders;
         sum.low += weight * digest.low;
         sum.high += weight * digest.high;
     }
@@ -55,23 +55,24 @@ static struct hash replica_sum(const struct tally *tally) {
 }
 
 /* The lengths of the values that this rank writes, and 0 for the others. */
-static void put_lengths(struct buffer *buffer, const struct tally *tally) {
-    for (size_t t = 0; t < tally->layout->count; t++) {
-        const struct tensor *tensor = &tally->layout->tensors[t];
-        for (size_t i = 0; tensor->form.is_value && i < tensor->shard_count; i++) {
+static void put_lengths(struct buffer *buffer, const struct reduction *reduction) {
+    for (size_t t = 0; t < reduction->layout->count; t++) {
+        const struct tensor *tensor = &reduction->layout->tensors[t];
+        for (size_t i = 0; tensor->spec.is_value && i < tensor->shard_count; i++) {
             const struct shard *shard = &tensor->shards[i];
-            put_u64(buffer, shard->owner == tally->rank ? shard_bytes(tensor, shard) : 0);
+            put_u64(buffer, shard->owner == reduction->rank ? shard_bytes(tensor, shard) : 0);
         }
     }
 }
 
-static void put_all_statistics(struct buffer *buffer, const struct tally *tally) {
-    const struct task *tasks = share_tasks(tally->share);
+static void put_all_statistics(struct buffer *buffer, const struct reduction *reduction) {
+    const struct chunk_task *tasks = workload_tasks(reduction->workload);
     size_t next = 0;
-    for (size_t t = 0; t < tally->layout->count; t++) {
-        const struct tensor *tensor = &tally->layout->tensors[t];
+    for (size_t t = 0; t < reduction->layout->count; t++) {
+        const struct tensor *tensor = &reduction->layout->tensors[t];
         struct statistics total = statistics_empty();
-        for (; next < share_count(tally->share) && tasks[next].holding->tensor == tensor; next++) {
+        for (; next < workload_count(reduction->workload) && tasks[next].local->tensor == tensor;
+             next++) {
             if (tasks[next].stores) statistics_merge(&total, &tasks[next].statistics);
         }
         put_statistics(buffer, &total);
@@ -80,7 +81,7 @@ static void put_all_statistics(struct buffer *buffer, const struct tally *tally)
 
 /* Numbers to add come first: the replica sum, the files' bytes and the lengths. */
 static void combine(void *context, uint8_t *total, const uint8_t *part, size_t size) {
-    const struct layout *layout = ((const struct tally *)context)->layout;
+    const struct layout *layout = ((const struct reduction *)context)->layout;
     struct reader a = reader_of(total, size);
     struct reader b = reader_of(part, size);
     struct buffer in_place = {.data = total, .capacity = size};
@@ -101,16 +102,16 @@ static cairn_status name_difference(const struct layout *layout, const uint32_t 
     const struct tensor *tensor = &layout->tensors[place[0]];
     const struct shard *shard = &tensor->shards[place[1]];
     error_set(error, CAIRN_MISMATCH, "rank %u and rank %d hold different values for \"%s\"",
-              shard->owner, rank, tensor->form.name);
+              shard->owner, rank, tensor->spec.name);
     if (tensor->shard_count > 1) {
-        error_append(error, " %s", box_text(tensor->form.ndim, shard_box(tensor, shard)).text);
+        error_append(error, " %s", box_text(tensor->spec.ndim, shard_box(tensor, shard)).text);
     }
     error_append(error, "; give them different names, or mark it per-rank or lowest-rank");
     error->rank = NO_RANK_TO_BLAME;
     return CAIRN_MISMATCH;
 }
 
-static cairn_status compare_digests(const struct layout *layout, const struct parts *parts,
+static cairn_status compare_digests(const struct layout *layout, const struct gathered *parts,
                                     cairn_error *error) {
     struct map first = {0};
     cairn_status status = CAIRN_OK;
@@ -135,24 +136,24 @@ static cairn_status compare_digests(const struct layout *layout, const struct pa
     return status != CAIRN_OK ? status : fail(error, CAIRN_MISMATCH, "replicas differ");
 }
 
-static cairn_status find_difference(struct group *group, const struct tally *tally,
+static cairn_status find_difference(struct group *group, const struct reduction *reduction,
                                     cairn_error *error) {
     struct buffer mine = {0};
     size_t next = 0;
-    for (size_t i = 0; i < holding_count(tally); i++) {
-        const struct holding *holding = &holdings(tally)[i];
-        if (!holding_is_replica(holding)) continue;
-        put_u32(&mine, tensor_number(tally, holding));
-        put_u32(&mine, shard_number(holding));
-        put_u64(&mine, holding_digest(tally, holding, &next).low);
+    for (size_t i = 0; i < local_shard_count(reduction); i++) {
+        const struct local_shard *local = &shards(reduction)[i];
+        if (!local_shard_is_replica(local)) continue;
+        put_u32(&mine, tensor_number(reduction, local));
+        put_u32(&mine, shard_number(local));
+        put_u64(&mine, local_shard_digest(reduction, local, &next).low);
     }
-    struct parts parts = {0};
+    struct gathered parts = {0};
     cairn_status status = group_gather(group, CAIRN_OK, &mine, TO_RANK_0, &parts, error);
     if (status == CAIRN_OK) {
-        if (group->rank == 0) status = compare_digests(tally->layout, &parts, error);
+        if (group->rank == 0) status = compare_digests(reduction->layout, &parts, error);
         status = group_vote(group, status, error);
     }
-    parts_free(&parts);
+    gathered_free(&parts);
     buffer_free(&mine);
     return status;
 }
@@ -175,24 +176,26 @@ static cairn_status fill_table(struct table *table, const struct layout *layout,
     return CAIRN_OK;
 }
 
-cairn_status tally_shares(cairn_store *store, cairn_status status, const struct share *share,
-                          struct table *table, uint64_t *file_bytes, cairn_error *error) {
-    struct tally tally = {&store->plan.layout, share, (uint32_t)store->group->rank};
+cairn_status reduce_workloads(cairn_store *store, cairn_status status,
+                              const struct workload *workload, struct table *table,
+                              uint64_t *file_bytes, cairn_error *error) {
+    struct reduction reduction = {&store->plan.layout, workload, (uint32_t)store->group->rank};
     struct buffer bytes = {0};
     if (status == CAIRN_OK) {
-        put_hash(&bytes, replica_sum(&tally));
+        put_hash(&bytes, replica_sum(&reduction));
         put_u64(&bytes, *file_bytes);
-        put_lengths(&bytes, &tally);
-        put_all_statistics(&bytes, &tally);
+        put_lengths(&bytes, &reduction);
+        put_all_statistics(&bytes, &reduction);
     }
-    status =
-        keep_failure(status, group_reduce(store->group, status, &bytes, combine, &tally, error));
+    status = keep_failure(status,
+                          group_reduce(store->group, status, &bytes, combine, &reduction, error));
     struct reader totals = reader_of(bytes.data, bytes.size);
     if (status == CAIRN_OK && !hash_equal(get_hash(&totals), (struct hash){0})) {
-        status = find_difference(store->group, &tally, error);
+        status = find_difference(store->group, &reduction, error);
     } else if (status == CAIRN_OK) {
         *file_bytes = get_u64(&totals);
-        status = group_vote(store->group, fill_table(table, tally.layout, &totals, error), error);
+        status =
+            group_vote(store->group, fill_table(table, reduction.layout, &totals, error), error);
     }
     buffer_free(&bytes);
     return status;

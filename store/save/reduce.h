@@ -7,7 +7,8 @@
 
 /* Fill a zeroed table's lengths and statistics, and sum `file_bytes` over the ranks.
  * CAIRN_MISMATCH names replicas that differ. */
-cairn_status tally_shares(cairn_store *store, cairn_status status, const struct share *share,
-                          struct table *table, uint64_t *file_bytes, cairn_error *error);
+cairn_status reduce_workloads(cairn_store *store, cairn_status status,
+                              const struct workload *workload, struct table *table,
+                              uint64_t *file_bytes, cairn_error *error);
 
 #endif

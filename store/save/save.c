@@ -8,19 +8,19 @@
 
 enum { DEFAULT_COPIES = 2 };
 
-static cairn_status encode_remarks(struct save *save, const cairn_save_options *options,
-                                   cairn_error *error) {
+static cairn_status encode_annotations(struct save *save, const cairn_save_options *options,
+                                       cairn_error *error) {
     cairn_status status = check_metrics(options->metrics, options->metric_count, error);
     if (status == CAIRN_OK) status = check_note(options->note, error);
     if (status == CAIRN_OK && options->tag != NULL) status = check_tag(options->tag, error);
     if (status != CAIRN_OK) return status;
-    struct version remarks = {.note = options->note,
-                              .metrics = (cairn_metric *)options->metrics,
-                              .metric_count = options->metric_count};
-    put_f64(&save->remarks, seconds_since_1970());
-    put_text(&save->remarks, options->tag);
-    put_remarks(&save->remarks, &remarks);
-    return buffer_status(&save->remarks, error);
+    struct version annotations = {.note = options->note,
+                                  .metrics = (cairn_metric *)options->metrics,
+                                  .metric_count = options->metric_count};
+    put_f64(&save->annotations, seconds_since_1970());
+    put_text(&save->annotations, options->tag);
+    put_annotations(&save->annotations, &annotations);
+    return buffer_status(&save->annotations, error);
 }
 
 void save_begin(struct save *save, cairn_store *store, cairn_status status, uint64_t iteration,
@@ -29,8 +29,9 @@ void save_begin(struct save *save, cairn_store *store, cairn_status status, uint
     *save = (struct save){store, state, iteration, options->new_root, .status = status};
     save->call = digest_number(digest_number(digest_of("save"), iteration), options->new_root);
     if (status != CAIRN_OK) save->error = *error;
-    if (save->status == CAIRN_OK) save->status = encode_remarks(save, options, &save->error);
-    if (save->status == CAIRN_OK) save->status = marks_place(&save->marks, state, &save->error);
+    if (save->status == CAIRN_OK) save->status = encode_annotations(save, options, &save->error);
+    if (save->status == CAIRN_OK)
+        save->status = stream_events_record(&save->events, state, &save->error);
 }
 
 static bool holds_position(const struct catalog *catalog, const struct position *position) {
@@ -111,8 +112,8 @@ static cairn_status study_parent(struct save *save, cairn_error *error) {
                      store->options.reuse != CAIRN_REUSE_NEVER;
     if (may_refer && slot < save->parent_table.slots &&
         save->parent_table.bundles[slot].count > 0) {
-        save->writing.parent_segment = save->parent_table.bundles[slot].files[0];
-        save->writing.parent_iteration = parent->iteration;
+        save->job.parent_segment = save->parent_table.bundles[slot].files[0];
+        save->job.parent_iteration = parent->iteration;
     }
     return CAIRN_OK;
 }
@@ -146,21 +147,22 @@ void save_write(struct save *save) {
     if (!save->prepared) return;
     cairn_store *store = save->store;
     cairn_error *error = &save->error;
-    struct writing *writing = &save->writing;
-    writing->store = store;
-    writing->share = &save->share;
-    writing->save_id = save->change.save_id;
-    writing->iteration = save->iteration;
-    writing->device = save->marks.device;
+    struct write_job *job = &save->job;
+    job->store = store;
+    job->workload = &save->workload;
+    job->save_id = save->change.save_id;
+    job->iteration = save->iteration;
+    job->device = save->events.device;
 
     uint32_t rank = (uint32_t)store->group->rank;
-    cairn_status status = share_find(&save->share, &store->plan.layout, save->state, rank, error);
-    if (status == CAIRN_OK) status = marks_wait(&save->marks, error);
-    if (status == CAIRN_OK && save->snapshot) status = snapshot_take(writing, error);
-    if (status == CAIRN_OK) status = write_segments(writing, error);
+    cairn_status status =
+        workload_find(&save->workload, &store->plan.layout, save->state, rank, error);
+    if (status == CAIRN_OK) status = stream_events_wait(&save->events, error);
+    if (status == CAIRN_OK && save->snapshot) status = snapshot_take(job, error);
+    if (status == CAIRN_OK) status = write_segments(job, error);
     /* A leader syncs before it publishes, but may do so from another host. */
-    if (status == CAIRN_OK && store->directories[0].lock == NULL && writing->bundle.size > 0) {
-        status = directory_sync(writing_directory(writing), error);
+    if (status == CAIRN_OK && store->directories[0].lock == NULL && job->bundle.size > 0) {
+        status = directory_sync(writing_directory(job), error);
     }
     save->status = status;
 }
@@ -215,9 +217,9 @@ cairn_status save_commit(struct save *save, cairn_error *error) {
     change_end(save->store, &save->change);
     table_clear(&save->table);
     table_clear(&save->parent_table);
-    buffer_free(&save->writing.bundle);
-    share_free(&save->share);
-    marks_free(&save->marks);
-    buffer_free(&save->remarks);
+    buffer_free(&save->job.bundle);
+    workload_free(&save->workload);
+    stream_events_free(&save->events);
+    buffer_free(&save->annotations);
     return status;
 }

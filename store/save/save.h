@@ -13,8 +13,8 @@ struct save {
     bool new_root;
     bool snapshot;
     struct hash call;
-    struct buffer remarks; /* Encoded: tag, note and metrics. */
-    struct marks marks;
+    struct buffer annotations; /* Encoded: tag, note and metrics. */
+    struct stream_events events;
 
     cairn_status status;
     cairn_error error;
@@ -22,8 +22,8 @@ struct save {
     bool prepared;
     struct change change;
     struct version version;
-    struct share share;
-    struct writing writing;
+    struct workload workload;
+    struct write_job job;
     struct table parent_table;
     const struct layout *parent_layout; /* NULL if the parent's index is not to be had. */
     struct table table;

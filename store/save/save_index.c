@@ -1,7 +1,7 @@
 /* From sealed segments to a version in the next catalog, with every file where it must be. */
 #include "redundancy/copy.h"
-#include "save/save.h"
 #include "save/reduce.h"
+#include "save/save.h"
 
 /* Local. A tensor's first count of infinities follows it, through a change of wrapper too. */
 static cairn_status inherit_infinities(struct save *save, cairn_error *error) {
@@ -12,12 +12,12 @@ static cairn_status inherit_infinities(struct save *save, cairn_error *error) {
     struct arena arena = {0};
     struct map canonical = {0};
     for (size_t t = 0; status == CAIRN_OK && old != NULL && old != layout && t < old->count; t++) {
-        const char *name = rules_apply(rules, old->tensors[t].form.name, &arena);
+        const char *name = rules_apply(rules, old->tensors[t].spec.name, &arena);
         if (name == NULL || !map_put(&canonical, name, strlen(name), t))
             status = fail_memory(error);
     }
     for (size_t t = 0; status == CAIRN_OK && old != NULL && t < layout->count; t++) {
-        const char *name = layout->tensors[t].form.name;
+        const char *name = layout->tensors[t].spec.name;
         const struct tensor *same = old == layout ? &old->tensors[t] : layout_find(old, name);
         size_t before = same != NULL ? (size_t)(same - old->tensors) : MAP_ABSENT;
         if (same == NULL) {
@@ -57,7 +57,7 @@ static void fill_version(struct save *save) {
 }
 
 /* Local. Each part is a rank's bundle; rank 0's remarks follow its own. */
-static cairn_status append_version(struct save *save, struct parts *parts, cairn_error *error) {
+static cairn_status append_version(struct save *save, struct gathered *parts, cairn_error *error) {
     struct table *table = &save->table;
     struct catalog *next = &save->change.next;
     table->slots = (size_t)save->store->group->size;
@@ -68,7 +68,7 @@ static cairn_status append_version(struct save *save, struct parts *parts, cairn
     }
     save->version.time = get_f64(&parts->of[0]);
     const char *tag = get_text(&parts->of[0], CAIRN_MAX_LABEL);
-    get_remarks(&parts->of[0], &table->arena, &save->version);
+    get_annotations(&parts->of[0], &table->arena, &save->version);
     if (table->arena.failed) return fail_memory(error);
 
     fill_version(save);
@@ -81,13 +81,13 @@ static cairn_status append_version(struct save *save, struct parts *parts, cairn
 /* Versions share a layout's files, so a new one must not come to rely on a rotten one. */
 static cairn_status ensure_layout(const struct save *save, struct site *site, cairn_error *error) {
     const struct buffer *encoded = &save->store->plan.encoded;
-    struct label labels[TWINS];
+    struct file_label labels[TWINS];
     cairn_status found[TWINS];
     struct buffer bytes = {0};
     cairn_status status = CAIRN_OK;
     for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
         labels[twin] =
-            (struct label){save->store->catalog.store, version_layout(&save->version, twin)};
+            (struct file_label){save->store->catalog.store, version_layout(&save->version, twin)};
         found[twin] = status = document_read(site->path, &labels[twin], &bytes, error);
         if (status == CAIRN_OK &&
             !hash_equal(hash_bytes(bytes.data, bytes.size), save->table.layout)) {
@@ -108,7 +108,7 @@ static cairn_status ensure_layout(const struct save *save, struct site *site, ca
 /* Local. */
 static cairn_status write_index(const struct save *save, cairn_error *error) {
     cairn_store *store = save->store;
-    struct label label = {store->catalog.store, version_table(&save->version)};
+    struct file_label label = {store->catalog.store, version_table(&save->version)};
     struct buffer table = {0};
     table_encode(&table, &save->table);
     cairn_status status = CAIRN_OK;
@@ -147,17 +147,17 @@ static cairn_status copy_to_partners(const struct save *save, cairn_error *error
 
 cairn_status save_index(struct save *save, cairn_error *error) {
     cairn_store *store = save->store;
-    save->version.stored_bytes = save->writing.file_bytes;
-    cairn_status status = tally_shares(store, save->status, &save->share, &save->table,
-                                       &save->version.stored_bytes, error);
+    save->version.stored_bytes = save->job.file_bytes;
+    cairn_status status = reduce_workloads(store, save->status, &save->workload, &save->table,
+                                           &save->version.stored_bytes, error);
     if (status != CAIRN_OK) return status;
 
-    struct bundle bundle = {buffer_items(&save->writing.bundle, struct file_id),
-                            buffer_count(&save->writing.bundle, struct file_id)};
+    struct bundle bundle = {buffer_items(&save->job.bundle, struct file_id),
+                            buffer_count(&save->job.bundle, struct file_id)};
     struct buffer mine = {0};
-    struct parts parts = {0};
+    struct gathered parts = {0};
     put_bundle(&mine, &bundle);
-    if (store->group->rank == 0) put_bytes(&mine, save->remarks.data, save->remarks.size);
+    if (store->group->rank == 0) put_bytes(&mine, save->annotations.data, save->annotations.size);
     status = inherit_infinities(save, error);
     status = group_gather(store->group, status, &mine, TO_ALL, &parts, error);
     if (status == CAIRN_OK) {
@@ -165,7 +165,7 @@ cairn_status save_index(struct save *save, cairn_error *error) {
         if (status == CAIRN_OK) status = write_index(save, error);
         status = group_vote(store->group, status, error);
     }
-    parts_free(&parts);
+    gathered_free(&parts);
     buffer_free(&mine);
     return status == CAIRN_OK && save->version.copies > 1 ? copy_to_partners(save, error) : status;
 }

@@ -1,14 +1,14 @@
 /* The part of an asynchronous save that its caller waits for. */
 #include "base/numbers.h"
-#include "kernels/stream_copy.h"
 #include "base/workers.h"
+#include "kernels/stream_copy.h"
 #include "save/write.h"
 
 enum { LONGEST_RUN = 8, CACHE_LINE = 64 };
 
 /* Tasks that one copy serves, or one that is only hashed. */
 struct run {
-    struct task *first;
+    struct chunk_task *first;
     size_t count;
     size_t bytes;
     uint64_t place; /* In the staging memory. */
@@ -18,20 +18,20 @@ struct snapshot {
     struct buffer runs;
     uint8_t *staging;
     uint8_t *scratch;
-    struct lane lanes[MAX_WORKERS];
+    struct copier copiers[MAX_WORKERS];
 };
 
-static bool continues(const struct run *run, const struct task *task) {
-    const struct task *last = run->first + run->count - 1;
+static bool continues(const struct run *run, const struct chunk_task *task) {
+    const struct chunk_task *last = run->first + run->count - 1;
     return run->count < LONGEST_RUN && last->stores && task->stores && task == last + 1 &&
-           task->holding == last->holding && task->number == last->number + 1;
+           task->local == last->local && task->number == last->number + 1;
 }
 
 /* The tasks before the one returned are written from the caller's memory, ahead of the rest. */
-static size_t first_to_stage(const struct share *share, uint64_t budget) {
-    size_t first = share_count(share);
+static size_t first_to_stage(const struct workload *workload, uint64_t budget) {
+    size_t first = workload_count(workload);
     for (; first > 0; first--) {
-        const struct task *task = &share_tasks(share)[first - 1];
+        const struct chunk_task *task = &workload_tasks(workload)[first - 1];
         uint64_t size = task->stores ? round_up(task->size, CACHE_LINE) : 0;
         if (size > budget) break;
         budget -= size;
@@ -40,11 +40,11 @@ static size_t first_to_stage(const struct share *share, uint64_t budget) {
 }
 
 /* Returns how much staging memory they take. */
-static uint64_t find_runs(struct buffer *runs, const struct share *share, uint64_t budget) {
+static uint64_t find_runs(struct buffer *runs, const struct workload *workload, uint64_t budget) {
     uint64_t used = 0;
     struct run *run = NULL;
-    for (size_t i = first_to_stage(share, budget); i < share_count(share); i++) {
-        struct task *task = &share_tasks(share)[i];
+    for (size_t i = first_to_stage(workload, budget); i < workload_count(workload); i++) {
+        struct chunk_task *task = &workload_tasks(workload)[i];
         if (run == NULL || !continues(run, task)) {
             run = buffer_extend(runs, sizeof *run);
             if (run == NULL) break;
@@ -61,39 +61,39 @@ static uint64_t find_runs(struct buffer *runs, const struct share *share, uint64
 static cairn_status take_run(void *context, unsigned worker, size_t index, cairn_error *error) {
     struct snapshot *snapshot = context;
     const struct run *run = &buffer_items(&snapshot->runs, struct run)[index];
-    struct task *task = run->first;
-    struct lane *lane = &snapshot->lanes[worker];
-    const struct location *from = &task->holding->entry->location;
+    struct chunk_task *task = run->first;
+    struct copier *copier = &snapshot->copiers[worker];
+    const struct location *from = &task->local->entry->location;
     uint8_t *data = location_in_host(from, task_offset(task));
     if (task->stores) {
         uint8_t *to = snapshot->staging + run->place;
         for (size_t i = 0; i < run->count; i++) task[i].staged = to + i * CHUNK_SIZE;
-        if (data == NULL) return lane_read(lane, from, task_offset(task), to, run->bytes, error);
+        if (data == NULL)
+            return copier_read(copier, from, task_offset(task), to, run->bytes, error);
         stream_copy(to, data, run->bytes);
         return CAIRN_OK;
     }
     if (data == NULL) {
         data = snapshot->scratch + (size_t)worker * CHUNK_ROOM;
-        cairn_status status = lane_read(lane, from, task_offset(task), data, task->size, error);
-        if (status == CAIRN_OK) status = lane_wait(lane, error);
+        cairn_status status = copier_read(copier, from, task_offset(task), data, task->size, error);
+        if (status == CAIRN_OK) status = copier_wait(copier, error);
         if (status != CAIRN_OK) return status;
     }
-    task->stored.facts.hash = hash_bytes(data, task->size);
+    task->stored.metadata.hash = hash_bytes(data, task->size);
     task->hashed = true;
     return CAIRN_OK;
 }
 
-cairn_status snapshot_take(struct writing *writing, cairn_error *error) {
-    cairn_store *store = writing->store;
+cairn_status snapshot_take(struct write_job *job, cairn_error *error) {
+    cairn_store *store = job->store;
     struct staging *scratch = &store->common->scratch;
     unsigned threads = store->options.threads;
     struct snapshot snapshot = {0};
-    uint64_t size = find_runs(&snapshot.runs, writing->share, store->options.staging_bytes);
+    uint64_t size = find_runs(&snapshot.runs, job->workload, store->options.staging_bytes);
     cairn_status status = buffer_status(&snapshot.runs, error);
-    if (status == CAIRN_OK)
-        status = staging_reserve(&store->snapshot, size, writing->device, error);
+    if (status == CAIRN_OK) status = staging_reserve(&store->snapshot, size, job->device, error);
     if (status == CAIRN_OK) {
-        status = staging_reserve(scratch, (size_t)threads * CHUNK_ROOM, writing->device, error);
+        status = staging_reserve(scratch, (size_t)threads * CHUNK_ROOM, job->device, error);
     }
     if (status == CAIRN_OK) {
         snapshot.staging = store->snapshot.data;
@@ -103,8 +103,8 @@ cairn_status snapshot_take(struct writing *writing, cairn_error *error) {
         status = work_run(&work, error);
     }
     for (unsigned i = 0; i < threads; i++) {
-        if (status == CAIRN_OK) status = lane_wait(&snapshot.lanes[i], error);
-        lane_free(&snapshot.lanes[i]);
+        if (status == CAIRN_OK) status = copier_wait(&snapshot.copiers[i], error);
+        copier_free(&snapshot.copiers[i]);
     }
     buffer_free(&snapshot.runs);
     return status;

@@ -11,16 +11,16 @@
 enum { MOST_IN_BATCH = 1024 };
 
 struct worker {
-    struct lane lane;
+    struct copier copier;
     struct chunk_reader reader;
     struct codec *codec;
     uint8_t *parent_chunk;
 };
 
 struct pipeline {
-    struct writing *writing;
+    struct write_job *job;
     struct sealed_writer *segment;
-    struct shelf shelf;
+    struct segment_cache cache;
     struct buffer starts; /* The first task of each batch, and then the number of tasks. */
     size_t window;
     uint8_t *ring;   /* For each batch in the window, room to fetch it and room to compress it. */
@@ -30,7 +30,7 @@ struct pipeline {
 };
 
 struct batch {
-    struct task *tasks;
+    struct chunk_task *tasks;
     size_t count;
     uint8_t *fetched;
     uint8_t *packed;
@@ -39,16 +39,16 @@ struct batch {
 static struct batch batch_at(const struct pipeline *pipeline, size_t index) {
     const size_t *starts = buffer_items(&pipeline->starts, size_t);
     uint8_t *room = pipeline->ring + index % pipeline->window * 2 * CHUNK_ROOM;
-    return (struct batch){share_tasks(pipeline->writing->share) + starts[index],
+    return (struct batch){workload_tasks(pipeline->job->workload) + starts[index],
                           starts[index + 1] - starts[index], room, room + CHUNK_ROOM};
 }
 
 static void cut_batches(struct pipeline *pipeline) {
-    const struct share *share = pipeline->writing->share;
-    size_t count = share_count(share);
+    const struct workload *workload = pipeline->job->workload;
+    size_t count = workload_count(workload);
     size_t bytes = 0;
     for (size_t i = 0, start = 0; i < count; i++) {
-        const struct task *task = &share_tasks(share)[i];
+        const struct chunk_task *task = &workload_tasks(workload)[i];
         if (i == 0 || bytes + task->size > CHUNK_SIZE || i - start == MOST_IN_BATCH) {
             put_bytes(&pipeline->starts, &i, sizeof i);
             start = i;
@@ -63,8 +63,8 @@ static void cut_batches(struct pipeline *pipeline) {
 
 /* Point each task's `record` at its content in host memory. */
 static cairn_status fetch(struct worker *worker, struct batch batch, cairn_error *error) {
-    for (struct task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
-        const struct location *from = &task->holding->entry->location;
+    for (struct chunk_task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
+        const struct location *from = &task->local->entry->location;
         if (task->hashed) continue;
         task->record_size = task->size;
         task->record = task->staged;
@@ -72,48 +72,50 @@ static cairn_status fetch(struct worker *worker, struct batch batch, cairn_error
         if (task->record != NULL) continue;
         task->record = batch.fetched;
         cairn_status status =
-            lane_read(&worker->lane, from, task_offset(task), batch.fetched, task->size, error);
+            copier_read(&worker->copier, from, task_offset(task), batch.fetched, task->size, error);
         if (status != CAIRN_OK) return status;
         batch.fetched += task->size;
     }
-    return lane_wait(&worker->lane, error);
+    return copier_wait(&worker->copier, error);
 }
 
 /* Equal hashes do not prove equal bytes, and reading the old chunk also keeps the new version from
  * inheriting a rotten one. Any failure here only means that the chunk is written again. */
-static bool equals_parent(struct pipeline *pipeline, struct worker *worker, struct task *task) {
-    const struct writing *writing = pipeline->writing;
+static bool equals_parent(struct pipeline *pipeline, struct worker *worker,
+                          struct chunk_task *task) {
+    const struct write_job *job = pipeline->job;
     struct stored_chunk old;
     cairn_error ignored;
-    if (writing->parent_segment.id == 0 ||
-        shelf_find(&pipeline->shelf, writing_directory(writing), writing->parent_segment,
-                   task_chunk(task), writing->parent_iteration, &old, &ignored) != CAIRN_OK) {
+    if (job->parent_segment.id == 0 ||
+        segment_cache_find(&pipeline->cache, writing_directory(job), job->parent_segment,
+                           task_chunk(task), job->parent_iteration, &old, &ignored) != CAIRN_OK) {
         return false;
     }
-    if (old.facts.size != task->size || !hash_equal(old.facts.hash, task->stored.facts.hash)) {
+    if (old.metadata.size != task->size ||
+        !hash_equal(old.metadata.hash, task->stored.metadata.hash)) {
         /* The new chunk takes the old one's pages, so that saves do not crowd out the cache. */
         sealed_evict(old.segment, old.record);
         return false;
     }
-    if (writing->store->options.reuse == CAIRN_REUSE_EQUAL_BYTES) {
-        writing->store->common->bytes_read += old.record->size;
+    if (job->store->options.reuse == CAIRN_REUSE_EQUAL_BYTES) {
+        job->store->common->bytes_read += old.record->size;
         if (!chunk_equals(&old, &worker->reader, task->record, worker->parent_chunk)) return false;
     }
     task->stored = old;
     return true;
 }
 
-static cairn_status compress(struct worker *worker, struct task *task, uint8_t *packed,
+static cairn_status compress(struct worker *worker, struct chunk_task *task, uint8_t *packed,
                              cairn_error *error) {
     if (worker->codec == NULL) worker->codec = codec_new(CHUNK_SIZE);
     if (worker->codec == NULL) return fail_memory(error);
-    unsigned word = dtype_word_size(task->holding->tensor->form.dtype);
+    unsigned word = dtype_word_size(task->local->tensor->spec.dtype);
     size_t size = codec_compress(worker->codec, word, task->record, task->size, packed);
     if (size == 0) return CAIRN_OK;
     task->record = packed;
     task->record_size = (uint32_t)size;
-    task->stored.facts.codec = CODEC_ZSTD;
-    task->stored.facts.stored_hash = hash_bytes(packed, size);
+    task->stored.metadata.codec = CODEC_ZSTD;
+    task->stored.metadata.stored_hash = hash_bytes(packed, size);
     return CAIRN_OK;
 }
 
@@ -123,14 +125,15 @@ static cairn_status prepare(void *context, unsigned number, size_t index, cairn_
     struct batch batch = batch_at(pipeline, index);
     cairn_status status = fetch(worker, batch, error);
     for (size_t i = 0; i < batch.count && status == CAIRN_OK; i++) {
-        struct task *task = &batch.tasks[i];
+        struct chunk_task *task = &batch.tasks[i];
         if (task->hashed) continue;
         struct hash hash = hash_bytes(task->record, task->size);
-        task->stored.facts = (struct facts){.hash = hash, .stored_hash = hash, .size = task->size};
+        task->stored.metadata =
+            (struct chunk_metadata){.hash = hash, .stored_hash = hash, .size = task->size};
         if (!task->stores) continue;
         task->statistics =
-            statistics_scan(task->holding->tensor->form.dtype, task->record, task->size);
-        if (!equals_parent(pipeline, worker, task) && pipeline->writing->store->options.compress) {
+            statistics_scan(task->local->tensor->spec.dtype, task->record, task->size);
+        if (!equals_parent(pipeline, worker, task) && pipeline->job->store->options.compress) {
             status = compress(worker, task, batch.packed, error);
             batch.packed += task->size;
         }
@@ -139,31 +142,31 @@ static cairn_status prepare(void *context, unsigned number, size_t index, cairn_
 }
 
 cairn_status put_chunk(struct sealed_writer *segment, struct file_id home, uint64_t iteration,
-                       struct task *task, cairn_error *error) {
+                       struct chunk_task *task, cairn_error *error) {
     struct key key;
     chunk_key(&key, RECORD_CHUNK, task_chunk(task), iteration);
-    task->stored.facts.home = home;
-    task->stored.facts.iteration = iteration;
+    task->stored.metadata.home = home;
+    task->stored.metadata.iteration = iteration;
     return sealed_put(segment, &key, task->record, task->record_size, error);
 }
 
 static void release_if_done(struct pipeline *pipeline, size_t tasks_done) {
-    const struct writing *writing = pipeline->writing;
-    if (writing->release == NULL || tasks_done < pipeline->borrowed) return;
-    writing->release(writing->context);
+    const struct write_job *job = pipeline->job;
+    if (job->release == NULL || tasks_done < pipeline->borrowed) return;
+    job->release(job->context);
     pipeline->borrowed = SIZE_MAX;
 }
 
 static cairn_status store_batch(void *context, size_t index, cairn_error *error) {
     struct pipeline *pipeline = context;
-    const struct writing *writing = pipeline->writing;
-    struct file_id home = writing_label(writing, FILE_SEGMENT).file;
+    const struct write_job *job = pipeline->job;
+    struct file_id home = write_job_label(job, FILE_SEGMENT).file;
     struct batch batch = batch_at(pipeline, index);
     uint64_t bytes = 0;
-    for (struct task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
+    for (struct chunk_task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
         bytes += task->size;
         if (!task->stores || task->stored.segment != NULL) continue;
-        cairn_status status = put_chunk(pipeline->segment, home, writing->iteration, task, error);
+        cairn_status status = put_chunk(pipeline->segment, home, job->iteration, task, error);
         if (status != CAIRN_OK) return status;
     }
     release_if_done(pipeline, buffer_items(&pipeline->starts, size_t)[index + 1]);
@@ -172,12 +175,12 @@ static cairn_status store_batch(void *context, size_t index, cairn_error *error)
 }
 
 static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) {
-    const struct writing *writing = pipeline->writing;
-    struct staging *scratch = &writing->store->common->scratch;
-    size_t threads = writing->store->options.threads;
+    const struct write_job *job = pipeline->job;
+    struct staging *scratch = &job->store->common->scratch;
+    size_t threads = job->store->options.threads;
     pipeline->window = 2 * threads + 2;
     size_t size = (threads + 2 * pipeline->window) * CHUNK_ROOM;
-    cairn_status status = staging_reserve(scratch, size, writing->device, error);
+    cairn_status status = staging_reserve(scratch, size, job->device, error);
     if (status != CAIRN_OK) return status;
     for (size_t i = 0; i < threads; i++) {
         pipeline->workers[i].parent_chunk = scratch->data + i * CHUNK_ROOM;
@@ -192,57 +195,57 @@ static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) 
                         .window = pipeline->window};
     status = work_run(&work, error);
     for (size_t i = 0; i < threads; i++) {
-        lane_free(&pipeline->workers[i].lane);
+        copier_free(&pipeline->workers[i].copier);
         chunk_reader_free(&pipeline->workers[i].reader);
         codec_free(pipeline->workers[i].codec);
     }
     return status;
 }
 
-cairn_status seal_segment(struct writing *writing, struct sealed_writer *segment,
-                          enum file_kind kind, cairn_error *error) {
-    struct file_id file = writing_label(writing, kind).file;
-    struct buffer facts = {0};
+cairn_status seal_segment(struct write_job *job, struct sealed_writer *segment, enum file_kind kind,
+                          cairn_error *error) {
+    struct file_id file = write_job_label(job, kind).file;
+    struct buffer metadata = {0};
     cairn_status status = CAIRN_OK;
-    for (size_t i = 0; i < share_count(writing->share) && status == CAIRN_OK; i++) {
-        const struct task *task = &share_tasks(writing->share)[i];
+    for (size_t i = 0; i < workload_count(job->workload) && status == CAIRN_OK; i++) {
+        const struct chunk_task *task = &workload_tasks(job->workload)[i];
         if (!task->stores) continue;
-        if (kind == FILE_KEPT && !file_equal(task->stored.facts.home, file)) continue;
+        if (kind == FILE_KEPT && !file_equal(task->stored.metadata.home, file)) continue;
         struct key key;
-        chunk_key(&key, RECORD_FACTS, task_chunk(task), writing->iteration);
-        facts.size = 0;
-        facts_encode(&facts, &task->stored.facts);
-        status = buffer_status(&facts, error);
-        if (status == CAIRN_OK) status = sealed_put(segment, &key, facts.data, facts.size, error);
+        chunk_key(&key, RECORD_METADATA, task_chunk(task), job->iteration);
+        metadata.size = 0;
+        chunk_metadata_encode(&metadata, &task->stored.metadata);
+        status = buffer_status(&metadata, error);
+        if (status == CAIRN_OK)
+            status = sealed_put(segment, &key, metadata.data, metadata.size, error);
     }
-    buffer_free(&facts);
+    buffer_free(&metadata);
     uint64_t size = 0;
     if (status == CAIRN_OK) status = sealed_finish(segment, &size, error);
-    writing->file_bytes += size;
-    return status == CAIRN_OK ? file_install(writing_directory(writing), file, error) : status;
+    job->file_bytes += size;
+    return status == CAIRN_OK ? file_install(writing_directory(job), file, error) : status;
 }
 
-cairn_status write_segments(struct writing *writing, cairn_error *error) {
-    const struct share *share = writing->share;
-    struct label label = writing_label(writing, FILE_SEGMENT);
-    struct pipeline pipeline = {.writing = writing, .progress.store = writing->store};
-    shelf_begin(&pipeline.shelf, label.store);
+cairn_status write_segments(struct write_job *job, cairn_error *error) {
+    const struct workload *workload = job->workload;
+    struct file_label label = write_job_label(job, FILE_SEGMENT);
+    struct pipeline pipeline = {.job = job, .progress.store = job->store};
+    segment_cache_begin(&pipeline.cache, label.store);
     cut_batches(&pipeline);
     cairn_status status = buffer_status(&pipeline.starts, error);
     release_if_done(&pipeline, 0);
-    if (status == CAIRN_OK && share->stored_count > 0) {
-        put_bytes(&writing->bundle, &label.file, sizeof label.file);
-        status = sealed_create(writing_directory(writing), label, share->stored_bytes,
-                               2 * share->stored_count, &pipeline.segment, error);
+    if (status == CAIRN_OK && workload->stored_count > 0) {
+        put_bytes(&job->bundle, &label.file, sizeof label.file);
+        status = sealed_create(writing_directory(job), label, workload->stored_bytes,
+                               2 * workload->stored_count, &pipeline.segment, error);
     }
     if (status == CAIRN_OK) status = run_pipeline(&pipeline, error);
     if (status == CAIRN_OK && pipeline.segment != NULL) {
-        status = settle_unchanged(writing, pipeline.segment, error);
-        if (status == CAIRN_OK)
-            status = seal_segment(writing, pipeline.segment, FILE_SEGMENT, error);
+        status = place_unchanged_chunks(job, pipeline.segment, error);
+        if (status == CAIRN_OK) status = seal_segment(job, pipeline.segment, FILE_SEGMENT, error);
     }
     sealed_writer_free(pipeline.segment);
-    shelf_end(&pipeline.shelf);
+    segment_cache_end(&pipeline.cache);
     buffer_free(&pipeline.starts);
-    return status == CAIRN_OK ? buffer_status(&writing->bundle, error) : status;
+    return status == CAIRN_OK ? buffer_status(&job->bundle, error) : status;
 }

@@ -5,10 +5,10 @@
 #include "format/segment_cache.h"
 #include "operations/store.h"
 
-struct writing {
+struct write_job {
     /* Given. */
     cairn_store *store;
-    struct share *share;
+    struct workload *workload;
     uint64_t save_id;
     uint64_t iteration;
     int device;
@@ -22,29 +22,29 @@ struct writing {
     uint64_t file_bytes;
 };
 
-static inline struct label writing_label(const struct writing *writing, enum file_kind kind) {
-    struct file_id file = {writing->save_id, (uint32_t)writing->store->group->rank, kind};
-    return (struct label){writing->store->catalog.store, file};
+static inline struct file_label write_job_label(const struct write_job *job, enum file_kind kind) {
+    struct file_id file = {job->save_id, (uint32_t)job->store->group->rank, kind};
+    return (struct file_label){job->store->catalog.store, file};
 }
 
-static inline const char *writing_directory(const struct writing *writing) {
-    return writing->store->directories[0].path;
+static inline const char *writing_directory(const struct write_job *job) {
+    return job->store->directories[0].path;
 }
 
 /* Copy the last tasks that store, as many as the budget allows, and hash those that do not. */
-cairn_status snapshot_take(struct writing *writing, cairn_error *error);
+cairn_status snapshot_take(struct write_job *job, cairn_error *error);
 
 /* Hash, scan and write the share. The files' names are durable once the directory is synced. */
-cairn_status write_segments(struct writing *writing, cairn_error *error);
+cairn_status write_segments(struct write_job *job, cairn_error *error);
 
 /* For write_segments(): decide, for the chunks that equal the parent's, between a reference and a
  * new home, and add the segments that they end up in to the bundle. */
-cairn_status settle_unchanged(struct writing *writing, struct sealed_writer *segment,
-                              cairn_error *error);
+cairn_status place_unchanged_chunks(struct write_job *job, struct sealed_writer *segment,
+                                    cairn_error *error);
 cairn_status put_chunk(struct sealed_writer *segment, struct file_id home, uint64_t iteration,
-                       struct task *task, cairn_error *error);
+                       struct chunk_task *task, cairn_error *error);
 /* Add the facts of the tasks that store, or of those whose home this is, then seal and rename. */
-cairn_status seal_segment(struct writing *writing, struct sealed_writer *segment,
-                          enum file_kind kind, cairn_error *error);
+cairn_status seal_segment(struct write_job *job, struct sealed_writer *segment, enum file_kind kind,
+                          cairn_error *error);
 
 #endif

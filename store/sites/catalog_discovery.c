@@ -35,7 +35,7 @@ static bool has_sound_catalog(const struct site *site) {
 
 static cairn_status read_catalogs(struct site *site, struct found *found, cairn_error *error) {
     for (uint32_t twin = TWINS; twin-- > 0;) {
-        struct label label = {.file = {.slot = twin, .kind = FILE_CATALOG}};
+        struct file_label label = {.file = {.slot = twin, .kind = FILE_CATALOG}};
         struct buffer *bytes = &found->twins[twin];
         cairn_status status = document_read(site->path, &label, bytes, error);
         site->damaged[twin] = status == CAIRN_DAMAGED;
@@ -59,9 +59,9 @@ static cairn_status look_for_data(struct site *site, cairn_error *error) {
         struct file_id id = buffer_items(&listing.files, struct file_id)[i];
         if (id.kind == FILE_CATALOG) continue;
         site->has_data = true;
-        struct sealed file;
-        status =
-            sealed_open(&file, path_of(site->path, id).text, (struct label){.file = id}, error);
+        struct sealed_file file;
+        status = sealed_open(&file, path_of(site->path, id).text, (struct file_label){.file = id},
+                             error);
         if (status == CAIRN_OK) site->data_of = file.seal.label.store;
         if (status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND) status = CAIRN_OK;
         sealed_close(&file);
@@ -118,7 +118,7 @@ static cairn_status share_sites(struct surveying *s, cairn_status status, cairn_
         status = examine_site(s, i, error);
         put_site(&mine, &survey->sites[i]);
     }
-    struct parts parts = {0};
+    struct gathered parts = {0};
     status =
         keep_failure(status, group_gather(s->store->group, status, &mine, TO_ALL, &parts, error));
     if (status == CAIRN_OK) {
@@ -129,7 +129,7 @@ static cairn_status share_sites(struct surveying *s, cairn_status status, cairn_
         status = survey->arena.failed ? fail_memory(error) : CAIRN_OK;
         status = group_vote(s->store->group, status, error);
     }
-    parts_free(&parts);
+    gathered_free(&parts);
     buffer_free(&mine);
     return status;
 }

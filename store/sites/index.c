@@ -8,7 +8,7 @@ static cairn_status fetch_document(cairn_store *store, struct file_id file, stru
     for (size_t attempt = 0; attempt < store->survey.count * twins; attempt++) {
         const struct site *site = &store->survey.sites[attempt / twins];
         if (!site->has_catalog && !site->has_data) continue;
-        struct label label = {store->catalog.store, file};
+        struct file_label label = {store->catalog.store, file};
         label.file.slot = (uint32_t)(attempt % twins);
         cairn_status status = CAIRN_OK;
         if (site_is_mine(store, site)) status = document_read(site->path, &label, bytes, error);

@@ -61,8 +61,8 @@ void needs_free(struct needs *needs) {
 /* CAIRN_NOT_FOUND if the file does not count. */
 static cairn_status check_seal(cairn_store *store, const char *directory, struct file_id id,
                                cairn_error *error) {
-    struct sealed file;
-    struct label label = {store->catalog.store, id};
+    struct sealed_file file;
+    struct file_label label = {store->catalog.store, id};
     cairn_status status = sealed_open(&file, path_of(directory, id).text, label, error);
     sealed_close(&file);
     if (status == CAIRN_DAMAGED) store_warn(store, "%s; run `cairn repair`", error->message);
@@ -108,7 +108,7 @@ cairn_status take_stock(cairn_store *store, cairn_status status,
 
 cairn_status share_copies(cairn_store *store, cairn_status status, const struct buffer *mine,
                           size_t site_count, struct inventory *inventory, cairn_error *error) {
-    struct parts parts = {0};
+    struct gathered parts = {0};
     status = keep_failure(status, group_gather(store->group, status, mine, TO_ALL, &parts, error));
     if (status == CAIRN_OK) {
         for (int rank = 0; rank < store->group->size; rank++) {
@@ -120,7 +120,7 @@ cairn_status share_copies(cairn_store *store, cairn_status status, const struct 
         inventory_sort(inventory);
         status = group_vote(store->group, buffer_status(&inventory->list, error), error);
     }
-    parts_free(&parts);
+    gathered_free(&parts);
     return status;
 }
 

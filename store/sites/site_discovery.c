@@ -1,9 +1,9 @@
 /* Which ranks share a directory. Readers go by the host and the inode. Writers must be sure,
  * across hosts too, and go by the lock: whoever runs into a peer's lock shares its directory. */
 #include "base/numbers.h"
+#include "operations/store.h"
 #include "volume/directory.h"
 #include "volume/lock.h"
-#include "operations/store.h"
 
 bool site_is_mine(const cairn_store *store, const struct site *site) {
     return site->leader == store->group->rank;
@@ -47,7 +47,7 @@ static cairn_status claim_to_write(struct directory *directory, struct claim *cl
     return status;
 }
 
-static cairn_status number_sites(cairn_store *store, const struct parts *parts,
+static cairn_status number_sites(cairn_store *store, const struct gathered *parts,
                                  cairn_error *error) {
     struct survey *survey = &store->survey;
     struct buffer sites = {0};
@@ -92,10 +92,10 @@ static cairn_status exchange_claims(cairn_store *store, bool to_write, cairn_err
         put_u64(&mine, claim.key);
         put_u8(&mine, claim.may_lead);
     }
-    struct parts parts = {0};
+    struct gathered parts = {0};
     status = group_gather(store->group, status, &mine, TO_ALL, &parts, error);
     if (status == CAIRN_OK) status = number_sites(store, &parts, error);
-    parts_free(&parts);
+    gathered_free(&parts);
     buffer_free(&mine);
     return status;
 }

@@ -27,12 +27,13 @@ static void rows_are_copied_at_any_pitch(test_rank *me) {
 }
 
 static void a_refusal_does_not_spoil_later_calls(test_rank *me) {
-    struct device_mark *mark;
-    CHECK_REFUSED(me, device_mark_new(1000, NULL, &mark, &me->error), CAIRN_DEVICE, "device 1000");
-    CHECK(mark == NULL);
-    CHECK_OK(me, device_mark_new(0, NULL, &mark, &me->error));
-    CHECK_OK(me, device_mark_wait(mark, &me->error));
-    device_mark_free(mark);
+    struct device_event *event;
+    CHECK_REFUSED(me, device_event_record(1000, NULL, &event, &me->error), CAIRN_DEVICE,
+                  "device 1000");
+    CHECK(event == NULL);
+    CHECK_OK(me, device_event_record(0, NULL, &event, &me->error));
+    CHECK_OK(me, device_event_wait(event, &me->error));
+    device_event_free(event);
 }
 
 static void *current_context(void) {

@@ -35,7 +35,7 @@ struct work {
     bool within_device;
 };
 
-struct device_mark {
+struct device_event {
     const void *stream;
     uint64_t ticket;
 };
@@ -148,11 +148,11 @@ static void finish(const void *owner, uint64_t last_ticket) {
 }
 
 /* Whether a copy of the engine's that started now could collide with work of the trainer's. */
-static bool races(const char *address, size_t size, bool writing) {
+static bool races(const char *address, size_t size, bool job) {
     for (const struct work *work = world.pending; work != NULL; work = work->next) {
         if (!work->within_device) continue;
         if (overlap(address, size, work->copy.to, work->copy.width)) return true;
-        if (writing && overlap(address, size, work->copy.from, work->copy.width)) return true;
+        if (job && overlap(address, size, work->copy.from, work->copy.width)) return true;
     }
     return false;
 }
@@ -190,28 +190,28 @@ static void *new_object(cairn_status status, size_t size) {
     return test_alloc(size);
 }
 
-cairn_status device_mark_new(int device, void *stream, struct device_mark **mark,
-                             cairn_error *error) {
+cairn_status device_event_record(int device, void *stream, struct device_event **event,
+                                 cairn_error *error) {
     cairn_status status = enter_call(error);
     require(stream == NULL || *(int *)stream == device, "a stream is marked on another device");
-    *mark = new_object(status, sizeof **mark);
-    if (*mark != NULL) **mark = (struct device_mark){stream, world.tickets};
+    *event = new_object(status, sizeof **event);
+    if (*event != NULL) **event = (struct device_event){stream, world.tickets};
     leave();
     return status;
 }
 
-cairn_status device_mark_wait(struct device_mark *mark, cairn_error *error) {
+cairn_status device_event_wait(struct device_event *event, cairn_error *error) {
     cairn_status status = enter_call(error);
-    if (status == CAIRN_OK) finish(mark->stream, mark->ticket);
+    if (status == CAIRN_OK) finish(event->stream, event->ticket);
     leave();
     return status;
 }
 
-void device_mark_free(struct device_mark *mark) {
+void device_event_free(struct device_event *event) {
     enter();
-    world.objects -= mark != NULL;
+    world.objects -= event != NULL;
     leave();
-    free(mark);
+    free(event);
 }
 
 cairn_status device_queue_new(int device, struct device_queue **queue, cairn_error *error) {

@@ -23,8 +23,8 @@ static void change(const struct catalog *catalog) {
     for (int kept = 0; kept < 2; kept++) {
         struct catalog next = {0};
         cairn_error error;
-        catalog_succeed(&next, &candidates[kept].catalog, 3);
-        lineage_graft(&next, &candidates[1 - kept].catalog);
+        catalog_derive(&next, &candidates[kept].catalog, 3);
+        lineage_merge(&next, &candidates[1 - kept].catalog);
         bool head_had_data = catalog_head(&next)->has_data;
         (void)retention_apply(&next.retention, &next, &error);
         REQUIRE(catalog_head(&next)->has_data == head_had_data);

@@ -1,9 +1,9 @@
 /* A chunk's facts, then its record, which is read with both of its hashes made right. */
 #include <stdlib.h>
 
-#include "kernels/codec.h"
 #include "format/segment.h"
 #include "fuzz/fuzz.h"
+#include "kernels/codec.h"
 
 static struct chunk_reader reader;
 
@@ -12,41 +12,44 @@ static struct codec *codec(void) {
     return reader.codec;
 }
 
-static bool read_record(struct facts facts, const uint8_t *data, size_t size) {
+static bool read_record(struct chunk_metadata metadata, const uint8_t *data, size_t size) {
     cairn_error error;
-    uint8_t *content = malloc(facts.size);
+    uint8_t *content = malloc(metadata.size);
     REQUIRE(content != NULL);
-    facts.hash = facts.stored_hash = hash_bytes(data, size);
-    if (facts.codec == CODEC_ZSTD &&
-        fuzz_accepted(codec_expand(codec(), data, size, content, facts.size, &error), CAIRN_DAMAGED,
-                      &error))
-        facts.hash = hash_bytes(content, facts.size);
+    metadata.hash = metadata.stored_hash = hash_bytes(data, size);
+    if (metadata.codec == CODEC_ZSTD &&
+        fuzz_accepted(codec_expand(codec(), data, size, content, metadata.size, &error),
+                      CAIRN_DAMAGED, &error))
+        metadata.hash = hash_bytes(content, metadata.size);
 
-    struct sealed segment = {.path = "segment", .fd = fuzz_file(data, size)};
+    struct sealed_file segment = {.path = "segment", .fd = fuzz_file(data, size)};
     struct record record = {(const uint8_t *)"cw", .key_size = 3, .size = (uint32_t)size};
-    struct stored_chunk chunk = {facts, &segment, &record};
-    memset(content, 0x55, facts.size);
+    struct stored_chunk chunk = {metadata, &segment, &record};
+    memset(content, 0x55, metadata.size);
     bool accepted =
         fuzz_accepted(chunk_read(&chunk, &reader, content, &error), CAIRN_DAMAGED, &error);
-    REQUIRE(!accepted || hash_equal(hash_bytes(content, facts.size), facts.hash));
+    REQUIRE(!accepted || hash_equal(hash_bytes(content, metadata.size), metadata.hash));
     free(content);
     return accepted;
 }
 
 bool fuzz_one(const uint8_t *data, size_t size) {
-    struct facts facts;
-    if (size < FACTS_BYTES || !facts_decode(&facts, data, FACTS_BYTES)) return false;
+    struct chunk_metadata metadata;
+    if (size < CHUNK_METADATA_BYTES ||
+        !chunk_metadata_decode(&metadata, data, CHUNK_METADATA_BYTES))
+        return false;
     struct buffer encoded = {0};
-    facts_encode(&encoded, &facts);
-    require_same(&encoded, data, FACTS_BYTES);
-    return read_record(facts, data + FACTS_BYTES, size - FACTS_BYTES);
+    chunk_metadata_encode(&encoded, &metadata);
+    require_same(&encoded, data, CHUNK_METADATA_BYTES);
+    return read_record(metadata, data + CHUNK_METADATA_BYTES, size - CHUNK_METADATA_BYTES);
 }
 
 static void offer_chunk(fuzz_offer *offer, enum chunk_codec kind, size_t size, const void *record,
                         size_t record_size) {
     struct buffer input = {0};
-    struct facts facts = {.size = (uint32_t)size, .codec = kind, .home.kind = FILE_SEGMENT};
-    facts_encode(&input, &facts);
+    struct chunk_metadata metadata = {
+        .size = (uint32_t)size, .codec = kind, .home.kind = FILE_SEGMENT};
+    chunk_metadata_encode(&input, &metadata);
     put_bytes(&input, record, record_size);
     offer_buffer(offer, &input);
 }

@@ -9,7 +9,7 @@ void sample_history(struct catalog *catalog) {
     static uint64_t directories[] = {11, 12};
     static const uint64_t parents[] = {0, 1, 2, 2, 4};
     struct catalog empty = {.id = 1, .directories = directories, .directory_count = 2};
-    catalog_succeed(catalog, &empty, 2);
+    catalog_derive(catalog, &empty, 2);
     for (uint64_t i = 0; i < sizeof parents / sizeof *parents; i++) {
         cairn_metric loss = {"loss", i == 3 ? NAN : 1.0 / (double)(i + 1)};
         struct version version = {.parent = parents[i],

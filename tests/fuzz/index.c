@@ -1,6 +1,7 @@
 /* The first byte chooses: a layout and its table, or what two ranks say that they hold. Each part
  * but the last follows its length. A layout that decodes is then walked as a load walks it. */
 #include "fuzz/fuzz.h"
+#include "model/description.h"
 #include "model/match.h"
 #include "model/merge.h"
 #include "model/table.h"
@@ -10,26 +11,26 @@ enum { RANKS = 2 };
 
 static void walk_shard(const struct layout *layout, const struct tensor *tensor,
                        const struct shard *shard) {
-    const struct form *form = &tensor->form;
+    const struct tensor_spec *spec = &tensor->spec;
     struct box box = shard_box(tensor, shard);
     uint64_t chunks = shard_chunks(layout, tensor, shard);
     REQUIRE(shard_bytes(tensor, shard) <= CAIRN_MAX_BYTES);
-    REQUIRE(form_has_free_shape(form) || box_is_inside(form->ndim, box, form->shape));
+    REQUIRE(spec_has_free_shape(spec) || box_is_inside(spec->ndim, box, spec->shape));
     (void)tensor_find_shard(tensor, box.offset, shard->owner);
     if (chunks == 0) return;
     REQUIRE(shard_writer(layout, tensor, shard, chunks - 1) < layout->ranks);
     REQUIRE(chunk_bytes(layout, (struct chunk){tensor, shard, chunks - 1}) > 0);
 
     struct overlap overlap;
-    if (!overlap_find(form->ndim, box, shard_box(tensor, tensor->shards), &overlap)) return;
-    uint64_t elements = shape_elements(form->ndim, box.extent);
+    if (!overlap_find(spec->ndim, box, shard_box(tensor, tensor->shards), &overlap)) return;
+    uint64_t elements = shape_elements(spec->ndim, box.extent);
     REQUIRE(overlap_before(&overlap, elements) == overlap.elements);
     REQUIRE(overlap_block(&overlap, overlap.elements - 1, overlap.elements).stored < elements);
 }
 
 /* A load reports success once it has read the shards, so they must leave no gap. */
 static void require_covered(const struct tensor *tensor) {
-    if (form_has_free_shape(&tensor->form)) return;
+    if (spec_has_free_shape(&tensor->spec)) return;
     uint64_t bytes = 0;
     for (size_t i = 0; i < tensor->shard_count; i++)
         bytes += shard_bytes(tensor, &tensor->shards[i]);
@@ -43,8 +44,8 @@ static void walk(const struct layout *layout) {
     for (size_t t = 0; t < layout->count; t++) {
         const struct tensor *tensor = &layout->tensors[t];
         const struct tensor *match = NULL;
-        REQUIRE(layout_find(layout, tensor->form.name) == tensor);
-        REQUIRE(match_one(layout, &rules, tensor->form.name, &match, &error) == CAIRN_OK);
+        REQUIRE(layout_find(layout, tensor->spec.name) == tensor);
+        REQUIRE(match_one(layout, &rules, tensor->spec.name, &match, &error) == CAIRN_OK);
         REQUIRE(match == tensor);
         require_covered(tensor);
         for (size_t i = 0; i < tensor->shard_count; i++)
@@ -132,7 +133,7 @@ static void describe(struct buffer *description, uint64_t rank) {
     REQUIRE(state_set_value(&state, &value, &error) == CAIRN_OK);
     value = (cairn_value){sizeof value, "common", memory, sizeof memory, 7, CAIRN_REPLICATED};
     REQUIRE(state_set_value(&state, &value, &error) == CAIRN_OK);
-    REQUIRE(merge_describe(description, &state, &error) == CAIRN_OK);
+    REQUIRE(describe_state(description, &state, &error) == CAIRN_OK);
     state_clear(&state);
 }
 

@@ -68,7 +68,7 @@ bool fuzz_one(const uint8_t *data, size_t size) {
 
 void fuzz_seeds(fuzz_offer *offer) {
     static const uint8_t pages[4 * PAGE];
-    struct seal seal = seal_new((struct label){.file = {1, 0, FILE_SEGMENT}}, PAGE);
+    struct seal seal = seal_new((struct file_label){.file = {1, 0, FILE_SEGMENT}}, PAGE);
     seal.length = sizeof pages;
     seal.anchor = 40;
     seal.chunks = (struct extent[]){{PAGE + 16, 600}, {3 * PAGE + 16, 100}};

@@ -21,7 +21,7 @@ static struct catalog catalog_named(char name) {
     memset(&catalog.store, **path, sizeof catalog.store);
     for (const char *step = *path + 1; catalog.id != (uint64_t)name; step++) {
         struct catalog next = {0};
-        catalog_succeed(&next, &catalog, (uint64_t)*step);
+        catalog_derive(&next, &catalog, (uint64_t)*step);
         struct version saved = {.id = next.id, .parent = next.head, .has_data = true};
         catalog_move_head(&next, catalog_append(&next, &saved));
         catalog_clear(&catalog);
@@ -84,7 +84,7 @@ static void a_graft_keeps_the_head_and_adds_the_other_branch(void **unused) {
     catalog_set_tag(&other, "both", 3);
     catalog_set_tag(&other, "theirs", 4);
     CHECK_EQUAL(lineage_common(&kept, &other), 1);
-    lineage_graft(&kept, &other);
+    lineage_merge(&kept, &other);
 
     test_text versions = {""};
     for (size_t i = 0; i < kept.version_count; i++) {

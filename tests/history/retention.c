@@ -35,7 +35,7 @@ static int free_history(void **state) {
 }
 
 /* A word for each version that has data, oldest first. */
-static test_text fates(const struct catalog *catalog, const cairn_retention *retention) {
+static test_text reasons(const struct catalog *catalog, const cairn_retention *retention) {
     static const char *const words[] = {
         [DROP_OLD] = "-",       [DROP_ABANDONED] = "x", [KEEP_NO_POLICY] = "all",
         [KEEP_EVERY] = "every", [KEEP_BEST] = "best",   [KEEP_YOUNG_BRANCH] = "young",
@@ -43,7 +43,7 @@ static test_text fates(const struct catalog *catalog, const cairn_retention *ret
         [KEEP_HEAD] = "head"};
     struct arena arena = {0};
     test_text list = {""};
-    const enum fate *judged = retention_judge(retention, catalog, &arena);
+    const enum retention_reason *judged = retention_decide(retention, catalog, &arena);
     for (size_t i = 0; i < catalog->version_count; i++) {
         if (catalog->versions[i].has_data) test_append(&list, words[judged[i + 1]]);
     }
@@ -52,38 +52,38 @@ static test_text fates(const struct catalog *catalog, const cairn_retention *ret
 }
 
 static void with_no_policy_everything_stays(void **state) {
-    CHECK_STRING(fates(*state, KEEP(.keep_last = 0)).text, "all all all all all all all all");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 0)).text, "all all all all all all all all");
 }
 
 static void the_last_are_counted_along_the_line_and_a_branch_by_its_age(void **state) {
-    CHECK_STRING(fates(*state, KEEP(.keep_last = 1)).text, "- - - clean x x - head");
-    CHECK_STRING(fates(*state, KEEP(.keep_last = 3)).text, "- - - last x young last head");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- - - clean x x - head");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 3)).text, "- - - last x young last head");
     catalog_move_head(*state, 2);
-    CHECK_STRING(fates(*state, KEEP(.keep_last = 3)).text, "last head x x x young young young");
-    CHECK_STRING(fates(*state, KEEP(.keep_every = 7)).text, "- head x x x x x young");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 3)).text, "last head x x x young young young");
+    CHECK_STRING(reasons(*state, KEEP(.keep_every = 7)).text, "- head x x x x x young");
 }
 
 static void multiples_and_the_best_are_taken_from_the_line(void **state) {
-    CHECK_STRING(fates(*state, KEEP(.keep_every = 30)).text, "- - every clean x x - head");
-    CHECK_STRING(fates(*state, KEEP(.keep_best = 1, .best_metric = "min:loss")).text,
+    CHECK_STRING(reasons(*state, KEEP(.keep_every = 30)).text, "- - every clean x x - head");
+    CHECK_STRING(reasons(*state, KEEP(.keep_best = 1, .best_metric = "min:loss")).text,
                  "- - best clean x x - head");
-    CHECK_STRING(fates(*state, KEEP(.keep_best = 9, .best_metric = "max:loss")).text,
+    CHECK_STRING(reasons(*state, KEEP(.keep_best = 9, .best_metric = "max:loss")).text,
                  "best best best clean x x - head");
-    CHECK_STRING(fates(*state, KEEP(.keep_best = 1, .best_metric = "max:other")).text,
+    CHECK_STRING(reasons(*state, KEEP(.keep_best = 1, .best_metric = "max:other")).text,
                  "- - - clean x x - head");
 }
 
 static void a_tag_keeps_a_version_on_any_branch(void **state) {
     catalog_set_tag(*state, "first", 1);
     catalog_set_tag(*state, "side", 5);
-    CHECK_STRING(fates(*state, KEEP(.keep_last = 1)).text, "tag - - clean tag x - head");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "tag - - clean tag x - head");
 }
 
 static void a_pruned_version_takes_no_place_from_one_with_data(void **state) {
     struct catalog *catalog = *state;
     catalog->versions[2].has_data = catalog->versions[3].has_data = false;
-    CHECK_STRING(fates(catalog, KEEP(.keep_last = 1)).text, "- clean x x - head");
-    CHECK_STRING(fates(catalog, KEEP(.keep_last = 4)).text, "last last young young last head");
+    CHECK_STRING(reasons(catalog, KEEP(.keep_last = 1)).text, "- clean x x - head");
+    CHECK_STRING(reasons(catalog, KEEP(.keep_last = 4)).text, "last last young young last head");
 }
 
 static void applying_a_policy_twice_removes_no_more(void **state) {
@@ -91,7 +91,7 @@ static void applying_a_policy_twice_removes_no_more(void **state) {
     const cairn_retention *policy = KEEP(.keep_last = 2, .keep_best = 1, .best_metric = "min:loss");
     for (int round = 0; round < 2; round++) {
         CHECK_EQUAL(retention_apply(policy, *state, &error), CAIRN_OK);
-        CHECK_STRING(fates(*state, policy).text, "best clean last head");
+        CHECK_STRING(reasons(*state, policy).text, "best clean last head");
     }
 }
 

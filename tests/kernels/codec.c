@@ -98,9 +98,9 @@ static void malformed_input_is_damage(void **codec) {
     uint8_t chunk[SIZE] = {0};
     size_t length = codec_compress(*codec, 2, data, SIZE, chunk);
     CHECK(length > 0);
-    for (size_t cut = 0; cut <= length + 1; cut++) {
-        CHECK_EQUAL(expand(*codec, chunk, cut, SIZE, data),
-                    cut == length ? CAIRN_OK : CAIRN_DAMAGED);
+    for (size_t slice = 0; slice <= length + 1; slice++) {
+        CHECK_EQUAL(expand(*codec, chunk, slice, SIZE, data),
+                    slice == length ? CAIRN_OK : CAIRN_DAMAGED);
     }
     const size_t other_sizes[] = {0, SIZE - 2, SIZE - 1, SIZE + 2, 2 * CHUNK};
     for (size_t i = 0; i < COUNT(other_sizes); i++) {

@@ -44,9 +44,9 @@ static void check_overlap(test_random *random) {
     CHECK_EQUAL(overlap.elements, shared.count);
     CHECK_EQUAL(overlap_before(&overlap, count_elements(&stored)), shared.count);
 
-    uint64_t cut = test_random_below(random, shared.count);
-    check_blocks(&overlap, &shared, 0, cut);
-    check_blocks(&overlap, &shared, cut, shared.count);
+    uint64_t slice = test_random_below(random, shared.count);
+    check_blocks(&overlap, &shared, 0, slice);
+    check_blocks(&overlap, &shared, slice, shared.count);
 }
 
 static void blocks_pair_up_exactly_the_shared_elements(void **unused) {

@@ -1,5 +1,6 @@
 /* The layout of a thousand ranks, merged in one process. */
 #include "model/merge.h"
+#include "model/description.h"
 
 #include "support/support.h"
 
@@ -20,7 +21,7 @@ static void describe_rank(int rank, bool has_tile, struct buffer *description) {
         shard.memory = CAIRN_FILE;
         CHECK_EQUAL(state_add(&state, &shard, &error), CAIRN_OK);
     }
-    CHECK_EQUAL(merge_describe(description, &state, &error), CAIRN_OK);
+    CHECK_EQUAL(describe_state(description, &state, &error), CAIRN_OK);
     state_clear(&state);
 }
 
@@ -81,25 +82,25 @@ static void one_missing_tile_is_found(void **unused) {
 }
 
 /* Of a tensor of one axis. No rank need be truthful in it. */
-static void claim(struct buffer *description, struct form form, uint64_t offset, uint64_t extent,
-                  const char *original) {
-    form.ndim = 1;
-    form_encode(description, &form);
+static void claim(struct buffer *description, struct tensor_spec spec, uint64_t offset,
+                  uint64_t extent, const char *original) {
+    spec.ndim = 1;
+    spec_encode(description, &spec);
     put_u64(description, offset);
     put_u64(description, extent);
     put_text(description, original);
 }
 
-static bool is_tied_to_halves(cairn_dtype dtype, uint64_t length, uint64_t cut) {
+static bool is_tied_to_halves(cairn_dtype dtype, uint64_t length, uint64_t slice) {
     cairn_error error;
     struct layout layout = {0};
     struct buffer descriptions[2] = {0};
-    struct form a = {.name = "a", .dtype = CAIRN_F32, .shape = (uint64_t[]){8}};
-    struct form b = {.name = "b", .dtype = dtype, .shape = &length};
+    struct tensor_spec a = {.name = "a", .dtype = CAIRN_F32, .shape = (uint64_t[]){8}};
+    struct tensor_spec b = {.name = "b", .dtype = dtype, .shape = &length};
     claim(&descriptions[0], a, 0, 4, NULL);
     claim(&descriptions[1], a, 4, 4, NULL);
-    claim(&descriptions[0], b, 0, cut, "a");
-    claim(&descriptions[1], b, cut, length - cut, "a");
+    claim(&descriptions[0], b, 0, slice, "a");
+    claim(&descriptions[1], b, slice, length - slice, "a");
     CHECK_EQUAL(merge_all(descriptions, 2, &layout, &error), CAIRN_OK);
     bool tied = layout_find(&layout, "b")->source == 0;
     layout_clear(&layout);
@@ -119,7 +120,7 @@ static void a_value_that_is_described_with_a_length_is_malformed(void **unused) 
     cairn_error error;
     struct layout layout = {0};
     struct buffer descriptions[2] = {0};
-    struct form value = {
+    struct tensor_spec value = {
         .name = "v", .dtype = CAIRN_U8, .shape = (uint64_t[]){0}, .is_value = true};
     claim(&descriptions[0], value, 0, 0, NULL);
     claim(&descriptions[1], value, 0, 5, NULL);

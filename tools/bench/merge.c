@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common.h"
+#include "model/description.h"
 #include "model/merge.h"
 
 struct job {
@@ -31,7 +32,7 @@ static void describe_rank(const struct job *job, uint64_t rank, struct buffer *d
                              .file_offset = i * job->rows * job->columns * sizeof(float)};
         require_ok(cairn_state_add(state, &shard, &error), &error);
     }
-    require_ok(merge_describe(description, state, &error), &error);
+    require_ok(describe_state(description, state, &error), &error);
     cairn_state_free(state);
 }
 
