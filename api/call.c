@@ -1,10 +1,8 @@
 #include "call.h"
 
-#include <unistd.h>
-
 #include "base/numbers.h"
-#include "operations/background_save.h"
 #include "history/retention.h"
+#include "operations/background_save.h"
 
 cairn_error *call_error(cairn_error *error, cairn_error *spare) {
     if (error == NULL) error = spare;
@@ -46,19 +44,20 @@ cairn_status take_retention(const cairn_retention **retention, cairn_retention *
 
 cairn_status check_handle(const cairn_store *store, cairn_error *error) {
     if (store == NULL) return fail(error, CAIRN_INVALID, "`store` is NULL");
-    if (store->common->process == getpid()) return CAIRN_OK;
+    if (!handle_is_inherited(store->handle)) return CAIRN_OK;
     return fail(error, CAIRN_INVALID, "a store cannot be used in a forked child; open it again");
 }
 
 cairn_status begin_collective(cairn_store *store, cairn_error *error) {
     cairn_status status = check_handle(store, error);
-    return status == CAIRN_OK ? flight_land(store, false, error) : status;
+    return status == CAIRN_OK ? background_save_finish(store, false, error) : status;
 }
 
 cairn_status begin_local(cairn_store *store, cairn_error *error) {
     cairn_status status = check_handle(store, error);
     if (status != CAIRN_OK) return status;
-    flight_join(store);
-    if (store->refusal.status != CAIRN_OK) *error = store->refusal;
-    return store->refusal.status;
+    background_save_join(store);
+    const cairn_error *refusal = tier_refusal(store->nodes);
+    if (refusal->status != CAIRN_OK) *error = *refusal;
+    return refusal->status;
 }

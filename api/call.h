@@ -2,6 +2,7 @@
 #ifndef CAIRN_API_CALL_H
 #define CAIRN_API_CALL_H
 
+#include "base/digest.h"
 #include "operations/store.h"
 
 /* The caller's error, cleared, or `spare` if the caller gave none. */
@@ -26,7 +27,7 @@ static inline cairn_status require(const void *argument, const char *name, cairn
 /* Whether the handle may be used at all. A failure here is local by its nature. */
 cairn_status check_handle(const cairn_store *store, cairn_error *error);
 
-/* Check the handle, and finish what is in flight. Return at once after a failure. */
+/* Check the handle, and finish any background save. Return at once after a failure. */
 cairn_status begin_collective(cairn_store *store, cairn_error *error);
 cairn_status begin_local(cairn_store *store, cairn_error *error);
 

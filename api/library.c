@@ -1,5 +1,5 @@
 /* The public functions that need no handle. */
-#include "base/arena.h"
+#include "base/result.h"
 #include "cairn.h"
 
 const char *cairn_status_name(cairn_status status) {

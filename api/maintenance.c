@@ -1,6 +1,7 @@
 /* The public functions that edit a history, and that verify, repair and archive a store. */
-#include "call.h"
 #include "archive/archive.h"
+#include "call.h"
+#include "history/retention.h"
 #include "operations/edit.h"
 #include "operations/health.h"
 
@@ -8,7 +9,7 @@
 static cairn_status agree_on(cairn_store *store, cairn_status status, struct hash call,
                              const char *text, struct selector *selector, cairn_error *error) {
     if (status == CAIRN_OK) status = selector_parse(text, selector, error);
-    return store_agree_on_call(store, status, digest_text(call, text), error);
+    return handle_agree_on_call(store->handle, status, digest_text(call, text), error);
 }
 
 cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag, bool move,
@@ -30,7 +31,7 @@ cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct hash call = digest_text(digest_of("untag"), tag);
-    status = store_agree_on_call(store, check_tag(tag, error), call, error);
+    status = handle_agree_on_call(store->handle, check_tag(tag, error), call, error);
     if (status == CAIRN_OK) status = edit_untag(store, tag, error);
     return call_end(status, error);
 }
@@ -56,7 +57,8 @@ cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error 
     struct rules parsed = {0};
     if (rules != NULL) status = rules_parse(&parsed, rules, error);
     rules_clear(&parsed);
-    status = store_agree_on_call(store, status, digest_text(digest_of("rules"), rules), error);
+    status =
+        handle_agree_on_call(store->handle, status, digest_text(digest_of("rules"), rules), error);
     if (status == CAIRN_OK) status = edit_rules(store, rules, error);
     return call_end(status, error);
 }
@@ -76,7 +78,7 @@ cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
     struct hash call = digest_retention(digest_of("prune"), own.retention);
     call = digest_number(digest_number(call, own.remember), own.dry_run);
     cairn_verdicts *result = NULL;
-    status = store_agree_on_call(store, status, call, error);
+    status = handle_agree_on_call(store->handle, status, call, error);
     if (status == CAIRN_OK) status = edit_prune(store, &own, &result, error);
     if (verdicts != NULL) *verdicts = result;
     if (verdicts == NULL) cairn_free(result);
@@ -111,7 +113,8 @@ cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **h
     error = call_error(error, &spare);
     cairn_health *result = NULL;
     cairn_status status = begin_collective(store, error);
-    if (status == CAIRN_OK) status = store_agree_on_call(store, status, digest_of("repair"), error);
+    if (status == CAIRN_OK)
+        status = handle_agree_on_call(store->handle, status, digest_of("repair"), error);
     if (status == CAIRN_OK) status = health_repair(store, keep, &result, error);
     return hand_over(result, health, status, error);
 }
@@ -123,10 +126,10 @@ cairn_status cairn_archive(cairn_store *store, const char *selector, const char 
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
-    if (store->group->rank == 0) status = require(path, "path", error);
+    if (handle_group(store->handle)->rank == 0) status = require(path, "path", error);
     status = agree_on(store, status, digest_of("archive"), selector, &parsed, error);
     if (status == CAIRN_OK) {
-        status = archive_versions(store, selector != NULL ? &parsed : NULL, path, error);
+        status = archive_versions(store->nodes, selector != NULL ? &parsed : NULL, path, error);
     }
     return call_end(status, error);
 }

@@ -1,5 +1,7 @@
 /* The public functions that ask about a store and change nothing. */
 #include "call.h"
+#include "operations/diff.h"
+#include "operations/names.h"
 #include "operations/query.h"
 #include "operations/results.h"
 
@@ -28,27 +30,6 @@ cairn_status cairn_describe(cairn_store *store, cairn_store_info **info, cairn_e
     return status == CAIRN_OK ? describe_store(store, info, error) : status;
 }
 
-static cairn_status canonicalise(cairn_store *store, const char *name,
-                                 const cairn_load_options *options, char **canonical,
-                                 cairn_error *error) {
-    struct rules renames = {0};
-    const struct rules no_rules = {0};
-    const struct rules *table = &no_rules;
-    cairn_status status = options->exact ? CAIRN_OK : store_rules(store, &table, error);
-    if (status == CAIRN_OK && options->renames != NULL) {
-        status = rules_parse(&renames, options->renames, error);
-    }
-    if (status == CAIRN_OK) {
-        name = rules_rename(&renames, table, name, &renames.arena);
-        if (name != NULL) name = rules_apply(table, name, &renames.arena);
-        if (name != NULL) *canonical = result_new(strlen(name) + 1);
-        if (name != NULL && *canonical != NULL) memcpy(*canonical, name, strlen(name) + 1);
-        status = result_status(*canonical, error);
-    }
-    rules_clear(&renames);
-    return status;
-}
-
 cairn_status cairn_canonical_name(cairn_store *store, const char *name,
                                   const cairn_load_options *options, char **canonical,
                                   cairn_error *error) {
@@ -60,7 +41,7 @@ cairn_status cairn_canonical_name(cairn_store *store, const char *name,
     if (status == CAIRN_OK) status = require(name, "name", error);
     if (status == CAIRN_OK) status = require(canonical, "canonical", error);
     if (status == CAIRN_OK) status = TAKE(cairn_load_options, &own, options, error);
-    return status == CAIRN_OK ? canonicalise(store, name, &own, canonical, error) : status;
+    return status == CAIRN_OK ? canonical_name(store, name, &own, canonical, error) : status;
 }
 
 cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
@@ -68,8 +49,8 @@ cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
     error = call_error(error, &spare);
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
-        status = store_agree_on_call(store, status, digest_of("refresh"), error);
-    if (status == CAIRN_OK) status = survey_read(store, error);
+        status = handle_agree_on_call(store->handle, status, digest_of("refresh"), error);
+    if (status == CAIRN_OK) status = tier_refresh(store->nodes, error);
     return call_end(status, error);
 }
 
@@ -90,7 +71,7 @@ static cairn_status ask(cairn_store *store, enum question question, const char *
         status = selector_parse(subject, &selector, error);
     if (status == CAIRN_OK && question == TRACE) status = require(subject, "name", error);
     struct hash call = digest_text(digest_number(digest_of("ask"), question), subject);
-    status = store_agree_on_call(store, status, call, error);
+    status = handle_agree_on_call(store->handle, status, call, error);
     if (status != CAIRN_OK) return status;
     if (question == INSPECT)
         return call_end(query_inspect(store, &selector, listing, error), error);
@@ -111,4 +92,28 @@ cairn_status cairn_trace(cairn_store *store, const char *name, cairn_listing **l
 cairn_status cairn_first_bad(cairn_store *store, const char *name, cairn_listing **listing,
                              cairn_error *error) {
     return ask(store, FIRST_BAD, name, listing, error);
+}
+
+cairn_status cairn_diff(cairn_store *store, const char *before, const char *after,
+                        const cairn_diff_options *options, cairn_changes **changes,
+                        cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (changes != NULL) *changes = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+
+    cairn_diff_options own;
+    status = TAKE(cairn_diff_options, &own, options, error);
+    if (status == CAIRN_OK) status = require(changes, "changes", error);
+    struct selector selectors[2];
+    if (status == CAIRN_OK) status = selector_parse(before, &selectors[0], error);
+    if (status == CAIRN_OK) status = selector_parse(after, &selectors[1], error);
+    struct hash call = digest_number(digest_of("diff"), own.measure);
+    call = digest_text(call, before != NULL ? before : "latest");
+    call = digest_text(call, after != NULL ? after : "latest");
+    status = handle_agree_on_call(store->handle, status, call, error);
+    if (status == CAIRN_OK)
+        status = diff_versions(store, &selectors[0], &selectors[1], own.measure, changes, error);
+    return call_end(status, error);
 }

@@ -1,8 +1,8 @@
 /* The public functions that open and close a store, and that save and load. */
 #include "call.h"
-#include "operations/edit.h"
-#include "operations/background_save.h"
 #include "load/load.h"
+#include "operations/background_save.h"
+#include "operations/edit.h"
 
 static cairn_status take_group(const cairn_group *group, cairn_group *own, cairn_error *error) {
     cairn_status status = TAKE(cairn_group, own, group, error);
@@ -53,7 +53,7 @@ cairn_status cairn_close(cairn_store *store, cairn_error *error) {
 
 const char *cairn_next_warning(cairn_store *store) {
     cairn_error ignored;
-    return check_handle(store, &ignored) == CAIRN_OK ? store_next_warning(store) : NULL;
+    return check_handle(store, &ignored) == CAIRN_OK ? handle_next_warning(store->handle) : NULL;
 }
 
 cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *error) {
@@ -71,7 +71,7 @@ cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *e
     cairn_status landed = begin_collective(store, error);
     if (landed != CAIRN_OK) return landed;
     *error = mine;
-    return store_agree_on_call(store, status, digest_of("agree"), error);
+    return handle_agree_on_call(store->handle, status, digest_of("agree"), error);
 }
 
 static cairn_status check_state(const cairn_state *state, cairn_error *error) {
@@ -98,24 +98,30 @@ static cairn_status save_with(save_function *save, cairn_store *store, uint64_t 
 
 cairn_status cairn_save(cairn_store *store, uint64_t iteration, const cairn_state *state,
                         const cairn_save_options *options, cairn_error *error) {
-    return save_with(flight_save, store, iteration, state, options, error);
+    return save_with(background_save_sync, store, iteration, state, options, error);
 }
 
 cairn_status cairn_save_async(cairn_store *store, uint64_t iteration, const cairn_state *state,
                               const cairn_save_options *options, cairn_error *error) {
-    return save_with(flight_save_async, store, iteration, state, options, error);
+    return save_with(background_save_start, store, iteration, state, options, error);
 }
 
 void cairn_fence(cairn_store *store) {
     cairn_error ignored;
-    if (check_handle(store, &ignored) == CAIRN_OK) flight_fence(store);
+    if (check_handle(store, &ignored) == CAIRN_OK) background_save_fence(store);
 }
 
 cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);
     cairn_status status = check_handle(store, error);
-    return status == CAIRN_OK ? flight_land(store, true, error) : status;
+    return status == CAIRN_OK ? background_save_finish(store, true, error) : status;
+}
+
+static cairn_status run_load(cairn_store *store, const struct selector *selector,
+                             cairn_state *state, const cairn_load_options *options,
+                             cairn_report **report, cairn_error *error) {
+    return load_selected(store->committer, store->archive, selector, state, options, report, error);
 }
 
 struct load_call {
@@ -154,7 +160,7 @@ static cairn_status load_with(const struct load_call *call, cairn_store *store, 
     if (status == CAIRN_OK && ((unsigned)own.per_rank > CAIRN_PER_RANK_FROM || own.from_rank < 0)) {
         status = fail(error, CAIRN_INVALID, "`per_rank` or `from_rank` is out of range");
     }
-    status = store_agree_on_call(store, status, digest_load(call, state, &own), error);
+    status = handle_agree_on_call(store->handle, status, digest_load(call, state, &own), error);
     if (status == CAIRN_OK) status = call->run(store, &selector, state, &own, report, error);
     return call_end(status, error);
 }
@@ -162,7 +168,7 @@ static cairn_status load_with(const struct load_call *call, cairn_store *store, 
 cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
                         const cairn_load_options *options, cairn_report **report,
                         cairn_error *error) {
-    struct load_call call = {"load", selector, true, load_selected};
+    struct load_call call = {"load", selector, true, run_load};
     return load_with(&call, store, state, options, report, error);
 }
 

@@ -93,11 +93,22 @@ typedef enum cairn_status {
     CAIRN_ABORTED = 17       /**< For callers to give to cairn_agree(). */
 } cairn_status;
 
+/** Detail beyond the status, for a program that words its own advice. Later releases may add
+ *  causes. No program should read the text of a message, which may change.
+ */
+typedef enum cairn_cause {
+    CAIRN_CAUSE_OTHER = 0,
+    CAIRN_CAUSE_REPLICAS_DIFFER = 1, /**< Ranks saved different bytes under one name. */
+    CAIRN_CAUSE_BAD_RULES = 2        /**< The text of a rewrite table is malformed. */
+} cairn_cause;
+
+/** Callers allocate it, so its size and offsets never change. */
 typedef struct cairn_error {
     cairn_status status;
     int rank;             /**< The rank where the failure began, or -1 if all saw it alike. */
     bool buffers_changed; /**< A load failed after it began to fill the state. */
     char message[1024];   /**< One line, with control characters escaped. */
+    uint8_t cause;        /**< A cairn_cause. */
 } cairn_error;
 
 /** The status as a word, such as "no-space". Static. */

@@ -2,25 +2,19 @@
 
 #include "commit/change.h"
 #include "redundancy/copy.h"
-#include "volume/directory.h"
 
 static uint64_t first_ancestor(const struct catalog *catalog) {
     return catalog->ancestor_count > 0 ? catalog->ancestors[0] : catalog->id;
 }
 
 /* Local. An archive's catalog would replace the history of one of the store's own directories. */
-static cairn_status check_apart(const cairn_store *store, const cairn_store *archive,
+static cairn_status check_apart(const struct tier *tier, const struct tier *archive,
                                 cairn_error *error) {
-    if (archive->directory_count == 0) return CAIRN_OK;
-    const char *path = archive->directories[0].path;
-    uint64_t target = 0;
-    cairn_status status = directory_identify(path, &target, error);
-    bool same = first_ancestor(&archive->catalog) == first_ancestor(&store->catalog);
-    for (size_t i = 0; i < store->directory_count && target != 0 && status == CAIRN_OK; i++) {
-        uint64_t own = 0;
-        status = directory_identify(store->directories[i].path, &own, error);
-        same |= own == target;
-    }
+    if (tier_home(archive) == NULL) return CAIRN_OK;
+    const char *path = volume_address(tier_home(archive));
+    bool same = false;
+    cairn_status status = tier_has_volume(tier, tier_home(archive), &same, error);
+    same |= first_ancestor(tier_catalog(archive)) == first_ancestor(tier_catalog(tier));
     if (status != CAIRN_OK || !same) return status;
     return fail(error, CAIRN_INVALID, "%s is one of the store's own directories", path);
 }
@@ -42,11 +36,11 @@ static cairn_status check_follows(const struct catalog *source, const struct cat
     return CAIRN_OK;
 }
 
-static cairn_status plan_archive(const struct copying *copying, struct placement *placement,
+static cairn_status plan_archive(const struct copy_job *job, struct placement *placement,
                                  cairn_error *error) {
-    uint32_t target = (uint32_t)copying->site_count - 1;
-    for (size_t v = 0; v < needs_count(copying->needs); v++) {
-        const struct version_needs *needs = &needs_versions(copying->needs)[v];
+    uint32_t target = (uint32_t)job->site_count - 1;
+    for (size_t v = 0; v < required_version_count(job->needs); v++) {
+        const struct version_files *needs = &required_versions(job->needs)[v];
         bool whole = !needs->table_is_lost;
         for (size_t i = 0; i < INDEX_FILES; i++) {
             whole &= place_file(placement, index_file(needs->version, i), target);
@@ -57,7 +51,7 @@ static cairn_status plan_archive(const struct copying *copying, struct placement
             const struct bundle *bundle = &needs->bundles[b];
             for (size_t i = 0; i < bundle->count && status == CAIRN_OK; i++) {
                 if (place_file(placement, bundle->files[i], target)) continue;
-                status = check_bundle(copying->store, placement->inventory, bundle, error);
+                status = check_bundle(job->tier, placement->inventory, bundle, error);
             }
         }
         if (status == CAIRN_OK) continue;
@@ -68,17 +62,18 @@ static cairn_status plan_archive(const struct copying *copying, struct placement
 }
 
 /* The statistics of the whole history go along with the chosen data. */
-static cairn_status copy_across(cairn_store *store, const cairn_store *archive,
+static cairn_status copy_across(struct tier *tier, const struct tier *archive,
                                 const struct version *only, cairn_error *error) {
-    struct needs needs = {0};
-    size_t count = store->survey.count;
-    struct site *sites = arena_extend(&needs.arena, store->survey.sites, count, 1, sizeof *sites);
-    if (sites != NULL) sites[count] = archive->survey.sites[0];
-    struct copying copying = {sites, count + 1, &needs, plan_archive, .store = store};
-    cairn_status status = needs_gather(store, &store->catalog, only, true, &needs, error);
-    if (status == CAIRN_OK) status = copy_files(&copying, error);
-    inventory_free(&copying.damaged);
-    needs_free(&needs);
+    struct required_files needs = {0};
+    size_t count = tier_site_count(tier);
+    struct site *sites = arena_extend(&needs.arena, tier_sites(tier), count, 1, sizeof *sites);
+    if (sites != NULL) sites[count] = tier_sites(archive)[0];
+    struct copy_job job = {sites, count + 1, &needs, plan_archive, .tier = tier};
+    cairn_status status =
+        required_files_gather(tier, tier_catalog(tier), only, true, &needs, error);
+    if (status == CAIRN_OK) status = copy_files(&job, error);
+    inventory_free(&job.damaged);
+    required_files_free(&needs);
     return status;
 }
 
@@ -116,51 +111,50 @@ static void mirror_history(struct catalog *next, const struct catalog *before,
     if (newest_held(next, source) != next->head) catalog_move_head(next, newest_held(next, source));
 }
 
-static cairn_status fill_archive(cairn_store *store, cairn_store *archive,
+static cairn_status fill_archive(struct tier *tier, struct tier *archive,
                                  const struct version *only, cairn_error *error) {
-    cairn_status status = survey_read(archive, error);
+    cairn_status status = tier_refresh(archive, error);
     if (status != CAIRN_OK) return status;
-    status = group_vote(store->group, check_apart(store, archive, error), error);
-    struct change change = {.kind = CHANGE_ARCHIVE, .store = store->catalog.store};
-    if (status == CAIRN_OK) status = change_begin(archive, &change, error);
+    struct committer *committer = committer_new(archive);
+    status = committer != NULL ? check_apart(tier, archive, error) : fail_memory(error);
+    status = group_vote(tier_group(tier), status, error);
+    struct change change = {.kind = CHANGE_ARCHIVE, .store = tier_catalog(tier)->store};
+    if (status == CAIRN_OK) status = change_begin(committer, &change, error);
     if (status == CAIRN_OK) {
-        const char *path = archive->survey.sites[0].path;
-        status = check_follows(&store->catalog, &archive->catalog, path, error);
+        const char *path = tier_site(archive, 0)->address;
+        status = check_follows(tier_catalog(tier), tier_catalog(archive), path, error);
     }
-    if (status == CAIRN_OK) status = copy_across(store, archive, only, error);
+    if (status == CAIRN_OK) status = copy_across(tier, archive, only, error);
     if (status == CAIRN_OK) {
-        mirror_history(&change.next, &archive->catalog, &store->catalog, only);
+        mirror_history(&change.next, tier_catalog(archive), tier_catalog(tier), only);
 
-        status = change_commit(archive, &change, status, error);
+        status = change_commit(&change, status, error);
     }
-    change_end(archive, &change);
+    change_end(&change);
+    committer_free(committer);
     return status;
 }
 
-cairn_status archive_versions(cairn_store *store, const struct selector *selector, const char *path,
+cairn_status archive_versions(struct tier *tier, const struct selector *selector, const char *path,
                               cairn_error *error) {
     struct selector latest = {.kind = SELECT_LATEST};
     const struct version *version = NULL;
-    cairn_store *archive = NULL;
-    cairn_status status = survey_read(store, error);
+    struct tier *archive = NULL;
+    cairn_status status = tier_refresh(tier, error);
     if (status == CAIRN_OK) {
-        status = selector_resolve(selector != NULL ? selector : &latest, &store->catalog, true,
+        status = selector_resolve(selector != NULL ? selector : &latest, tier_catalog(tier), true,
                                   &version, error);
     }
     if (status == CAIRN_OK) {
-        status = store_open_archive(store, store->group->rank == 0 ? path : NULL, &archive, error);
-        status = group_vote(store->group, status, error);
+        status = tier_new(tier_handle(tier), tier_group(tier)->rank == 0 ? path : NULL, NULL, 0,
+                          &archive, error);
+        status = group_vote(tier_group(tier), status, error);
     }
     if (status == CAIRN_OK) {
-        status = fill_archive(store, archive, selector != NULL ? version : NULL, error);
+        status = fill_archive(tier, archive, selector != NULL ? version : NULL, error);
     }
-    store_free(archive);
-    store->distrusts_parent |= status == CAIRN_DAMAGED;
+    tier_free(archive);
+    if (status == CAIRN_DAMAGED) tier_note_damage(tier, true);
     if (status != CAIRN_OK) error_prefix(error, "cannot archive: ");
     return status;
-}
-
-cairn_status archive_saved(cairn_store *store, cairn_error *error) {
-    struct selector saved = {.kind = SELECT_NUMBER, .number = store->position.version};
-    return archive_versions(store, &saved, store->options.archive, error);
 }

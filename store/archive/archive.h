@@ -3,14 +3,11 @@
 #ifndef CAIRN_ARCHIVE_ARCHIVE_H
 #define CAIRN_ARCHIVE_ARCHIVE_H
 
-#include "operations/store.h"
 #include "history/selector.h"
+#include "sites/tier.h"
 
 /* With a NULL selector, every version that has data. Only rank 0 uses `path`. */
-cairn_status archive_versions(cairn_store *store, const struct selector *selector, const char *path,
+cairn_status archive_versions(struct tier *tier, const struct selector *selector, const char *path,
                               cairn_error *error);
-
-/* The version that this handle has just saved or rolled back to, to the archive in its options. */
-cairn_status archive_saved(cairn_store *store, cairn_error *error);
 
 #endif

@@ -26,11 +26,4 @@ char *arena_string(struct arena *arena, const char *text);
 
 void arena_free(struct arena *arena);
 
-/* A result is a zeroed struct for the caller that owns an arena, and is freed with it. */
-void *result_new(size_t size);
-struct arena *result_arena(void *result);
-/* Have `other`, which has adopted nothing itself, freed with `result`. */
-void result_adopt(void *result, const void *other);
-void result_free(const void *result);
-
 #endif

@@ -39,6 +39,7 @@ void error_clear(cairn_error *error) {
     error->status = CAIRN_OK;
     error->rank = -1;
     error->buffers_changed = false;
+    error->cause = CAIRN_CAUSE_OTHER;
     error->message[0] = '\0';
 }
 

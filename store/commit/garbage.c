@@ -1,10 +1,12 @@
-/* Deleting what no version reaches. Whatever is in doubt stays. */
-#include "commit/change.h"
-#include "format/sealed_reader.h"
+#include "commit/garbage.h"
+
+#include "format/document.h"
+#include "format/store_files.h"
+#include "model/table.h"
 
 struct collection {
     const struct catalog *catalog;
-    const char *directory;
+    struct volume *volume;
     struct map versions; /* From a save's id to its version's number. */
     struct map layouts;
     struct map doubtful; /* Segments of pruned versions: 1 once a live version refers to one. */
@@ -42,7 +44,7 @@ static bool mark_referred(struct collection *c, const struct version *version) {
     struct buffer bytes = {0};
     struct table table = {0};
     cairn_error ignored;
-    bool known = document_read(c->directory, &label, &bytes, &ignored) == CAIRN_OK &&
+    bool known = document_read(c->volume, &label, &bytes, &ignored) == CAIRN_OK &&
                  table_decode(&table, bytes.data, bytes.size, &ignored) == CAIRN_OK;
     for (size_t slot = 0; known && slot < table.slots; slot++) {
         const struct bundle *bundle = &table.bundles[slot];
@@ -69,54 +71,54 @@ static bool resolve_doubts(struct collection *c) {
 
 static void discard(struct collection *c, struct file_id file) {
     c->garbage++;
-    if (!c->only_counts) file_remove(c->directory, file);
+    if (!c->only_counts) volume_remove(c->volume, file_name(file).text);
 }
 
-static void sweep(struct collection *c, const struct file_id *files, size_t count) {
+static void sweep(struct collection *c, const struct listed_file *files, size_t count) {
     bool sure = true;
     for (size_t i = 0; i < count; i++) {
-        enum reach reach = reach_of(c, files[i]);
-        if (reach == UNREACHED) discard(c, files[i]);
-        if (reach == IF_REFERRED) sure &= map_put(&c->doubtful, &files[i], sizeof *files, 0);
+        if (files[i].is_draft) continue;
+        enum reach reach = reach_of(c, files[i].file);
+        if (reach == UNREACHED) discard(c, files[i].file);
+        if (reach == IF_REFERRED)
+            sure &= map_put(&c->doubtful, &files[i].file, sizeof(struct file_id), 0);
     }
     if (!sure || !resolve_doubts(c)) return;
     for (size_t i = 0; i < count; i++) {
-        if (map_get(&c->doubtful, &files[i], sizeof *files) == 0) discard(c, files[i]);
+        if (map_get(&c->doubtful, &files[i].file, sizeof(struct file_id)) == 0)
+            discard(c, files[i].file);
     }
 }
 
 static size_t collect(struct collection c) {
-    struct listing listing = {0};
+    struct file_listing listing = {0};
     cairn_error ignored;
-    if (directory_list(c.directory, &listing, &ignored) == CAIRN_OK && index_catalog(&c)) {
-        sweep(&c, buffer_items(&listing.files, struct file_id),
-              buffer_count(&listing.files, struct file_id));
+    if (files_list(c.volume, &listing, &ignored) == CAIRN_OK && index_catalog(&c)) {
+        sweep(&c, listing.files, listing.count);
     }
-    listing_free(&listing);
+    file_listing_free(&listing);
     map_free(&c.doubtful);
     map_free(&c.layouts);
     map_free(&c.versions);
     return c.garbage;
 }
 
-void collect_garbage(const struct catalog *catalog, const char *directory) {
-    (void)collect((struct collection){catalog, directory, .only_counts = false});
+void garbage_collect(const struct catalog *catalog, struct volume *volume) {
+    (void)collect((struct collection){catalog, volume, .only_counts = false});
 }
 
-size_t count_garbage(const struct catalog *catalog, const char *directory) {
-    return collect((struct collection){catalog, directory, .only_counts = true});
+size_t garbage_count(const struct catalog *catalog, struct volume *volume) {
+    return collect((struct collection){catalog, volume, .only_counts = true});
 }
 
-void collect_unfinished(const char *directory, uint64_t save_id) {
-    struct listing listing = {0};
+void garbage_remove_unfinished(struct volume *volume, uint64_t save_id) {
+    struct file_listing listing = {0};
     cairn_error ignored;
-    (void)directory_list(directory, &listing, &ignored);
-    for (size_t i = 0; i < buffer_count(&listing.temporaries, struct file_id); i++) {
-        file_remove_temporary(directory, buffer_items(&listing.temporaries, struct file_id)[i]);
+    (void)files_list(volume, &listing, &ignored);
+    for (const struct listed_file *listed = listing.files; listed < listing.files + listing.count;
+         listed++) {
+        if (listed->is_draft || (save_id != 0 && listed->file.id == save_id))
+            volume_remove(volume, listed->name);
     }
-    for (size_t i = 0; save_id != 0 && i < buffer_count(&listing.files, struct file_id); i++) {
-        struct file_id file = buffer_items(&listing.files, struct file_id)[i];
-        if (file.id == save_id) file_remove(directory, file);
-    }
-    listing_free(&listing);
+    file_listing_free(&listing);
 }

@@ -1,9 +1,9 @@
-/* The full check of one file, for verifying a store and for accepting a copy. */
+#include "format/file_check.h"
+
 #include <stdlib.h>
 
 #include "base/workers.h"
 #include "format/segment.h"
-#include "volume/io.h"
 
 struct checker {
     struct sealed_file file;
@@ -40,8 +40,8 @@ static cairn_status mark_record(void *context, unsigned worker, size_t index, ca
     return status == CAIRN_DAMAGED ? CAIRN_OK : status;
 }
 
-/* Damage is rare, so its message is got by reading the chunk again. That also forgives an error
- * which does not recur, or has been mended. */
+/* Workers only mark damaged chunks, and each is read again here to get its message. So an error
+ * that does not recur, or a chunk that has been mended, is not reported. */
 static cairn_status report_chunks(struct checker *checker, size_t count,
                                   const struct file_check *check, cairn_error *error) {
     cairn_status status = CAIRN_OK;
@@ -80,30 +80,41 @@ static cairn_status check_chunks(struct checker *checker, const struct file_chec
 
 static cairn_status check_slack(const struct sealed_file *file, cairn_error *error) {
     struct hash slack;
-    int code = seal_hash_slack(&file->seal, file->fd, &slack);
-    if (code != 0) return fail_read(error, code, file->path);
-    if (hash_equal(slack, file->seal.slack)) return CAIRN_OK;
+    cairn_status status = seal_hash_slack(&file->seal, file->source, &slack, error);
+    if (status != CAIRN_OK || hash_equal(slack, file->seal.slack)) return status;
     return fail(error, CAIRN_DAMAGED, "%s is damaged: the bytes between its chunks have changed",
                 file->path);
 }
 
-cairn_status file_check(const char *path, struct file_label label, const struct file_check *check,
-                        cairn_error *error) {
-    struct checker checker = {0};
+/* Check and close the checker's file. `status` is that of opening it. */
+static cairn_status check_opened(struct checker *checker, cairn_status status,
+                                 const struct file_check *check, cairn_error *error) {
     bool reported = false;
-    cairn_status status = sealed_open(&checker.file, path, label, error);
     if (status == CAIRN_OK) {
-        status = check_chunks(&checker, check, error);
+        status = check_chunks(checker, check, error);
         reported = status == CAIRN_DAMAGED;
     }
-    if (status == CAIRN_OK) status = check_slack(&checker.file, error);
+    if (status == CAIRN_OK) status = check_slack(&checker->file, error);
     if (status == CAIRN_DAMAGED && !reported && check->found != NULL) {
         check->found(check->context, NULL, error);
     }
     for (size_t i = 0; i < MAX_WORKERS; i++) {
-        chunk_reader_free(&checker.workers[i].reader);
-        free(checker.workers[i].chunk);
+        chunk_reader_free(&checker->workers[i].reader);
+        free(checker->workers[i].chunk);
     }
-    sealed_close(&checker.file);
+    sealed_close(&checker->file);
     return status;
+}
+
+cairn_status file_check(const struct volume *volume, struct file_label label,
+                        const struct file_check *check, cairn_error *error) {
+    struct checker checker = {0};
+    return check_opened(&checker, sealed_open(&checker.file, volume, label, error), check, error);
+}
+
+cairn_status file_check_draft(struct volume_file *draft, struct file_label label,
+                              const struct file_check *check, cairn_error *error) {
+    struct checker checker = {0};
+    return check_opened(&checker, sealed_open_draft(&checker.file, draft, label, error), check,
+                        error);
 }

@@ -1,11 +1,8 @@
 #include "format/seal.h"
 
-#include <errno.h>
 #include <lmdb.h>
-#include <sys/stat.h>
 
 #include "base/numbers.h"
-#include "volume/io.h"
 
 /* Every format ends with this footer, so that any release can tell a newer file from a damaged
  * one: the size of the seal's body, the format, the magic, and a hash of the body and those. */
@@ -103,13 +100,13 @@ static cairn_status check_support(const struct seal *seal, const char *path, cai
 }
 
 /* Read the seal's body and footer, and check them against their hash. */
-static cairn_status read_trailer(int fd, const char *path, uint64_t file_size, struct buffer *bytes,
-                                 uint32_t *format, cairn_error *error) {
+static cairn_status read_trailer(const struct volume_file *file, uint64_t file_size,
+                                 struct buffer *bytes, uint32_t *format, cairn_error *error) {
     uint8_t footer[FOOTER_BYTES];
-    int code = file_size < sizeof footer
-                   ? ENODATA
-                   : read_at(fd, footer, sizeof footer, file_size - sizeof footer);
-    if (code != 0) return fail_read(error, code, path);
+    const char *path = volume_file_name(file);
+    uint64_t footer_offset = file_size - min_u64(file_size, sizeof footer);
+    cairn_status status = volume_read(file, footer_offset, footer, sizeof footer, error);
+    if (status != CAIRN_OK) return status;
     struct reader reader = reader_of(footer, sizeof footer);
     uint64_t size = (uint64_t)get_u32(&reader) + sizeof footer;
     *format = get_u32(&reader);
@@ -118,21 +115,21 @@ static cairn_status read_trailer(int fd, const char *path, uint64_t file_size, s
     }
     (void)get_bytes(&reader, sizeof magic);
     if (buffer_extend(bytes, size) == NULL) return fail_memory(error);
-    code = read_at(fd, bytes->data, size, file_size - size);
-    if (code != 0) return fail_read(error, code, path);
+    status = volume_read(file, file_size - size, bytes->data, size, error);
+    if (status != CAIRN_OK) return status;
     if (!hash_equal(hash_bytes(bytes->data, size - HASH_BYTES), get_hash(&reader))) {
         return fail(error, CAIRN_DAMAGED, "%s is damaged: its seal fails its checksum", path);
     }
     return CAIRN_OK;
 }
 
-cairn_status seal_read(struct seal *seal, struct arena *arena, int fd, const char *path,
+cairn_status seal_read(struct seal *seal, struct arena *arena, const struct volume_file *file,
                        cairn_error *error) {
-    struct stat file;
-    if (fstat(fd, &file) != 0) return fail_read(error, errno, path);
+    const char *path = volume_file_name(file);
     struct buffer bytes = {0};
-    cairn_status status =
-        read_trailer(fd, path, (uint64_t)file.st_size, &bytes, &seal->format, error);
+    uint64_t size = 0;
+    cairn_status status = volume_file_size(file, &size, error);
+    if (status == CAIRN_OK) status = read_trailer(file, size, &bytes, &seal->format, error);
     if (status == CAIRN_OK && seal->format != FORMAT_VERSION) {
         status = fail(error, CAIRN_UNSUPPORTED,
                       "%s is in format %u, and this release reads format %d; upgrade Cairn", path,
@@ -142,7 +139,7 @@ cairn_status seal_read(struct seal *seal, struct arena *arena, int fd, const cha
         status = seal_decode(seal, arena, bytes.data, bytes.size - FOOTER_BYTES, error);
         if (status == CAIRN_DAMAGED) error_prefix(error, "%s is damaged: ", path);
     }
-    if (status == CAIRN_OK && seal->length + bytes.size != (uint64_t)file.st_size) {
+    if (status == CAIRN_OK && seal->length + bytes.size != size) {
         status = fail(error, CAIRN_DAMAGED, "%s is damaged: its length has changed", path);
     }
     buffer_free(&bytes);
@@ -150,37 +147,41 @@ cairn_status seal_read(struct seal *seal, struct arena *arena, int fd, const cha
 }
 
 /* Chain the bytes [first, end) onto a hash, in steps whose size is part of the format. */
-static int hash_range(int fd, uint64_t first, uint64_t end, struct hash *hash) {
+static cairn_status hash_range(const struct volume_file *file, uint64_t first, uint64_t end,
+                               struct hash *hash, cairn_error *error) {
     uint8_t step[32 << 10];
     for (; first < end; first += sizeof step) {
         size_t size = min_u64(sizeof step, end - first);
-        int code = read_at(fd, step, size, first);
-        if (code != 0) return code;
+        cairn_status status = volume_read(file, first, step, size, error);
+        if (status != CAIRN_OK) return status;
         *hash = hash_chain(*hash, step, size);
     }
-    return 0;
+    return CAIRN_OK;
 }
 
-int seal_hash_tree(const struct seal *seal, int fd, struct hash *hash) {
+cairn_status seal_hash_tree(const struct seal *seal, const struct volume_file *file,
+                            struct hash *hash, cairn_error *error) {
     *hash = (struct hash){0};
     uint64_t at = 0;
     for (size_t i = 0; i < seal->chunk_count; i++) {
-        int code = hash_range(fd, at, first_page(seal, seal->chunks[i]), hash);
-        if (code != 0) return code;
+        cairn_status status = hash_range(file, at, first_page(seal, seal->chunks[i]), hash, error);
+        if (status != CAIRN_OK) return status;
         at = end_of_pages(seal, seal->chunks[i]);
     }
-    return hash_range(fd, at, seal->length, hash);
+    return hash_range(file, at, seal->length, hash, error);
 }
 
-int seal_hash_slack(const struct seal *seal, int fd, struct hash *hash) {
+cairn_status seal_hash_slack(const struct seal *seal, const struct volume_file *file,
+                             struct hash *hash, cairn_error *error) {
     *hash = (struct hash){0};
-    int code = 0;
-    for (size_t i = 0; i < seal->chunk_count && code == 0; i++) {
+    cairn_status status = CAIRN_OK;
+    for (size_t i = 0; i < seal->chunk_count && status == CAIRN_OK; i++) {
         struct extent chunk = seal->chunks[i];
-        code = hash_range(fd, first_page(seal, chunk), chunk.offset, hash);
-        if (code == 0) {
-            code = hash_range(fd, chunk.offset + chunk.size, end_of_pages(seal, chunk), hash);
+        status = hash_range(file, first_page(seal, chunk), chunk.offset, hash, error);
+        if (status == CAIRN_OK) {
+            status =
+                hash_range(file, chunk.offset + chunk.size, end_of_pages(seal, chunk), hash, error);
         }
     }
-    return code;
+    return status;
 }

@@ -1,14 +1,21 @@
-/* The trailer that follows LMDB's last page and vouches for the file. LMDB has no checksums, and
- * crashes or misreads on a damaged page, so it opens no file whose seal has not been checked. */
+/* The seal: a trailer after LMDB's last page, with the checksums and the identity of a file.
+ *
+ * LMDB has no checksums, and crashes or misreads on a damaged page, so it is given no file whose
+ * seal has not been checked. A file's bytes are of three kinds:
+ *
+ *   chunks  Chunk values that have pages of their own. Each has its own hash, checked at each read.
+ *   slack   The rest of those pages. Only a full check reads it.
+ *   tree    All other pages. They are checked whenever the file is opened. */
 #ifndef CAIRN_FORMAT_SEAL_H
 #define CAIRN_FORMAT_SEAL_H
 
-#include "base/arena.h"
 #include "model/file.h"
+#include "volume/volume.h"
 
 enum { FORMAT_VERSION = 1 };
 
-/* Whose file it is, and which. Twins are equal byte for byte, so both are labelled as twin a. */
+/* Which file of which store this is. Twins are equal byte for byte, so both are labelled as twin a.
+ */
 struct file_label {
     struct hash store;
     struct file_id file;
@@ -19,9 +26,6 @@ struct extent {
     uint64_t size;
 };
 
-/* A file's bytes are of three sorts. Chunks that have pages of their own carry their own hashes,
- * checked at each read. The rest of those pages is slack, which nothing reads but a full check.
- * All other pages are the tree, checked whenever the file is opened. */
 struct seal {
     uint32_t format;
     uint32_t lmdb;     /* Its major version times 1000, plus its minor version. */
@@ -39,18 +43,19 @@ struct seal {
 /* With this build's format, LMDB and platform. */
 struct seal seal_new(struct file_label label, uint32_t page_size);
 
-/* With its footer. */
+/* Append the seal, with its footer. */
 void seal_encode(struct buffer *buffer, const struct seal *seal);
-/* Without its footer, whose hash has been checked. */
+/* Decode a seal without its footer, whose hash has been checked. */
 cairn_status seal_decode(struct seal *seal, struct arena *arena, const void *data, size_t size,
                          cairn_error *error);
 
 /* CAIRN_UNSUPPORTED for a sound seal of another format, which is not damage. */
-cairn_status seal_read(struct seal *seal, struct arena *arena, int fd, const char *path,
+cairn_status seal_read(struct seal *seal, struct arena *arena, const struct volume_file *file,
                        cairn_error *error);
 
-/* These return 0 or an errno value. */
-int seal_hash_tree(const struct seal *seal, int fd, struct hash *hash);
-int seal_hash_slack(const struct seal *seal, int fd, struct hash *hash);
+cairn_status seal_hash_tree(const struct seal *seal, const struct volume_file *file,
+                            struct hash *hash, cairn_error *error);
+cairn_status seal_hash_slack(const struct seal *seal, const struct volume_file *file,
+                             struct hash *hash, cairn_error *error);
 
 #endif

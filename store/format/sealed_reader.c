@@ -1,12 +1,10 @@
+#include "format/sealed_reader.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <lmdb.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "base/numbers.h"
-#include "format/sealed_reader.h"
-#include "volume/io.h"
+#include "format/store_files.h"
 
 static cairn_status check_label(const struct sealed_file *file, struct file_label expected,
                                 cairn_error *error) {
@@ -26,9 +24,8 @@ static cairn_status check_label(const struct sealed_file *file, struct file_labe
 
 static cairn_status check_tree(const struct sealed_file *file, cairn_error *error) {
     struct hash tree;
-    int code = seal_hash_tree(&file->seal, file->fd, &tree);
-    if (code != 0) return fail_read(error, code, file->path);
-    if (hash_equal(tree, file->seal.tree)) return CAIRN_OK;
+    cairn_status status = seal_hash_tree(&file->seal, file->source, &tree, error);
+    if (status != CAIRN_OK || hash_equal(tree, file->seal.tree)) return status;
     return fail(error, CAIRN_DAMAGED, "%s is damaged: its pages fail their checksum", file->path);
 }
 
@@ -53,7 +50,7 @@ static int copy_records(struct sealed_file *file, MDB_cursor *cursor, size_t cou
     return file->arena.failed ? ENOMEM : 0;
 }
 
-static int read_tree(struct sealed_file *file, const char *path) {
+static cairn_status read_tree(struct sealed_file *file, cairn_error *error) {
     MDB_env *env = NULL;
     MDB_txn *txn = NULL;
     MDB_cursor *cursor = NULL;
@@ -62,7 +59,7 @@ static int read_tree(struct sealed_file *file, const char *path) {
     unsigned flags = MDB_RDONLY | MDB_NOSUBDIR | MDB_NOLOCK | MDB_NORDAHEAD;
     int code = mdb_env_create(&env);
     if (code == 0) code = mdb_env_set_mapsize(env, file->seal.length);
-    if (code == 0) code = mdb_env_open(env, path, flags, 0);
+    if (code == 0) code = mdb_env_open(env, volume_local_path(file->source), flags, 0);
     if (code == 0) code = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
     if (code == 0) code = mdb_dbi_open(txn, NULL, 0, &dbi);
     if (code == 0) code = mdb_stat(txn, dbi, &stat);
@@ -71,50 +68,50 @@ static int read_tree(struct sealed_file *file, const char *path) {
     if (cursor != NULL) mdb_cursor_close(cursor);
     if (txn != NULL) mdb_txn_abort(txn);
     if (env != NULL) mdb_env_close(env);
-    return code;
-}
-
-/* LMDB opens by name, and a writer may rename a new catalog over the one that was checked. The
- * descriptor's own name cannot change; without /proc, the file's must do. */
-static cairn_status read_checked_tree(struct sealed_file *file, cairn_error *error) {
-    char own_name[32];
-    (void)snprintf(own_name, sizeof own_name, "/proc/self/fd/%d", file->fd);
-    int code = read_tree(file, own_name);
-    if (code == ENOENT) code = read_tree(file, file->path);
-    if (code > 0) return fail_read(error, code, file->path);
     if (code == 0) return CAIRN_OK;
+    if (code > 0 && code != EIO) return fail_system(error, code, "cannot read %s", file->path);
     return fail(error, CAIRN_DAMAGED, "%s is damaged: %s", file->path, mdb_strerror(code));
 }
 
-cairn_status sealed_open(struct sealed_file *file, const char *path, struct file_label expected,
-                         cairn_error *error) {
-    *file = (struct sealed_file){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-    if (file->fd < 0 && errno == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path);
-    if (file->fd < 0) return fail_read(error, errno, path);
-    file->path = arena_string(&file->arena, path);
+static cairn_status load_records(struct sealed_file *file, struct file_label expected,
+                                 cairn_error *error) {
+    file->path = arena_string(&file->arena, volume_file_name(file->source));
     if (file->path == NULL) return fail_memory(error);
-    cairn_status status = seal_read(&file->seal, &file->arena, file->fd, path, error);
+    cairn_status status = seal_read(&file->seal, &file->arena, file->source, error);
     if (status == CAIRN_OK) status = check_label(file, expected, error);
     if (status == CAIRN_OK) status = check_tree(file, error);
-    if (status == CAIRN_OK) status = read_checked_tree(file, error);
+    if (status == CAIRN_OK) status = read_tree(file, error);
     /* Threads take chunks in turn, so the kernel's readahead has to keep ahead of several. */
-    if (status == CAIRN_OK && file->seal.chunk_count > 1) {
-        (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    }
+    if (status == CAIRN_OK && file->seal.chunk_count > 1)
+        volume_hint(file->source, HINT_SEQUENTIAL, 0, 0);
     return status;
 }
 
-void sealed_stop_readahead(const struct sealed_file *file) {
-    (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+cairn_status sealed_open(struct sealed_file *file, const struct volume *volume,
+                         struct file_label expected, cairn_error *error) {
+    *file = (struct sealed_file){.volume = volume, .id = expected.file};
+    cairn_status status = file_open(volume, expected.file, &file->source, error);
+    return status == CAIRN_OK ? load_records(file, expected, error) : status;
 }
 
-void sealed_close_descriptor(struct sealed_file *file) {
-    if (file->fd >= 0) (void)close(file->fd);
-    file->fd = -1;
+cairn_status sealed_open_draft(struct sealed_file *file, struct volume_file *draft,
+                               struct file_label expected, cairn_error *error) {
+    *file = (struct sealed_file){.source = draft};
+    return load_records(file, expected, error);
+}
+
+void sealed_stop_readahead(const struct sealed_file *file) {
+    volume_hint(file->source, HINT_RANDOM, 0, 0);
+}
+
+void sealed_release_source(struct sealed_file *file) {
+    bool is_draft = file->volume == NULL;
+    if (!is_draft) volume_close_file(file->source);
+    file->source = NULL;
 }
 
 void sealed_close(struct sealed_file *file) {
-    sealed_close_descriptor(file);
+    sealed_release_source(file);
     arena_free(&file->arena);
 }
 
@@ -130,36 +127,40 @@ const struct record *sealed_find(const struct sealed_file *file, const struct ke
     return bsearch(key, file->records, file->count, sizeof *file->records, compare_key);
 }
 
-/* In steps, each hashed while it is still in the core's own cache, which a whole chunk and its
- * source overflow. */
-static int read_record(int fd, const struct record *record, uint8_t *data, struct hash *hash) {
+/* Each step is hashed while it is still in the core's own cache, which is too small for a whole
+ * chunk and the pages that it was copied from. */
+static cairn_status read_record(const struct volume_file *source, const struct record *record,
+                                uint8_t *data, struct hash *hash, cairn_error *error) {
     enum { STEP = 256 << 10 };
-    if (hash == NULL) return read_at(fd, data, record->size, record->offset);
+    if (hash == NULL) return volume_read(source, record->offset, data, record->size, error);
     struct hasher hasher;
     hasher_begin(&hasher);
     for (size_t done = 0; done < record->size; done += STEP) {
         size_t size = min_u64(STEP, record->size - done);
-        int code = read_at(fd, data + done, size, record->offset + done);
-        if (code != 0) return code;
+        cairn_status status = volume_read(source, record->offset + done, data + done, size, error);
+        if (status != CAIRN_OK) return status;
         hasher_add(&hasher, data + done, size);
     }
     *hash = hasher_end(&hasher);
-    return 0;
+    return CAIRN_OK;
 }
 
 cairn_status sealed_read(const struct sealed_file *file, const struct record *record, void *data,
                          struct hash *hash, cairn_error *error) {
-    int fd = file->fd >= 0 ? file->fd : open(file->path, O_RDONLY | O_CLOEXEC);
-    int code = fd >= 0 ? read_record(fd, record, data, hash) : errno;
-    if (fd >= 0 && fd != file->fd) (void)close(fd);
-    return code == 0 ? CAIRN_OK : fail_read(error, code, file->path);
+    if (file->source != NULL) return read_record(file->source, record, data, hash, error);
+    struct volume_file *source = NULL;
+    cairn_status status = file_open(file->volume, file->id, &source, error);
+    if (status == CAIRN_NOT_FOUND) status = error->status = CAIRN_DAMAGED;
+    if (status == CAIRN_OK) status = read_record(source, record, data, hash, error);
+    volume_close_file(source);
+    return status;
 }
 
 void sealed_evict(const struct sealed_file *file, const struct record *record) {
     enum { WORTH_A_CALL = 64 << 10 };
-    if (file->fd < 0 || record->size < WORTH_A_CALL) return;
+    if (file->source == NULL || record->size < WORTH_A_CALL) return;
     /* The kernel keeps what is covered only in part, and a record this large owns its pages. */
     uint64_t first = record->offset - record->offset % file->seal.page_size;
     uint64_t end = round_up(record->offset + record->size, file->seal.page_size);
-    (void)posix_fadvise(file->fd, (off_t)first, (off_t)(end - first), POSIX_FADV_DONTNEED);
+    volume_hint(file->source, HINT_EVICT, first, end - first);
 }

@@ -1,76 +1,45 @@
-/* Sealed files: LMDB databases that are written once and never changed. */
+/* Reading a sealed file: an LMDB database that was written once, ends in a seal and never changes.
+ *
+ * LMDB is used only to walk the tree, once. Chunks are then read from the volume, which gives an
+ * error where a mapping would give SIGBUS. */
 #ifndef CAIRN_FORMAT_SEALED_READER_H
 #define CAIRN_FORMAT_SEALED_READER_H
 
+#include "format/record.h"
 #include "format/seal.h"
-#include "volume/directory.h"
 
-/* The first byte of a key. */
-enum record_kind { RECORD_CHUNK = 'c', RECORD_DOCUMENT = 'd', RECORD_METADATA = 'f' };
-
-struct key {
-    size_t size;
-    uint8_t bytes[511];
-};
-
-struct sealed_writer;
-
-/* Begin the file under its temporary name. It will get at most this many bytes and records. */
-cairn_status sealed_create(const char *directory, struct file_label label, uint64_t bytes,
-                           uint64_t records, struct sealed_writer **writer, cairn_error *error);
-/* All puts and the finish must come from one thread. */
-cairn_status sealed_put(struct sealed_writer *writer, const struct key *key, const void *data,
-                        size_t size, cairn_error *error);
-/* Seal and sync a file of one or more records, which is then ready for file_install(). */
-cairn_status sealed_finish(struct sealed_writer *writer, uint64_t *size, cairn_error *error);
-/* Removes the file unless it was finished. NULL is allowed. */
-void sealed_writer_free(struct sealed_writer *writer);
-
-struct record {
-    const uint8_t *key;
-    const uint8_t *data; /* NULL for a chunk, which stays in the file. */
-    uint64_t offset;
-    uint32_t size;
-    uint32_t key_size;
-};
-
-/* An open file. LMDB is used only to read its tree into `records`; chunks are then read with
- * pread(), which gives an error where a mapping would give SIGBUS. */
 struct sealed_file {
     struct arena arena;
-    const char *path;
-    int fd; /* -1 after sealed_close_descriptor(). */
+    const struct volume *volume;
+    struct file_id id;
+    const char *path;           /* For messages. */
+    struct volume_file *source; /* NULL after sealed_release_source(). */
     struct seal seal;
     struct record *records; /* Sorted by key. */
     size_t count;
 };
 
-/* Check the seal and the tree. The label must be `expected`, where that has ids other than 0.
- * The file is to be closed whatever the status. */
-cairn_status sealed_open(struct sealed_file *file, const char *path, struct file_label expected,
-                         cairn_error *error);
-/* For a reader of a few chunks, who would otherwise pay for megabytes beyond them. */
-void sealed_stop_readahead(const struct sealed_file *file);
-/* To stay within the limit on descriptors. Each read then opens the file anew. */
-void sealed_close_descriptor(struct sealed_file *file);
+/* Open the file that `expected` names, and check its seal and its tree. Its label must equal
+ * `expected`, except where that has an id of 0. CAIRN_NOT_FOUND if there is no such file. Close it
+ * whatever the status. */
+cairn_status sealed_open(struct sealed_file *file, const struct volume *volume,
+                         struct file_label expected, cairn_error *error);
+/* The same for a draft, which stays the caller's and must outlive `file`. */
+cairn_status sealed_open_draft(struct sealed_file *file, struct volume_file *draft,
+                               struct file_label expected, cairn_error *error);
 void sealed_close(struct sealed_file *file);
 
+/* Turn readahead off, for a reader of a few chunks who would otherwise pay for megabytes more. */
+void sealed_stop_readahead(const struct sealed_file *file);
+/* Close the underlying file, to stay within the limit on descriptors. Each read then reopens it. */
+void sealed_release_source(struct sealed_file *file);
+
+/* NULL if there is no such key. */
 const struct record *sealed_find(const struct sealed_file *file, const struct key *key);
-/* Also gives the hash of the bytes, unless `hash` is NULL. */
+/* Read a record's value and, unless `hash` is NULL, hash it. Threads may call this at once. */
 cairn_status sealed_read(const struct sealed_file *file, const struct record *record, void *data,
                          struct hash *hash, cairn_error *error);
-/* Let the page cache give up a chunk that is not likely to be read again. Only a hint. */
+/* Let the page cache drop a chunk that is unlikely to be read again. */
 void sealed_evict(const struct sealed_file *file, const struct record *record);
-
-/* A document is a sealed file of one record: a catalog, a layout or a table. */
-
-/* Leaves it under its temporary name. */
-cairn_status document_stage(const char *directory, struct file_label label,
-                            const struct buffer *bytes, cairn_error *error);
-cairn_status document_write(const char *directory, struct file_label label,
-                            const struct buffer *bytes, cairn_error *error);
-/* Replaces `bytes`, and completes `label`. CAIRN_NOT_FOUND if there is no such file. */
-cairn_status document_read(const char *directory, struct file_label *label, struct buffer *bytes,
-                           cairn_error *error);
 
 #endif

@@ -1,11 +1,10 @@
+#include "format/sealed_writer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <lmdb.h>
-#include <unistd.h>
 
 #include "base/numbers.h"
-#include "format/sealed_reader.h"
-#include "volume/io.h"
 
 /* A transaction keeps its values on the heap until it commits. One of about a chunk gets the same
  * memory from malloc() every time, still in cache, where a larger one faults in fresh pages. */
@@ -15,20 +14,21 @@ struct sealed_writer {
     MDB_env *env;
     MDB_txn *txn;
     MDB_dbi dbi;
-    int fd;
-    const char *directory;
-    struct path path;
+    struct volume *volume;
+    struct volume_file *draft;
     struct seal seal;
     size_t uncommitted;
     uint64_t written_back;
-    bool finished;
 };
 
-static cairn_status fail_write(const struct sealed_writer *writer, int code, cairn_error *error) {
+static cairn_status check_lmdb(const struct sealed_writer *writer, int code, cairn_error *error) {
+    enum { NEARLY_NOTHING = 4 << 20 };
+    if (code == 0) return CAIRN_OK;
     /* LMDB reports a short write as EIO. */
-    if (code == EIO && directory_is_full(writer->directory)) code = ENOSPC;
-    if (code > 0) return fail_system(error, code, "cannot write %s", writer->path.text);
-    return fail(error, CAIRN_IO, "cannot write %s: %s", writer->path.text, mdb_strerror(code));
+    if (code == EIO && volume_free_space(writer->volume) < NEARLY_NOTHING) code = ENOSPC;
+    const char *name = volume_file_name(writer->draft);
+    if (code > 0) return fail_system(error, code, "cannot write %s", name);
+    return fail(error, CAIRN_IO, "cannot write %s: %s", name, mdb_strerror(code));
 }
 
 static int open_environment(struct sealed_writer *writer, uint64_t bytes, uint64_t records) {
@@ -39,27 +39,27 @@ static int open_environment(struct sealed_writer *writer, uint64_t bytes, uint64
     if (code == 0) code = mdb_env_set_mapsize(writer->env, capacity);
     if (code == 0) {
         unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC | MDB_NORDAHEAD;
-        code = mdb_env_open(writer->env, writer->path.text, flags, 0666);
+        code = mdb_env_open(writer->env, volume_local_path(writer->draft), flags, 0666);
     }
-    if (code == 0) code = mdb_env_get_fd(writer->env, &writer->fd);
-    if (code == 0 && fcntl(writer->fd, F_SETFD, FD_CLOEXEC) != 0) code = errno;
+    int fd = -1;
+    if (code == 0) code = mdb_env_get_fd(writer->env, &fd);
+    if (code == 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) code = errno;
     return code;
 }
 
-cairn_status sealed_create(const char *directory, struct file_label label, uint64_t bytes,
+cairn_status sealed_create(struct volume *volume, struct file_label label, uint64_t bytes,
                            uint64_t records, struct sealed_writer **writer, cairn_error *error) {
     struct sealed_writer *made = *writer = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
-    made->directory = directory;
-    made->path = temporary_path_of(directory, label.file);
-    /* LMDB would carry on with what a killed writer left. */
-    int code = unlink(made->path.text) == 0 || errno == ENOENT ? 0 : errno;
-    if (code == 0) code = open_environment(made, bytes, records);
+    made->volume = volume;
+    cairn_status status =
+        volume_begin_draft(volume, file_name(label.file).text, &made->draft, error);
+    if (status != CAIRN_OK) return status;
     MDB_stat stat;
+    int code = open_environment(made, bytes, records);
     if (code == 0) code = mdb_env_stat(made->env, &stat);
-    if (code != 0) return fail_write(made, code, error);
-    made->seal = seal_new(label, stat.ms_psize);
-    return CAIRN_OK;
+    if (code == 0) made->seal = seal_new(label, stat.ms_psize);
+    return check_lmdb(made, code, error);
 }
 
 static int begin(struct sealed_writer *writer, unsigned flags) {
@@ -78,7 +78,7 @@ static int commit(struct sealed_writer *writer) {
     uint64_t waiting = writer->seal.length - writer->written_back;
     if (waiting >= WRITEBACK_BYTES) {
         waiting -= waiting % WRITEBACK_BYTES;
-        start_writeback(writer->fd, writer->written_back, waiting);
+        volume_hint(writer->draft, HINT_WRITE_BACK, writer->written_back, waiting);
         writer->written_back += waiting;
     }
     return 0;
@@ -92,7 +92,7 @@ cairn_status sealed_put(struct sealed_writer *writer, const struct key *key, con
     if (code == 0) code = mdb_put(writer->txn, writer->dbi, &name, &value, MDB_NOOVERWRITE);
     writer->uncommitted += key->size + size;
     if (code == 0 && writer->uncommitted >= TRANSACTION_BYTES) code = commit(writer);
-    return code == 0 ? CAIRN_OK : fail_write(writer, code, error);
+    return check_lmdb(writer, code, error);
 }
 
 static int compare_extents(const void *a, const void *b) {
@@ -134,35 +134,45 @@ static int find_extents(struct sealed_writer *writer, struct buffer *extents) {
     return code == MDB_NOTFOUND ? 0 : code;
 }
 
-cairn_status sealed_finish(struct sealed_writer *writer, uint64_t *size, cairn_error *error) {
+/* LMDB counts pages at the end that it took, freed and never wrote, so the file can be shorter. */
+static cairn_status pad_to_length(struct sealed_writer *writer, cairn_error *error) {
+    uint64_t size = 0;
+    cairn_status status = volume_file_size(writer->draft, &size, error);
+    if (status != CAIRN_OK || size >= writer->seal.length) return status;
+    return volume_write(writer->draft, writer->seal.length - 1, "", 1, error);
+}
+
+cairn_status sealed_finish(struct sealed_writer *writer, struct volume_file **draft, uint64_t *size,
+                           cairn_error *error) {
     struct seal *seal = &writer->seal;
     struct buffer extents = {0};
     struct buffer trailer = {0};
-    int code = writer->txn != NULL ? commit(writer) : 0;
-    /* LMDB counts pages at the end that it took, freed and never wrote. */
-    off_t end = code == 0 ? lseek(writer->fd, 0, SEEK_END) : 0;
-    if (end < 0) code = errno;
-    if (code == 0 && (uint64_t)end < seal->length) {
-        code = write_at(writer->fd, "", 1, seal->length - 1);
+    cairn_status status = check_lmdb(writer, writer->txn != NULL ? commit(writer) : 0, error);
+    if (status == CAIRN_OK) status = pad_to_length(writer, error);
+    if (status == CAIRN_OK) status = check_lmdb(writer, find_extents(writer, &extents), error);
+    if (status == CAIRN_OK) status = seal_hash_tree(seal, writer->draft, &seal->tree, error);
+    if (status == CAIRN_OK) status = seal_hash_slack(seal, writer->draft, &seal->slack, error);
+    if (status == CAIRN_OK) seal_encode(&trailer, seal);
+    if (status == CAIRN_OK) status = buffer_status(&trailer, error);
+    if (status == CAIRN_OK)
+        status = volume_write(writer->draft, seal->length, trailer.data, trailer.size, error);
+    if (status == CAIRN_OK) status = volume_flush(writer->draft, error);
+    /* A draft that cannot be read back is a failed write, not damage to stored data. */
+    if (status == CAIRN_DAMAGED) status = error->status = CAIRN_IO;
+    if (status == CAIRN_OK) {
+        *size = seal->length + trailer.size;
+        *draft = writer->draft;
+        writer->draft = NULL;
     }
-    if (code == 0) code = find_extents(writer, &extents);
-    if (code == 0) code = seal_hash_tree(seal, writer->fd, &seal->tree);
-    if (code == 0) code = seal_hash_slack(seal, writer->fd, &seal->slack);
-    if (code == 0) seal_encode(&trailer, seal);
-    if (code == 0 && trailer.failed) code = ENOMEM;
-    if (code == 0) code = write_at(writer->fd, trailer.data, trailer.size, seal->length);
-    if (code == 0 && fdatasync(writer->fd) != 0) code = errno;
-    *size = seal->length + trailer.size;
     buffer_free(&trailer);
     buffer_free(&extents);
-    writer->finished = code == 0;
-    return code == 0 ? CAIRN_OK : fail_write(writer, code, error);
+    return status;
 }
 
 void sealed_writer_free(struct sealed_writer *writer) {
     if (writer == NULL) return;
     if (writer->txn != NULL) mdb_txn_abort(writer->txn);
     if (writer->env != NULL) mdb_env_close(writer->env);
-    if (!writer->finished) (void)unlink(writer->path.text);
+    volume_close_file(writer->draft);
     free(writer);
 }

@@ -1,5 +1,7 @@
-/* Chunks in sealed files. A segment has a record of facts for every chunk of its slot, and a
- * record of bytes for each of those that it does not refer to another segment for. */
+/* A segment is the sealed file that holds the chunks that one slot wrote in one save.
+ *
+ * It has a metadata record for every chunk of its slot. A chunk's bytes are a second record, in the
+ * chunk's home: this segment or, if the chunk has not changed, an older one. */
 #ifndef CAIRN_FORMAT_SEGMENT_H
 #define CAIRN_FORMAT_SEGMENT_H
 
@@ -13,8 +15,8 @@ struct chunk_metadata {
     struct hash stored_hash; /* Of the record, which is the same if it is plain. */
     uint32_t size;           /* Of the content. */
     enum chunk_codec codec;
-    struct file_id home; /* The segment that has the bytes, and... */
-    uint64_t iteration;  /* ...the iteration in their key. */
+    struct file_id home; /* The segment that has the bytes. */
+    uint64_t iteration;  /* The iteration in the key of the bytes. */
 };
 
 enum { CHUNK_METADATA_BYTES = 58 };
@@ -30,7 +32,7 @@ struct stored_chunk {
     const struct record *record;
 };
 
-/* One thread's means to read compressed chunks, made when the first is met. Zero is new. */
+/* One thread's memory for compressed chunks, allocated when it meets the first. Zero is new. */
 struct chunk_reader {
     struct codec *codec;
     uint8_t *packed;
@@ -44,21 +46,8 @@ cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cai
 cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *reader, void *data,
                         cairn_error *error);
 
-/* Whether the chunk can be read and has this content. `room` is for a chunk. */
+/* Whether the chunk can be read and has this content. `room` is scratch memory for one chunk. */
 bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
                   const void *content, void *room);
-
-struct file_check {
-    unsigned threads;
-    void *context;
-    /* Optional. Called for each damaged tensor, or once with a NULL tensor for other damage. */
-    void (*found)(void *context, const char *tensor, const cairn_error *damage);
-    /* Optional. May overwrite a damaged chunk, which is then checked again. */
-    void (*mend)(void *context, struct extent chunk);
-};
-
-/* Check every byte of a sealed file of any kind. CAIRN_DAMAGED gives the first damage. */
-cairn_status file_check(const char *path, struct file_label label, const struct file_check *check,
-                        cairn_error *error);
 
 #endif

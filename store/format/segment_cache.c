@@ -15,9 +15,9 @@ void segment_cache_begin(struct segment_cache *cache, struct hash store) {
     *cache = (struct segment_cache){.store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static const struct cached_segment *find_or_open(struct segment_cache *cache, const char *directory,
-                                                 struct file_id file) {
-    uint64_t key[] = {(uintptr_t)directory, file.id, file.slot, file.kind};
+static const struct cached_segment *find_or_open(struct segment_cache *cache,
+                                                 const struct volume *volume, struct file_id file) {
+    uint64_t key[] = {(uintptr_t)volume, file.id, file.slot, file.kind};
     size_t index = map_get(&cache->index, key, sizeof key);
     if (index != MAP_ABSENT) return buffer_items(&cache->segments, struct cached_segment *)[index];
 
@@ -29,19 +29,18 @@ static const struct cached_segment *find_or_open(struct segment_cache *cache, co
         return NULL;
     }
     struct file_label label = {cache->store, file};
-    cached->status =
-        sealed_open(&cached->file, path_of(directory, file).text, label, &cached->error);
+    cached->status = sealed_open(&cached->file, volume, label, &cached->error);
     if (cached->status == CAIRN_NOT_FOUND) cached->status = cached->error.status = CAIRN_DAMAGED;
     if (cached->status == CAIRN_OK && cache->few_reads) sealed_stop_readahead(&cached->file);
-    if (index >= MOST_DESCRIPTORS) sealed_close_descriptor(&cached->file);
+    if (index >= MOST_DESCRIPTORS) sealed_release_source(&cached->file);
     return map_put(&cache->index, key, sizeof key, index) ? cached : NULL;
 }
 
-static cairn_status find_record(struct segment_cache *cache, const char *directory,
+static cairn_status find_record(struct segment_cache *cache, const struct volume *volume,
                                 struct file_id file, const struct key *key,
                                 struct stored_chunk *stored, cairn_error *error) {
     pthread_mutex_lock(&cache->mutex);
-    const struct cached_segment *cached = find_or_open(cache, directory, file);
+    const struct cached_segment *cached = find_or_open(cache, volume, file);
     pthread_mutex_unlock(&cache->mutex);
     if (cached == NULL) return fail_memory(error);
     if (cached->status != CAIRN_OK) {
@@ -55,19 +54,19 @@ static cairn_status find_record(struct segment_cache *cache, const char *directo
                 (const char *)key->bytes + 1);
 }
 
-cairn_status segment_cache_find(struct segment_cache *cache, const char *directory,
+cairn_status segment_cache_find(struct segment_cache *cache, const struct volume *volume,
                                 struct file_id segment, struct chunk chunk, uint64_t iteration,
                                 struct stored_chunk *stored, cairn_error *error) {
     struct key key;
     chunk_key(&key, RECORD_METADATA, chunk, iteration);
-    cairn_status status = find_record(cache, directory, segment, &key, stored, error);
+    cairn_status status = find_record(cache, volume, segment, &key, stored, error);
     if (status != CAIRN_OK) return status;
     if (!chunk_metadata_decode(&stored->metadata, stored->record->data, stored->record->size)) {
         return fail(error, CAIRN_DAMAGED, "%s is damaged: a checksum is malformed",
                     stored->segment->path);
     }
     chunk_key(&key, RECORD_CHUNK, chunk, stored->metadata.iteration);
-    return find_record(cache, directory, stored->metadata.home, &key, stored, error);
+    return find_record(cache, volume, stored->metadata.home, &key, stored, error);
 }
 
 static void close_all(struct segment_cache *cache) {

@@ -1,4 +1,4 @@
-/* The segments that one piece of work has open, shared by its threads. */
+/* A segment cache holds the segments that one save or load has open. Its threads share it. */
 #ifndef CAIRN_FORMAT_SEGMENT_CACHE_H
 #define CAIRN_FORMAT_SEGMENT_CACHE_H
 
@@ -8,7 +8,7 @@
 
 struct segment_cache {
     struct hash store;
-    bool few_reads; /* The user's to set: too few chunks are wanted for readahead to pay. */
+    bool few_reads; /* Set this if too few chunks are wanted for readahead to pay. */
     pthread_mutex_t mutex;
     struct map index;
     struct buffer segments;
@@ -17,8 +17,8 @@ struct segment_cache {
 void segment_cache_begin(struct segment_cache *cache, struct hash store);
 
 /* Find a chunk of one iteration through its slot's own segment, following a reference if there is
- * one. `directory` is told from others by its address. CAIRN_DAMAGED if it is not there. */
-cairn_status segment_cache_find(struct segment_cache *cache, const char *directory,
+ * one.  CAIRN_DAMAGED if it is not there. */
+cairn_status segment_cache_find(struct segment_cache *cache, const struct volume *volume,
                                 struct file_id segment, struct chunk chunk, uint64_t iteration,
                                 struct stored_chunk *stored, cairn_error *error);
 

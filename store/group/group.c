@@ -122,7 +122,8 @@ static cairn_status share_error(struct group *group, int culprit, cairn_error *e
     }
     struct {
         uint32_t blamed; /* Plus one. */
-        uint32_t buffers_changed;
+        uint8_t buffers_changed;
+        uint8_t cause;
         char message[sizeof error->message];
     } wire = {0};
     if (group->rank == culprit) {
@@ -132,6 +133,7 @@ static cairn_status share_error(struct group *group, int culprit, cairn_error *e
         }
         wire.blamed = htole32(error->rank >= 0 ? (uint32_t)error->rank + 1 : 0);
         wire.buffers_changed = error->buffers_changed;
+        wire.cause = error->cause;
         memcpy(wire.message, error->message, strlen(error->message));
     }
     cairn_status status = group_send_to_all(group, culprit, &wire, sizeof wire, error);
@@ -139,6 +141,7 @@ static cairn_status share_error(struct group *group, int culprit, cairn_error *e
     error->status = (cairn_status)ballot_of(group, culprit)[0];
     error->rank = (int)min_u64(le32toh(wire.blamed), (uint64_t)group->size) - 1;
     error->buffers_changed = wire.buffers_changed != 0;
+    error->cause = wire.cause;
     memcpy(error->message, wire.message, sizeof wire.message);
     error->message[sizeof error->message - 1] = '\0';
     return error->status;

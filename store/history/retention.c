@@ -1,5 +1,6 @@
 #include "history/retention.h"
 
+#include "base/digest.h"
 #include "base/numbers.h"
 #include "history/selector.h"
 
@@ -22,6 +23,14 @@ static bool parse_best(const cairn_retention *retention, struct selector *select
     cairn_error ignored;
     return selector_parse(retention->best_metric, selector, &ignored) == CAIRN_OK &&
            (selector->kind == SELECT_MIN || selector->kind == SELECT_MAX);
+}
+
+struct hash digest_retention(struct hash digest, const cairn_retention *retention) {
+    if (retention == NULL) return digest_text(digest, NULL);
+    digest = digest_number(digest, retention->keep_last);
+    digest = digest_number(digest, retention->keep_every);
+    digest = digest_number(digest, retention->keep_best);
+    return digest_text(digest, retention->best_metric);
 }
 
 cairn_status retention_check(const cairn_retention *retention, cairn_error *error) {

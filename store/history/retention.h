@@ -26,6 +26,9 @@ const char *retention_reason_text(enum retention_reason reason);
 
 cairn_status retention_check(const cairn_retention *retention, cairn_error *error);
 
+/* Add a policy, which may be NULL, to a digest. */
+struct hash digest_retention(struct hash digest, const cairn_retention *retention);
+
 /* Whether the policy keeps the best by a metric that no version ever had. */
 bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
 

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "kernels/dtype.h"
+#include "sites/index.h"
 
 struct binder {
     const struct bind_request *request;
@@ -180,12 +181,12 @@ static void add_uses(void *context, uint8_t *total, const uint8_t *part, size_t 
     for (size_t i = 0; i < size; i++) total[i] = (uint8_t)min_u64((uint64_t)total[i] + part[i], 2);
 }
 
-cairn_status bind_state(cairn_store *store, const struct bind_request *request,
+cairn_status bind_state(struct tier *tier, const struct bind_request *request,
                         struct binding *binding, cairn_error *error) {
-    struct binder binder = {request, binding, &store->index.layout, store->group};
+    struct binder binder = {request, binding, &tier_index(tier)->layout, tier_group(tier)};
     cairn_status status = bind_here(&binder, error);
     status = keep_failure(
-        status, group_reduce(store->group, status, &binding->uses, add_uses, NULL, error));
+        status, group_reduce(tier_group(tier), status, &binding->uses, add_uses, NULL, error));
     for (size_t i = 0; i < binding->count && status == CAIRN_OK; i++) {
         struct target *target = &binding->targets[i];
         size_t name = request->wanted->of_entry[target->entry - state_entries(request->state)];

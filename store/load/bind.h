@@ -1,22 +1,11 @@
-/* Matching what the ranks want against one version, before any buffer changes. */
+/* Binding matches what the ranks want against one version, before any buffer changes. Each shard or
+ * value that is found becomes a target. */
 #ifndef CAIRN_LOAD_BIND_H
 #define CAIRN_LOAD_BIND_H
 
+#include "load/wanted_names.h"
 #include "model/match.h"
-#include "operations/store.h"
-
-/* The names that any rank wants. Zero is empty. */
-struct wanted_names {
-    struct arena arena;
-    struct gathered parts; /* Holds the names' bytes. */
-    const char **names;    /* Sorted. */
-    size_t count;
-    size_t *of_entry; /* For each entry of this rank's state, its name's place. */
-};
-
-cairn_status wanted_names_gather(cairn_store *store, cairn_status status, const cairn_state *state,
-                                 struct wanted_names *wanted, cairn_error *error);
-void wanted_names_free(struct wanted_names *wanted);
+#include "sites/tier.h"
 
 /* A box to fill from a saved tensor. */
 struct target {
@@ -27,7 +16,7 @@ struct target {
     struct box box;
     struct location location; /* A value goes to new memory, until the load has succeeded. */
     bool popular;             /* Several ranks want the whole tensor. */
-    /* Wants may share memory, as tied weights do. Those are compared once all is written, since
+    /* Targets may share memory, as tied weights do. Those are compared once all is written, since
      * their saved bytes may not agree. One that lies inside another is not written at all. */
     bool compared;
     bool covered;
@@ -48,7 +37,7 @@ struct binding {
     struct target *targets;
     size_t count;
     bool casts;    /* On this rank. */
-    bool overlaps; /* Two wants write some of the same bytes. */
+    bool overlaps; /* Two targets write some of the same bytes. */
 };
 
 struct bind_request {
@@ -59,8 +48,8 @@ struct bind_request {
     const bool *touched; /* By entry: filled in part from another version, so it must match. */
 };
 
-/* Against store->index. To be freed whatever the status. */
-cairn_status bind_state(cairn_store *store, const struct bind_request *request,
+/* Against tier_index(tier)-> To be freed whatever the status. */
+cairn_status bind_state(struct tier *tier, const struct bind_request *request,
                         struct binding *binding, cairn_error *error);
 
 /* Local. Give the state the values that were loaded. */

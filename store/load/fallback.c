@@ -1,15 +1,15 @@
-#include "load/load.h"
+#include "load/fallback.h"
 
 /* How often a reader starts over when a writer prunes what it was reading. */
 enum { MOST_RESTARTS = 8 };
 
 /* Readers take no lock, so what looks like damage may be a version that has just been pruned. */
-static cairn_status was_pruned(cairn_store *store, struct version version, bool *pruned,
+static cairn_status was_pruned(struct tier *tier, struct version version, bool *pruned,
                                cairn_error *error) {
     cairn_error failure;
-    cairn_status status = survey_read(store, &failure);
+    cairn_status status = tier_refresh(tier, &failure);
     if (status != CAIRN_OK) *error = failure;
-    const struct version *now = catalog_version(&store->catalog, version.number);
+    const struct version *now = catalog_version(tier_catalog(tier), version.number);
     *pruned = now == NULL || now->id != version.id || now->has_data != version.has_data;
     return status;
 }
@@ -21,42 +21,42 @@ static const struct version *older_with_data(const struct catalog *catalog, uint
 }
 
 /* Sets `pruned` if the caller should start over. */
-static cairn_status attempt_line(cairn_store *store, struct attempt *attempt, bool *pruned,
+static cairn_status attempt_line(struct tier *tier, struct attempt *attempt, bool *pruned,
                                  cairn_error *error) {
     const struct version *version = NULL;
-    cairn_status status =
-        selector_resolve(attempt->selector, &store->catalog, attempt->needs_data, &version, error);
+    cairn_status status = selector_resolve(attempt->selector, tier_catalog(tier),
+                                           attempt->needs_data, &version, error);
     if (status != CAIRN_OK) return status;
     while (version != NULL) {
         struct version tried = *version;
-        status = attempt->run(attempt->context, store, version, error);
+        status = attempt->run(attempt->context, tier, version, error);
         if (status != CAIRN_DAMAGED) return status;
-        status = was_pruned(store, tried, pruned, error);
+        status = was_pruned(tier, tried, pruned, error);
         if (status != CAIRN_OK) return status;
         if (*pruned || attempt->selector->kind != SELECT_LATEST) return CAIRN_DAMAGED;
         if (attempt->fallback.status == CAIRN_OK) attempt->fallback = *error;
-        version = older_with_data(&store->catalog, tried.parent);
+        version = older_with_data(tier_catalog(tier), tried.parent);
     }
     *error = attempt->fallback;
     return CAIRN_DAMAGED;
 }
 
-static cairn_status attempt_store(cairn_store *store, struct attempt *attempt, cairn_error *error) {
+static cairn_status attempt_store(struct tier *tier, struct attempt *attempt, cairn_error *error) {
     cairn_error before = attempt->fallback;
     for (int restarts = 0; restarts <= MOST_RESTARTS; restarts++) {
         bool pruned = false;
         attempt->fallback = before;
-        cairn_status status = attempt_line(store, attempt, &pruned, error);
+        cairn_status status = attempt_line(tier, attempt, &pruned, error);
         if (status != CAIRN_DAMAGED || !pruned) return status;
     }
     return fail(error, CAIRN_CONFLICT,
                 "versions are pruned faster than they can be read; tag one, and read that");
 }
 
-static cairn_status attempt_archive(cairn_store *archive, struct attempt *attempt,
+static cairn_status attempt_archive(struct tier *archive, struct attempt *attempt,
                                     cairn_error *error) {
     cairn_error own = *error;
-    cairn_status status = survey_read(archive, error);
+    cairn_status status = tier_refresh(archive, error);
     if (status == CAIRN_OK) status = attempt_store(archive, attempt, error);
     if (status == CAIRN_EMPTY) *error = own;
     if (status != CAIRN_EMPTY && status != CAIRN_OK) error_prefix(error, "in the archive: ");
@@ -65,38 +65,42 @@ static cairn_status attempt_archive(cairn_store *archive, struct attempt *attemp
 
 /* Nodes that a job comes back to may hold less than it archived from others in between. An archive
  * that cannot be read must not keep the job from its own directories. */
-static cairn_status find_archive_ahead(cairn_store *store, bool *ahead, cairn_error *error) {
-    cairn_status status = survey_read(store->archive, error);
-    *ahead = status == CAIRN_OK && lineage_is_behind(&store->catalog, &store->archive->catalog);
-    if (status == CAIRN_OK || status == CAIRN_NO_MEMORY || group_is_broken(store->group))
+static cairn_status find_archive_ahead(struct tier *tier, struct tier *archive, bool *ahead,
+                                       cairn_error *error) {
+    cairn_status status = tier_refresh(archive, error);
+    *ahead = status == CAIRN_OK && lineage_is_behind(tier_catalog(tier), tier_catalog(archive));
+    if (status == CAIRN_OK || status == CAIRN_NO_MEMORY || group_is_broken(tier_group(tier)))
         return status;
-    store_warn(store, "the archive cannot be read: %s", error->message);
+    handle_warn(tier_handle(tier), "the archive cannot be read: %s", error->message);
     return CAIRN_OK;
 }
 
-cairn_status attempt_versions(cairn_store *store, struct attempt *attempt, cairn_error *error) {
-    cairn_status status = survey_read(store, error);
+cairn_status attempt_versions(struct tier *tier, struct tier *archive, struct attempt *attempt,
+                              cairn_error *error) {
+    cairn_status status = tier_refresh(tier, error);
     bool is_latest = attempt->selector->kind == SELECT_LATEST;
     bool ahead = false;
-    if (status == CAIRN_OK && store->archive != NULL && store->catalog.head != 0) {
-        status = find_archive_ahead(store, &ahead, error);
+    if (status == CAIRN_OK && archive != NULL && tier_catalog(tier)->head != 0) {
+        status = find_archive_ahead(tier, archive, &ahead, error);
     }
     if (status != CAIRN_OK) return status;
     if (ahead) {
-        status = attempt_store(store->archive, attempt, error);
+        status = attempt_store(archive, attempt, error);
         if (status == CAIRN_OK)
-            store_warn(store, "the archive is ahead of these directories, and was used");
+            handle_warn(tier_handle(tier),
+                        "the archive is ahead of these directories, and was used");
     }
     if (!ahead || status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) {
-        status = attempt_store(store, attempt, error);
+        status = attempt_store(tier, attempt, error);
     }
     bool lost = status == CAIRN_DAMAGED && is_latest;
-    if (store->archive != NULL && !ahead && (status == CAIRN_EMPTY || lost)) {
-        status = attempt_archive(store->archive, attempt, error);
+    if (archive != NULL && !ahead && (status == CAIRN_EMPTY || lost)) {
+        status = attempt_archive(archive, attempt, error);
     }
     if (attempt->fallback.status == CAIRN_OK) return status;
     if (status == CAIRN_OK) {
-        store_warn(store, "fell back to an older version: %s", attempt->fallback.message);
+        handle_warn(tier_handle(tier), "fell back to an older version: %s",
+                    attempt->fallback.message);
     } else if (status == CAIRN_MISMATCH) {
         error_append(error, "; this was a fallback: %s", attempt->fallback.message);
     }

@@ -3,6 +3,7 @@
 #include "load/fetch.h"
 
 #include "base/numbers.h"
+#include "load/peer_exchange.h"
 #include "sites/inventory_gather.h"
 
 /* Readers on many hosts see one shared directory as many sites, which are not worth trying all. */
@@ -19,7 +20,7 @@ struct sources {
 
 struct fetch {
     struct fetch_request *fetching;
-    cairn_store *store;
+    struct tier *tier;
     struct arena arena;
     struct buffer pieces;
     struct buffer comparisons; /* Pieces for after those. */
@@ -29,10 +30,11 @@ struct fetch {
     struct progress progress;
 };
 
-static size_t add_silent_sites(const struct survey *survey, uint32_t *sites, size_t count) {
+static size_t add_silent_sites(const struct tier *tier, uint32_t *sites, size_t count) {
     for (size_t i = 0, listed = count; i < listed; i++) {
-        for (uint32_t s = 0; survey->sites[sites[i]].repeats > 0 && s < survey->count; s++) {
-            if (survey->sites[s].is_silent && survey->sites[s].original == sites[i])
+        for (uint32_t s = 0; tier_site(tier, sites[i])->repeats > 0 && s < tier_site_count(tier);
+             s++) {
+            if (tier_site(tier, s)->is_silent && tier_site(tier, s)->original == sites[i])
                 sites[count++] = s;
         }
     }
@@ -40,28 +42,28 @@ static size_t add_silent_sites(const struct survey *survey, uint32_t *sites, siz
 }
 
 static cairn_status find_sources(struct fetch *fetch, uint32_t slot, cairn_error *error) {
-    const cairn_store *store = fetch->store;
-    const struct bundle *bundle = &store->index.table.bundles[slot];
+    struct tier *tier = fetch->tier;
+    const struct bundle *bundle = &tier_index(tier)->table.bundles[slot];
     struct sources *sources = &fetch->sources[slot];
     if (sources->count > 0) return CAIRN_OK;
     if (bundle->count == 0) return fail(error, CAIRN_DAMAGED, "the table lacks a segment");
-    cairn_status status = check_bundle(store, &fetch->inventory, bundle, error);
+    cairn_status status = check_bundle(tier, &fetch->inventory, bundle, error);
     if (status != CAIRN_OK) return status;
     size_t count = inventory_holders(&fetch->inventory, bundle, fetch->found);
-    count = add_silent_sites(&store->survey, fetch->found, count);
+    count = add_silent_sites(tier, fetch->found, count);
     sources->sites = arena_copy(&fetch->arena, fetch->found, count * sizeof *fetch->found);
     if (sources->sites == NULL) return fail_memory(error);
     sources->count = count;
-    sources->nearest = (size_t)store->group->rank + slot;
+    sources->nearest = (size_t)tier_group(tier)->rank + slot;
     for (size_t i = 0; i < count; i++) {
-        if (site_path_here(store, sources->sites[i]) != NULL) sources->nearest = i;
+        if (tier_volume(tier, sources->sites[i]) != NULL) sources->nearest = i;
     }
     return CAIRN_OK;
 }
 
 static cairn_status add_pieces(struct fetch *fetch, const struct target *target,
                                const struct shard *shard, cairn_error *error) {
-    const struct layout *layout = &fetch->store->index.layout;
+    const struct layout *layout = &tier_index(fetch->tier)->layout;
     struct slice slice;
     for (bool more = slice_first(layout, target->source, shard, target->box, &slice); more;
          more = slice_next(layout, &slice)) {
@@ -86,8 +88,8 @@ static cairn_status add_pieces(struct fetch *fetch, const struct target *target,
 
 static cairn_status plan_pieces(struct fetch *fetch, cairn_error *error) {
     const struct binding *binding = fetch->fetching->binding;
-    fetch->sources = arena_new(&fetch->arena, struct sources, fetch->store->index.table.slots);
-    fetch->found = arena_new(&fetch->arena, uint32_t, fetch->store->survey.count);
+    fetch->sources = arena_new(&fetch->arena, struct sources, tier_index(fetch->tier)->table.slots);
+    fetch->found = arena_new(&fetch->arena, uint32_t, tier_site_count(fetch->tier));
     cairn_status status = fetch->arena.failed ? fail_memory(error) : CAIRN_OK;
     for (size_t w = 0; w < binding->count && status == CAIRN_OK; w++) {
         const struct target *target = &binding->targets[w];
@@ -101,15 +103,14 @@ static cairn_status plan_pieces(struct fetch *fetch, cairn_error *error) {
 /* A rank reads from the directory it sees. But all ranks take a chunk that several want from the
  * same site, whose page cache then has the disk read it once. */
 static void route(const struct fetch *fetch, struct piece *piece, size_t round) {
-    const cairn_store *store = fetch->store;
+    struct tier *tier = fetch->tier;
     const struct sources *sources = &fetch->sources[piece->slot];
-    size_t tensor = (size_t)(piece->target->source - store->index.layout.tensors);
+    size_t tensor = (size_t)(piece->target->source - tier_index(tier)->layout.tensors);
     size_t first = piece->target->popular ? tensor + piece->number / POPULAR_RUN : sources->nearest;
     piece->site = sources->sites[(first + round) % sources->count];
-    int server = site_path_here(store, piece->site) != NULL
-                     ? store->group->rank
-                     : store->survey.sites[piece->site].leader;
-    piece->turn = relay_turn(store->group, server, store->group->rank);
+    int server = tier_volume(tier, piece->site) != NULL ? tier_group(tier)->rank
+                                                        : tier_site(tier, piece->site)->leader;
+    piece->turn = relay_turn(tier_group(tier), server, tier_group(tier)->rank);
 }
 
 /* By turn, and then as they lie in their files. */
@@ -142,13 +143,13 @@ static void *read_here(void *context) {
 /* The disk is read on another thread while this one, which may own the group, uses the network. */
 static cairn_status read_round(struct fetch *fetch, struct round *round, bool with_peers,
                                cairn_error *damage, cairn_error *error) {
-    cairn_store *store = fetch->store;
+    struct tier *tier = fetch->tier;
     uint64_t iteration = fetch->fetching->version->iteration;
     bool casts = fetch->fetching->binding->casts;
-    uint8_t *memory = store->common->scratch.data;
-    size_t share = read_pool_memory(store, casts);
-    read_pool_begin(&round->here, store, iteration, casts, memory, &fetch->progress);
-    read_pool_begin(&round->peers, store, iteration, casts, memory + share, &fetch->progress);
+    uint8_t *memory = handle_scratch(tier_handle(tier))->data;
+    size_t share = read_pool_memory(tier, casts);
+    read_pool_begin(&round->here, tier, iteration, casts, memory, &fetch->progress);
+    read_pool_begin(&round->peers, tier, iteration, casts, memory + share, &fetch->progress);
 
     /* Two threads must not write the same bytes. */
     round->here.one_thread = fetch->fetching->binding->overlaps;
@@ -184,9 +185,9 @@ static cairn_status run_round(struct fetch *fetch, size_t number, cairn_error *d
     }
     sort(round.pieces, round.count, sizeof *round.pieces, compare_pieces);
     uint64_t remote = round.count - round.local;
-    cairn_status status = group_sum(fetch->store->group, CAIRN_OK, &remote, error);
+    cairn_status status = group_sum(tier_group(fetch->tier), CAIRN_OK, &remote, error);
     if (status != CAIRN_OK) return status;
-    return group_vote(fetch->store->group, read_round(fetch, &round, remote > 0, damage, error),
+    return group_vote(tier_group(fetch->tier), read_round(fetch, &round, remote > 0, damage, error),
                       error);
 }
 
@@ -205,7 +206,7 @@ static uint64_t keep_missing(struct fetch *fetch, size_t rounds_done) {
 }
 
 static cairn_status run_rounds(struct fetch *fetch, cairn_error *error) {
-    struct group *group = fetch->store->group;
+    struct group *group = tier_group(fetch->tier);
     for (size_t round = 0;; round++) {
         cairn_error damage = {0};
         cairn_status status = run_round(fetch, round, &damage, error);
@@ -223,8 +224,8 @@ static cairn_status run_rounds(struct fetch *fetch, cairn_error *error) {
             *error = group_is_broken(group) ? group->broken : damage;
             return status;
         }
-        fetch->store->distrusts_parent = true;
-        store_warn(fetch->store, "%s; turned to another copy", damage.message);
+        tier_note_damage(fetch->tier, true);
+        handle_warn(tier_handle(fetch->tier), "%s; turned to another copy", damage.message);
     }
 }
 
@@ -233,33 +234,33 @@ static cairn_status run_comparisons(struct fetch *fetch, cairn_error *error) {
     fetch->pieces = fetch->comparisons;
     fetch->comparisons = (struct buffer){0};
     uint64_t any = fetch->pieces.size;
-    cairn_status status = group_sum(fetch->store->group, CAIRN_OK, &any, error);
+    cairn_status status = group_sum(tier_group(fetch->tier), CAIRN_OK, &any, error);
     return status == CAIRN_OK && any > 0 ? run_rounds(fetch, error) : status;
 }
 
 cairn_status fetch_targets(struct fetch_request *fetching, cairn_error *error) {
-    cairn_store *store = fetching->store;
-    struct fetch fetch = {fetching, store, .progress.store = store};
-    struct needs needs = {0};
-    needs_add(&needs, fetching->version, &store->index.table);
-    struct stock_request request = {store->survey.sites, store->survey.count, .needs = &needs};
-    cairn_status status = take_stock(store, CAIRN_OK, &request, &fetch.inventory, error);
+    struct tier *tier = fetching->tier;
+    struct fetch fetch = {fetching, tier, .progress.handle = tier_handle(tier)};
+    struct required_files needs = {0};
+    required_files_add(&needs, fetching->version, &tier_index(tier)->table);
+    struct inventory_request request = {tier_sites(tier), tier_site_count(tier), .needs = &needs};
+    cairn_status status = inventory_gather(tier, CAIRN_OK, &request, &fetch.inventory, error);
     if (status == CAIRN_OK) {
-        size_t memory = 2 * read_pool_memory(store, fetching->binding->casts) + 2 * PEER_BLOCK;
+        size_t memory = 2 * read_pool_memory(tier, fetching->binding->casts) + 2 * PEER_BLOCK;
         status = plan_pieces(&fetch, error);
         if (status == CAIRN_OK) {
-            status =
-                staging_reserve(&store->common->scratch, memory, fetching->events->device, error);
+            status = staging_reserve(handle_scratch(tier_handle(tier)), memory,
+                                     fetching->events->device, error);
         }
         if (status == CAIRN_OK) status = stream_events_wait(fetching->events, error);
-        status = group_vote(store->group, status, error);
+        status = group_vote(tier_group(tier), status, error);
     }
     if (status == CAIRN_OK) {
         fetching->buffers_changed = true;
         status = run_rounds(&fetch, error);
     }
     if (status == CAIRN_OK) status = run_comparisons(&fetch, error);
-    needs_free(&needs);
+    required_files_free(&needs);
     inventory_free(&fetch.inventory);
     buffer_free(&fetch.comparisons);
     buffer_free(&fetch.pieces);

@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/result.h"
+#include "load/fallback.h"
 #include "load/fetch.h"
+#include "sites/index.h"
 
-cairn_status load_begin(struct load *load, cairn_store *store, cairn_state *state,
+cairn_status load_begin(struct load *load, struct committer *committer, cairn_state *state,
                         const cairn_load_options *options, cairn_error *error) {
-    *load = (struct load){.store = store, .touched = calloc(state_count(state) + 1, sizeof(bool))};
+    *load = (struct load){.committer = committer,
+                          .touched = calloc(state_count(state) + 1, sizeof(bool))};
     load->request = (struct bind_request){state, &load->wanted, options, .touched = load->touched};
     cairn_status status = load->touched != NULL ? CAIRN_OK : fail_memory(error);
     if (status == CAIRN_OK && options->renames != NULL) {
@@ -14,7 +18,8 @@ cairn_status load_begin(struct load *load, cairn_store *store, cairn_state *stat
         status = rules_parse(&load->renames, options->renames, error);
     }
     if (status == CAIRN_OK) status = stream_events_record(&load->events, state, error);
-    return keep_failure(status, wanted_names_gather(store, status, state, &load->wanted, error));
+    struct group *group = tier_group(committer_tier(committer));
+    return keep_failure(status, wanted_names_gather(group, status, state, &load->wanted, error));
 }
 
 struct name_list {
@@ -56,7 +61,7 @@ static void list_names(cairn_report *report, const struct wanted_names *wanted,
     report->unused = (cairn_names){unused.count, unused.items};
 }
 
-cairn_status load_begin_report(struct load *load, const cairn_store *source,
+cairn_status load_begin_report(struct load *load, const struct tier *source,
                                const struct version *version, cairn_error *error) {
     result_free(load->report);
     cairn_report *report = load->report = result_new(sizeof *report);
@@ -64,7 +69,7 @@ cairn_status load_begin_report(struct load *load, const cairn_store *source,
     report->version = version->number;
     report->iteration = version->iteration;
     report->ranks = (int)version->ranks;
-    report->from_archive = source != load->store;
+    report->from_archive = source != committer_tier(load->committer);
     if (load->fallback != NULL && load->fallback->status != CAIRN_OK) {
         report->fallback = arena_string(result_arena(report), load->fallback->message);
     }
@@ -72,7 +77,7 @@ cairn_status load_begin_report(struct load *load, const cairn_store *source,
 }
 
 /* The report is made before any buffer changes, so that nothing can fail after the last has. */
-static cairn_status bind_version(struct load *load, cairn_store *source,
+static cairn_status bind_version(struct load *load, struct tier *source,
                                  const struct version *version, struct binding *binding,
                                  cairn_error *error) {
     static const struct rules no_rules;
@@ -80,25 +85,26 @@ static cairn_status bind_version(struct load *load, cairn_store *source,
     cairn_status status = load_begin_report(load, source, version, error);
     request->naming.table = &no_rules;
     if (status == CAIRN_OK && !request->options->exact) {
-        status = store_rules(source, &request->naming.table, error);
+        status = tier_rules(source, &request->naming.table, error);
     }
-    status = group_vote(source->group, status, error);
+    status = group_vote(tier_group(source), status, error);
     if (status == CAIRN_OK) status = index_fetch(source, version, error);
     if (status == CAIRN_OK) status = bind_state(source, request, binding, error);
     if (status != CAIRN_OK) return status;
-    list_names(load->report, &load->wanted, binding, &source->index.layout);
+    list_names(load->report, &load->wanted, binding, &tier_index(source)->layout);
     status = result_arena(load->report)->failed ? fail_memory(error) : CAIRN_OK;
-    return group_vote(source->group, status, error);
+    return group_vote(tier_group(source), status, error);
 }
 
-cairn_status load_version(struct load *load, cairn_store *source, const struct version *version,
+cairn_status load_version(struct load *load, struct tier *source, const struct version *version,
                           cairn_error *error) {
     struct binding binding = {0};
     struct fetch_request fetching = {source, version, &binding, &load->events, false};
     cairn_status status = bind_version(load, source, version, &binding, error);
     if (status == CAIRN_OK) status = fetch_targets(&fetching, error);
     if (status == CAIRN_OK) binding_keep_values(&binding);
-    if (status == CAIRN_OK && !load->request.options->peek) store_stand_at(load->store, version);
+    if (status == CAIRN_OK && !load->request.options->peek)
+        committer_continue_from(load->committer, version);
 
     load->buffers_changed |= fetching.buffers_changed;
     for (size_t i = 0; fetching.buffers_changed && i < binding.count; i++) {
@@ -122,7 +128,8 @@ void load_end(struct load *load, cairn_status status, cairn_report **report, cai
     }
     if (status != CAIRN_OK && load->buffers_changed) {
         error->buffers_changed = true;
-        error_append(error, "; the state's buffers have changed");
+        /* A caller that only looks has no use for what its buffers held before. */
+        if (!load->request.options->peek) error_append(error, "; the state's buffers have changed");
     }
     stream_events_free(&load->events);
     rules_clear(&load->renames);
@@ -131,31 +138,33 @@ void load_end(struct load *load, cairn_status status, cairn_report **report, cai
 }
 
 /* The directories that cannot be seen may have gone on without these. */
-static void warn_if_stale(cairn_store *store) {
-    const struct version *head = catalog_head(&store->catalog);
-    size_t absent = store->catalog.directory_count - sites_listed(store);
+static void warn_if_stale(struct tier *tier) {
+    const struct version *head = catalog_head(tier_catalog(tier));
+    size_t absent = tier_catalog(tier)->directory_count - tier_listed_count(tier);
     if (head == NULL || absent < head->copies) return;
-    store_warn(store,
-               "%zu of the store's %zu directories cannot be seen, so its history may be stale",
-               absent, store->catalog.directory_count);
+    handle_warn(tier_handle(tier),
+                "%zu of the store's %zu directories cannot be seen, so its history may be stale",
+                absent, tier_catalog(tier)->directory_count);
 }
 
-static cairn_status run_load(void *context, cairn_store *source, const struct version *version,
+static cairn_status run_load(void *context, struct tier *source, const struct version *version,
                              cairn_error *error) {
     return load_version(context, source, version, error);
 }
 
-cairn_status load_selected(cairn_store *store, const struct selector *selector, cairn_state *state,
+cairn_status load_selected(struct committer *committer, struct tier *archive,
+                           const struct selector *selector, cairn_state *state,
                            const cairn_load_options *options, cairn_report **report,
                            cairn_error *error) {
+    struct tier *tier = committer_tier(committer);
     struct load load;
     struct attempt attempt = {selector, true, run_load, .context = &load};
-    cairn_status status = load_begin(&load, store, state, options, error);
+    cairn_status status = load_begin(&load, committer, state, options, error);
     load.fallback = &attempt.fallback;
-    if (status == CAIRN_OK) status = attempt_versions(store, &attempt, error);
-    if (status == CAIRN_OK && selector->kind == SELECT_LATEST) warn_if_stale(store);
+    if (status == CAIRN_OK) status = attempt_versions(tier, archive, &attempt, error);
+    if (status == CAIRN_OK && selector->kind == SELECT_LATEST) warn_if_stale(tier);
     /* Of two jobs that both start afresh, only one may go on. */
-    if (status == CAIRN_EMPTY && !options->peek) store_stand_at(store, NULL);
+    if (status == CAIRN_EMPTY && !options->peek) committer_continue_from(committer, NULL);
     load_end(&load, status, report, error);
     return status;
 }

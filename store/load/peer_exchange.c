@@ -1,9 +1,6 @@
-/* Pieces that cross the network. Each rank tells each peer once what it wants of it. The peer then
- * sends only those bytes of each chunk, in blocks of bounded size, each piece behind a header that
- * says whether it could be read and gives its hash. */
-#include <stdlib.h>
+#include "load/peer_exchange.h"
 
-#include "load/fetch.h"
+#include <stdlib.h>
 
 enum { HEADER_BYTES = 17, MOST_IN_BLOCK = 4096 };
 
@@ -42,11 +39,11 @@ static void put_request(struct buffer *buffer, const struct layout *layout,
     put_u64s(buffer, piece->target->box.extent, (size_t)tensor->spec.ndim);
 }
 
-/* Gives the directory to serve the cut from, or NULL if the request makes no sense. */
-static const char *get_request(struct reader *reader, const struct exchange *exchange,
-                               struct slice *slice) {
+/* Gives the volume to serve the cut from, or NULL if the request makes no sense. */
+static const struct volume *get_request(struct reader *reader, const struct exchange *exchange,
+                                        struct slice *slice) {
     const struct layout *layout = exchange->layout;
-    const char *directory = site_path_here(exchange->pool->store, get_u32(reader));
+    const struct volume *volume = tier_volume(exchange->pool->tier, get_u32(reader));
     size_t tensor = get_u32(reader);
     size_t shard = get_u32(reader);
     if (tensor >= layout->count || shard >= layout->tensors[tensor].shard_count) return NULL;
@@ -60,11 +57,11 @@ static const char *get_request(struct reader *reader, const struct exchange *exc
         spec_has_free_shape(spec) ? shard_box(chunk.tensor, chunk.shard).extent : spec->shape;
     bool sound = !reader->failed && box_is_inside(spec->ndim, box, shape) &&
                  chunk.number < shard_chunks(layout, chunk.tensor, chunk.shard);
-    return sound && slice_of(layout, chunk, box, slice) ? directory : NULL;
+    return sound && slice_of(layout, chunk, box, slice) ? volume : NULL;
 }
 
 static cairn_status check_requests(const struct exchange *exchange, cairn_error *error) {
-    for (int rank = 0; rank < exchange->pool->store->group->size; rank++) {
+    for (int rank = 0; rank < tier_group(exchange->pool->tier)->size; rank++) {
         for (struct reader reader = exchange->requests.of[rank]; reader_has_more(&reader);) {
             struct slice slice;
             if (get_request(&reader, exchange, &slice) != NULL) continue;
@@ -77,7 +74,7 @@ static cairn_status check_requests(const struct exchange *exchange, cairn_error 
 static void run_items(struct exchange *exchange, size_t count, size_t bytes,
                       cairn_status (*run)(void *, unsigned, size_t, cairn_error *)) {
     if (exchange->status != CAIRN_OK) return;
-    unsigned threads = bytes > CHUNK_SIZE ? exchange->pool->store->options.threads : 1;
+    unsigned threads = bytes > CHUNK_SIZE ? tier_options(exchange->pool->tier)->threads : 1;
     struct work work = {count, threads, exchange, .run = run};
     exchange->status = work_run(&work, &exchange->error);
 }
@@ -87,10 +84,10 @@ static cairn_status serve(void *context, unsigned worker, size_t index, cairn_er
     struct item item = exchange->items[index];
     struct slice slice;
     struct hash hash;
-    const char *directory = get_request(&item.request, exchange, &slice);
+    const struct volume *volume = get_request(&item.request, exchange, &slice);
     uint8_t *at = exchange->block + item.place;
     cairn_status status =
-        read_pool_pack(exchange->pool, worker, directory, &slice, at + HEADER_BYTES, &hash, error);
+        read_pool_pack(exchange->pool, worker, volume, &slice, at + HEADER_BYTES, &hash, error);
     if (status == CAIRN_OK) {
         struct buffer header = {.data = at, .capacity = HEADER_BYTES};
         put_u8(&header, true);
@@ -122,7 +119,7 @@ static size_t fill(void *context, int peer, uint8_t *block) {
 
 static size_t expect(void *context, int peer) {
     struct exchange *exchange = context;
-    const struct group *group = exchange->pool->store->group;
+    const struct group *group = tier_group(exchange->pool->tier);
     int turn = relay_turn(group, peer, group->rank);
     size_t used = 0;
     size_t count = 0;
@@ -168,30 +165,31 @@ static void drain(void *context, const uint8_t *block, size_t size) {
 }
 
 static cairn_status exchange_requests(struct exchange *exchange, cairn_error *error) {
-    cairn_store *store = exchange->pool->store;
-    size_t ranks = (size_t)store->group->size;
+    struct tier *tier = exchange->pool->tier;
+    size_t ranks = (size_t)tier_group(tier)->size;
     struct buffer *outgoing = calloc(ranks, sizeof *outgoing);
     exchange->items = calloc(MOST_IN_BLOCK, sizeof *exchange->items);
     cairn_status status =
         outgoing != NULL && exchange->items != NULL ? CAIRN_OK : fail_memory(error);
     for (size_t i = 0; i < exchange->count && status == CAIRN_OK; i++) {
         const struct piece *piece = &exchange->pieces[i];
-        put_request(&outgoing[store->survey.sites[piece->site].leader], exchange->layout, piece);
+        put_request(&outgoing[tier_site(tier, piece->site)->leader], exchange->layout, piece);
     }
     status = keep_failure(
-        status, group_all_to_all(store->group, status, outgoing, &exchange->requests, error));
+        status, group_all_to_all(tier_group(tier), status, outgoing, &exchange->requests, error));
     for (size_t rank = 0; outgoing != NULL && rank < ranks; rank++) buffer_free(&outgoing[rank]);
     free(outgoing);
     if (status != CAIRN_OK) return status;
-    return group_vote(store->group, check_requests(exchange, error), error);
+    return group_vote(tier_group(tier), check_requests(exchange, error), error);
 }
 
 cairn_status exchange_pieces(struct read_pool *pool, struct piece *pieces, size_t count,
                              uint8_t *blocks, cairn_error *error) {
-    struct exchange exchange = {pool, &pool->store->index.layout, .pieces = pieces, .count = count};
+    struct exchange exchange = {pool, &tier_index(pool->tier)->layout, .pieces = pieces,
+                                .count = count};
     struct relay relay = {&exchange, blocks, blocks + PEER_BLOCK, fill, expect, drain};
     cairn_status status = exchange_requests(&exchange, error);
-    if (status == CAIRN_OK) status = group_relay(pool->store->group, &relay, error);
+    if (status == CAIRN_OK) status = group_relay(tier_group(pool->tier), &relay, error);
     if (status == CAIRN_OK && exchange.status != CAIRN_OK) {
         status = exchange.status;
         *error = exchange.error;

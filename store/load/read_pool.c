@@ -15,15 +15,15 @@ static size_t worker_memory(bool casts) {
     return 2 * CHUNK_ROOM + (casts ? CONVERTED_ROOM : 0);
 }
 
-size_t read_pool_memory(const cairn_store *store, bool casts) {
-    return store->options.threads * worker_memory(casts);
+size_t read_pool_memory(const struct tier *tier, bool casts) {
+    return tier_options(tier)->threads * worker_memory(casts);
 }
 
-void read_pool_begin(struct read_pool *pool, cairn_store *store, uint64_t iteration, bool casts,
+void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration, bool casts,
                      uint8_t *memory, struct progress *progress) {
-    *pool = (struct read_pool){store, iteration, progress, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    segment_cache_begin(&pool->cache, store->catalog.store);
-    for (unsigned i = 0; i < store->options.threads; i++, memory += worker_memory(casts)) {
+    *pool = (struct read_pool){tier, iteration, progress, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    segment_cache_begin(&pool->cache, tier_catalog(tier)->store);
+    for (unsigned i = 0; i < tier_options(tier)->threads; i++, memory += worker_memory(casts)) {
         pool->workers[i].chunk = memory;
         pool->workers[i].spare = memory + CHUNK_ROOM;
         pool->workers[i].converted = memory + 2 * CHUNK_ROOM;
@@ -31,7 +31,7 @@ void read_pool_begin(struct read_pool *pool, cairn_store *store, uint64_t iterat
 }
 
 cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_error *error) {
-    for (unsigned i = 0; i < pool->store->options.threads; i++) {
+    for (unsigned i = 0; i < tier_options(pool->tier)->threads; i++) {
         if (status == CAIRN_OK) status = copier_wait(&pool->workers[i].copier, error);
         copier_free(&pool->workers[i].copier);
         chunk_reader_free(&pool->workers[i].reader);
@@ -51,20 +51,20 @@ cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
 }
 
 static cairn_status read_chunk(struct read_pool *pool, struct read_worker *worker,
-                               const char *directory, struct chunk chunk, uint8_t *to,
+                               const struct volume *volume, struct chunk chunk, uint8_t *to,
                                struct hash *hash, cairn_error *error) {
-    const struct index *index = &pool->store->index;
+    const struct index *index = tier_index(pool->tier);
     uint32_t slot = shard_writer(&index->layout, chunk.tensor, chunk.shard, chunk.number);
     struct stored_chunk stored;
     cairn_status status =
-        segment_cache_find(&pool->cache, directory, index->table.bundles[slot].files[0], chunk,
+        segment_cache_find(&pool->cache, volume, index->table.bundles[slot].files[0], chunk,
                            pool->iteration, &stored, error);
     if (status == CAIRN_OK && stored.metadata.size != chunk_bytes(&index->layout, chunk)) {
         status =
             fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size", stored.segment->path);
     }
     if (status == CAIRN_OK) {
-        pool->store->common->bytes_read += stored.record->size;
+        handle_count_read(tier_handle(pool->tier), stored.record->size);
         *hash = stored.metadata.hash;
         status = chunk_read(&stored, &worker->reader, to, error);
     }
@@ -74,11 +74,12 @@ static cairn_status read_chunk(struct read_pool *pool, struct read_worker *worke
 
 /* Into worker->chunk, unless it is there: several boxes often cut one chunk. */
 static cairn_status hold_chunk(struct read_pool *pool, struct read_worker *worker,
-                               const char *directory, struct chunk chunk, cairn_error *error) {
+                               const struct volume *volume, struct chunk chunk,
+                               cairn_error *error) {
     if (worker->held.shard == chunk.shard && worker->held.number == chunk.number) return CAIRN_OK;
     uint8_t *to = worker->spare;
     struct hash hash;
-    cairn_status status = read_chunk(pool, worker, directory, chunk, to, &hash, error);
+    cairn_status status = read_chunk(pool, worker, volume, chunk, to, &hash, error);
     if (status != CAIRN_OK) return status;
     worker->spare = worker->chunk;
     worker->chunk = to;
@@ -87,17 +88,17 @@ static cairn_status hold_chunk(struct read_pool *pool, struct read_worker *worke
 }
 
 static bool is_whole_chunk(const struct read_pool *pool, const struct slice *slice) {
-    return slice_bytes(slice) == chunk_bytes(&pool->store->index.layout, slice->chunk);
+    return slice_bytes(slice) == chunk_bytes(&tier_index(pool->tier)->layout, slice->chunk);
 }
 
-cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const char *directory,
+cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const struct volume *volume,
                             const struct slice *slice, uint8_t *packed, struct hash *hash,
                             cairn_error *error) {
     struct read_worker *own = &pool->workers[worker];
     if (is_whole_chunk(pool, slice)) {
-        return read_chunk(pool, own, directory, slice->chunk, packed, hash, error);
+        return read_chunk(pool, own, volume, slice->chunk, packed, hash, error);
     }
-    cairn_status status = hold_chunk(pool, own, directory, slice->chunk, error);
+    cairn_status status = hold_chunk(pool, own, volume, slice->chunk, error);
     if (status != CAIRN_OK) return status;
     slice_pack(slice, own->chunk, packed);
     *hash = hash_bytes(packed, slice_bytes(slice));
@@ -183,15 +184,15 @@ static cairn_status read_piece(void *context, unsigned number, size_t index, cai
     struct read_pool *pool = batch->pool;
     struct read_worker *worker = &pool->workers[number];
     struct piece *piece = &batch->pieces[index];
-    const char *directory = site_path_here(pool->store, piece->site);
+    const struct volume *volume = tier_volume(pool->tier, piece->site);
     struct slice slice;
-    (void)slice_of(&pool->store->index.layout, piece_chunk(piece), piece->target->box, &slice);
+    (void)slice_of(&tier_index(pool->tier)->layout, piece_chunk(piece), piece->target->box, &slice);
 
     struct hash hash;
     uint8_t *place = place_in_target(pool, piece->target, &slice);
-    cairn_status status =
-        place != NULL ? read_chunk(pool, worker, directory, slice.chunk, place, &hash, error)
-                      : hold_chunk(pool, worker, directory, slice.chunk, error);
+    cairn_status status = place != NULL
+                              ? read_chunk(pool, worker, volume, slice.chunk, place, &hash, error)
+                              : hold_chunk(pool, worker, volume, slice.chunk, error);
     if (status == CAIRN_OK && place == NULL) {
         status = read_worker_deliver(worker, piece, &slice, IN_CHUNK, worker->chunk, error);
     }
@@ -211,7 +212,7 @@ cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t 
         }
         struct batch batch = {pool, pieces + first};
         bool one_thread = pool->one_thread || bytes <= CHUNK_SIZE;
-        unsigned threads = one_thread ? 1 : pool->store->options.threads;
+        unsigned threads = one_thread ? 1 : tier_options(pool->tier)->threads;
         struct work work = {end - first, threads, &batch, .run = read_piece};
         status = work_run(&work, error);
         segment_cache_trim(&pool->cache);

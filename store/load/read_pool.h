@@ -3,9 +3,11 @@
 #define CAIRN_LOAD_READ_POOL_H
 
 #include "base/workers.h"
+#include "device/copier.h"
 #include "format/segment_cache.h"
 #include "load/bind.h"
 #include "model/slice.h"
+#include "sites/index.h"
 
 /* One cut that this rank has yet to receive. */
 struct piece {
@@ -34,7 +36,7 @@ struct read_worker {
 };
 
 struct read_pool {
-    cairn_store *store;
+    struct tier *tier;
     uint64_t iteration;
     struct progress *progress;
     bool one_thread;
@@ -44,9 +46,9 @@ struct read_pool {
     struct read_worker workers[MAX_WORKERS];
 };
 
-size_t read_pool_memory(const cairn_store *store, bool casts);
-/* From store->index. `memory` has the size given above. */
-void read_pool_begin(struct read_pool *pool, cairn_store *store, uint64_t iteration, bool casts,
+size_t read_pool_memory(const struct tier *tier, bool casts);
+/* From tier_index(tier)-> `memory` has the size given above. */
+void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration, bool casts,
                      uint8_t *memory, struct progress *progress);
 /* Waits for the last copies to devices. */
 cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_error *error);
@@ -60,7 +62,7 @@ cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t 
                            cairn_error *error);
 
 /* Read a cut for a peer, and give the hash of the packed bytes. */
-cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const char *directory,
+cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const struct volume *volume,
                             const struct slice *slice, uint8_t *packed, struct hash *hash,
                             cairn_error *error);
 

@@ -1,5 +1,6 @@
+#include "load/wanted_names.h"
+
 #include "base/numbers.h"
-#include "load/bind.h"
 
 static size_t sort_distinct(const char **names, size_t count) {
     sort(names, count, sizeof *names, compare_names);
@@ -47,9 +48,9 @@ static cairn_status unite(struct wanted_names *wanted, int ranks, const cairn_st
 }
 
 /* Most ranks want the same names, so of those with equal lists only the first sends its own. */
-cairn_status wanted_names_gather(cairn_store *store, cairn_status status, const cairn_state *state,
+cairn_status wanted_names_gather(struct group *group, cairn_status status, const cairn_state *state,
                                  struct wanted_names *wanted, cairn_error *error) {
-    struct group *group = store->group;
+
     struct buffer mine = {0};
     if (status == CAIRN_OK) status = encode_names(&mine, state, error);
     struct hash digest = hash_bytes(mine.data, mine.size);

@@ -181,7 +181,7 @@ static cairn_status settle_prefixes(struct rules *rules, cairn_error *error) {
     return CAIRN_OK;
 }
 
-cairn_status rules_parse(struct rules *rules, const char *text, cairn_error *error) {
+static cairn_status parse_text(struct rules *rules, const char *text, cairn_error *error) {
     if (strnlen(text, CAIRN_MAX_TEXT + 1) > CAIRN_MAX_TEXT) {
         return fail(error, CAIRN_INVALID, "the rules are longer than %d bytes", CAIRN_MAX_TEXT);
     }
@@ -198,6 +198,12 @@ cairn_status rules_parse(struct rules *rules, const char *text, cairn_error *err
         line = next;
     }
     return settle_prefixes(rules, error);
+}
+
+cairn_status rules_parse(struct rules *rules, const char *text, cairn_error *error) {
+    cairn_status status = parse_text(rules, text, error);
+    if (status == CAIRN_INVALID) error->cause = CAIRN_CAUSE_BAD_RULES;
+    return status;
 }
 
 void rules_clear(struct rules *rules) {

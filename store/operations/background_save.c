@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "archive/archive.h"
+#include "base/digest.h"
 #include "base/workers.h"
-#include "save/save.h"
 
 enum stage { STAGE_AGREE, STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_ARCHIVE, STAGE_DONE };
 
-struct flight {
+struct background_save {
     cairn_store *store;
     struct save save;
     cairn_state state;
@@ -27,162 +27,172 @@ struct flight {
 };
 
 static bool archive_is_due(const cairn_store *store) {
-    uint64_t every = store->options.archive_every;
-    return every > 0 && store->catalog.head % every == 0;
+    uint64_t every = handle_options(store->handle)->archive_every;
+    return every > 0 && tier_catalog(store->nodes)->head % every == 0;
+}
+
+static cairn_status archive_saved(cairn_store *store, cairn_error *error) {
+    struct selector saved = {.kind = SELECT_NUMBER,
+                             .number = committer_parent_number(store->committer)};
+    return archive_versions(store->nodes, &saved, volume_address(tier_home(store->archive)), error);
 }
 
 static void release(void *context) {
-    struct flight *flight = context;
-    pthread_mutex_lock(&flight->mutex);
-    flight->borrowing = false;
-    pthread_cond_broadcast(&flight->released);
-    pthread_mutex_unlock(&flight->mutex);
+    struct background_save *background = context;
+    pthread_mutex_lock(&background->mutex);
+    background->borrowing = false;
+    pthread_cond_broadcast(&background->released);
+    pthread_mutex_unlock(&background->mutex);
 }
 
-static void advance(struct flight *flight, enum stage stop) {
-    cairn_store *store = flight->store;
-    for (; flight->stage < stop; flight->stage++) {
-        if (flight->stage == STAGE_AGREE) {
-            save_agree(&flight->save);
-        } else if (flight->stage == STAGE_PREPARE) {
-            save_prepare(&flight->save);
-        } else if (flight->stage == STAGE_WRITE) {
-            save_write(&flight->save);
-            release(flight);
-        } else if (flight->stage == STAGE_COMMIT) {
-            flight->status = save_commit(&flight->save, &flight->error);
-            flight->saved = flight->status == CAIRN_OK;
-            flight->archives = flight->saved && archive_is_due(store);
-        } else if (flight->archives) {
-            flight->status = archive_saved(store, &flight->error);
+static void advance(struct background_save *background, enum stage stop) {
+    cairn_store *store = background->store;
+    for (; background->stage < stop; background->stage++) {
+        if (background->stage == STAGE_AGREE) {
+            save_agree(&background->save);
+        } else if (background->stage == STAGE_PREPARE) {
+            save_prepare(&background->save);
+        } else if (background->stage == STAGE_WRITE) {
+            save_write(&background->save);
+            release(background);
+        } else if (background->stage == STAGE_COMMIT) {
+            background->status = save_commit(&background->save, &background->error);
+            background->saved = background->status == CAIRN_OK;
+            background->archives = background->saved && archive_is_due(store);
+        } else if (background->archives) {
+            background->status = archive_saved(store, &background->error);
         }
     }
 }
 
-static void *fly(void *context) {
-    struct flight *flight = context;
-    advance(flight, flight->stop);
+static void *run(void *context) {
+    struct background_save *background = context;
+    advance(background, background->stop);
     return NULL;
 }
 
 /* Only writing is local, so only that may run elsewhere if the group is tied to this thread. */
-static void take_off(struct flight *flight) {
-    flight->stop = flight->store->common->any_thread ? STAGE_DONE : STAGE_COMMIT;
-    if (flight->stage >= flight->stop) return;
-    flight->running = thread_start(&flight->thread, fly, flight);
-    if (!flight->running) advance(flight, flight->stop);
+static void start_thread(struct background_save *background) {
+    background->stop =
+        handle_allows_any_thread(background->store->handle) ? STAGE_DONE : STAGE_COMMIT;
+    if (background->stage >= background->stop) return;
+    background->running = thread_start(&background->thread, run, background);
+    if (!background->running) advance(background, background->stop);
 }
 
-static void flight_free(struct flight *flight) {
-    flight->store->flight = NULL;
-    state_clear(&flight->state);
-    pthread_cond_destroy(&flight->released);
-    pthread_mutex_destroy(&flight->mutex);
-    free(flight);
+static void background_save_free(struct background_save *background) {
+    background->store->background = NULL;
+    state_clear(&background->state);
+    pthread_cond_destroy(&background->released);
+    pthread_mutex_destroy(&background->mutex);
+    free(background);
 }
 
-static struct flight *flight_new(cairn_store *store) {
-    struct flight *flight = store->flight = calloc(1, sizeof *flight);
-    if (flight == NULL) return NULL;
-    flight->store = store;
-    pthread_mutex_init(&flight->mutex, NULL);
-    pthread_cond_init(&flight->released, NULL);
-    return flight;
+static struct background_save *background_save_new(cairn_store *store) {
+    struct background_save *background = store->background = calloc(1, sizeof *background);
+    if (background == NULL) return NULL;
+    background->store = store;
+    pthread_mutex_init(&background->mutex, NULL);
+    pthread_cond_init(&background->released, NULL);
+    return background;
 }
 
 /* Where it cannot run in the background, it runs now rather than leave the archive behind. */
-static void take_off_to_archive(struct flight *flight) {
-    if (!flight->store->common->any_thread) advance(flight, STAGE_DONE);
-    take_off(flight);
+static void start_archiving(struct background_save *background) {
+    if (!handle_allows_any_thread(background->store->handle)) advance(background, STAGE_DONE);
+    start_thread(background);
 }
 
 /* With no memory for a flight there is none for a save, and the other ranks must hear so. */
-static cairn_status board(cairn_store *store, cairn_status status, uint64_t iteration,
+static cairn_status begin(cairn_store *store, cairn_status status, uint64_t iteration,
                           const cairn_state *state, const cairn_save_options *options,
                           cairn_error *error) {
-    struct flight *flight = flight_new(store);
-    if (flight == NULL) {
+    struct background_save *background = background_save_new(store);
+    if (background == NULL) {
         struct save save;
-        save_begin(&save, store, fail_memory(error), iteration, state, options, error);
+        save_begin(&save, store->saver, fail_memory(error), iteration, state, options, error);
         save_agree(&save);
         return keep_failure(CAIRN_NO_MEMORY, save_commit(&save, error));
     }
-    save_begin(&flight->save, store, status, iteration, state, options, error);
+    save_begin(&background->save, store->saver, status, iteration, state, options, error);
     return CAIRN_OK;
 }
 
-cairn_status flight_save(cairn_store *store, cairn_status status, uint64_t iteration,
-                         const cairn_state *state, const cairn_save_options *options,
-                         cairn_error *error) {
-    status = board(store, status, iteration, state, options, error);
+cairn_status background_save_sync(cairn_store *store, cairn_status status, uint64_t iteration,
+                                  const cairn_state *state, const cairn_save_options *options,
+                                  cairn_error *error) {
+    status = begin(store, status, iteration, state, options, error);
     if (status != CAIRN_OK) return status;
-    struct flight *flight = store->flight;
-    advance(flight, STAGE_ARCHIVE);
-    if (!flight->archives) return flight_land(store, false, error);
-    take_off_to_archive(flight);
+    struct background_save *background = store->background;
+    advance(background, STAGE_ARCHIVE);
+    if (!background->archives) return background_save_finish(store, false, error);
+    start_archiving(background);
     return CAIRN_OK;
 }
 
-void flight_archive_head(cairn_store *store) {
-    if (store->options.archive_every == 0) return;
-    struct flight *flight = flight_new(store);
-    if (flight == NULL) {
+void background_save_archive_head(cairn_store *store) {
+    if (handle_options(store->handle)->archive_every == 0) return;
+    struct background_save *background = background_save_new(store);
+    if (background == NULL) {
         cairn_error error;
-        if (archive_saved(store, &error) != CAIRN_OK) store_warn(store, "%s", error.message);
+        if (archive_saved(store, &error) != CAIRN_OK)
+            handle_warn(store->handle, "%s", error.message);
         return;
     }
-    flight->stage = STAGE_ARCHIVE;
-    flight->saved = flight->archives = true;
-    take_off_to_archive(flight);
+    background->stage = STAGE_ARCHIVE;
+    background->saved = background->archives = true;
+    start_archiving(background);
 }
 
-cairn_status flight_save_async(cairn_store *store, cairn_status status, uint64_t iteration,
-                               const cairn_state *state, const cairn_save_options *options,
-                               cairn_error *error) {
-    status = board(store, status, iteration, state, options, error);
+cairn_status background_save_start(cairn_store *store, cairn_status status, uint64_t iteration,
+                                   const cairn_state *state, const cairn_save_options *options,
+                                   cairn_error *error) {
+    status = begin(store, status, iteration, state, options, error);
     if (status != CAIRN_OK) return status;
-    struct flight *flight = store->flight;
-    struct save *save = &flight->save;
-    if (save->status == CAIRN_OK) save->status = state_copy(&flight->state, state, &save->error);
+    struct background_save *background = store->background;
+    struct save *save = &background->save;
+    if (save->status == CAIRN_OK)
+        save->status = state_copy(&background->state, state, &save->error);
     save->call = digest_number(save->call, options->lazy);
-    save->state = &flight->state;
-    save->snapshot = flight->borrowing = true;
+    save->state = &background->state;
+    save->snapshot = background->borrowing = true;
     save->job.release = release;
-    save->job.context = flight;
+    save->job.context = background;
 
-    advance(flight, options->lazy && store->common->any_thread ? STAGE_PREPARE : STAGE_WRITE);
-    if (save->status != CAIRN_OK) return flight_land(store, false, error);
-    take_off(flight);
-    if (!options->lazy) flight_fence(store);
+    advance(background,
+            options->lazy && handle_allows_any_thread(store->handle) ? STAGE_PREPARE : STAGE_WRITE);
+    if (save->status != CAIRN_OK) return background_save_finish(store, false, error);
+    start_thread(background);
+    if (!options->lazy) background_save_fence(store);
     return CAIRN_OK;
 }
 
-void flight_fence(cairn_store *store) {
-    struct flight *flight = store->flight;
-    if (flight == NULL) return;
-    pthread_mutex_lock(&flight->mutex);
-    while (flight->borrowing) pthread_cond_wait(&flight->released, &flight->mutex);
-    pthread_mutex_unlock(&flight->mutex);
+void background_save_fence(cairn_store *store) {
+    struct background_save *background = store->background;
+    if (background == NULL) return;
+    pthread_mutex_lock(&background->mutex);
+    while (background->borrowing) pthread_cond_wait(&background->released, &background->mutex);
+    pthread_mutex_unlock(&background->mutex);
 }
 
-void flight_join(cairn_store *store) {
-    struct flight *flight = store->flight;
-    if (flight == NULL || !flight->running) return;
-    pthread_join(flight->thread, NULL);
-    flight->running = false;
+void background_save_join(cairn_store *store) {
+    struct background_save *background = store->background;
+    if (background == NULL || !background->running) return;
+    pthread_join(background->thread, NULL);
+    background->running = false;
 }
 
-cairn_status flight_land(cairn_store *store, bool asked, cairn_error *error) {
-    struct flight *flight = store->flight;
-    if (flight == NULL) return CAIRN_OK;
-    flight_join(store);
-    advance(flight, STAGE_DONE);
-    cairn_status status = flight->status;
-    if (status != CAIRN_OK && flight->saved && !asked) {
-        store_warn(store, "%s", flight->error.message);
+cairn_status background_save_finish(cairn_store *store, bool asked, cairn_error *error) {
+    struct background_save *background = store->background;
+    if (background == NULL) return CAIRN_OK;
+    background_save_join(store);
+    advance(background, STAGE_DONE);
+    cairn_status status = background->status;
+    if (status != CAIRN_OK && background->saved && !asked) {
+        handle_warn(store->handle, "%s", background->error.message);
         status = CAIRN_OK;
     }
-    if (status != CAIRN_OK) *error = flight->error;
-    flight_free(flight);
+    if (status != CAIRN_OK) *error = background->error;
+    background_save_free(background);
     return status;
 }

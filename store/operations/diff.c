@@ -1,16 +1,17 @@
-/* cairn_diff(). The two listings settle most tensors. The rest are loaded from both versions, a
+/* The two listings settle most tensors. The rest are loaded from both versions, a
  * batch of flat ranges at a time, which hides how either was sharded. Every rank loads the same
  * ranges, so all take the same steps and reach the same answer with nothing more to exchange. */
+#include "operations/diff.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/arena.h"
-#include "../../api/call.h"
+#include "base/result.h"
 #include "kernels/cast.h"
 #include "kernels/dtype.h"
+#include "load/load.h"
+#include "operations/query.h"
 
 enum { BEFORE, AFTER, SIDES };
 enum { BATCH_BYTES = 32 << 20, BATCH_RANGES = 1 << 14, BLOCK_NUMBERS = 1024 };
@@ -221,27 +222,28 @@ static cairn_status describe_batch(struct diff *diff, int side, cairn_state *sta
                                    .ndim = tensor->ndim,
                                    .shape = range->shape,
                                    .data = data};
-        status = cairn_state_add_flat(state, &shard, range->first, range->count, error);
+        status = state_add_flat(state, &shard, range->first, range->count, error);
         data += range->bytes;
     }
     return status;
 }
 
 static cairn_status load_batch(struct diff *diff, int side, cairn_error *error) {
-    char selector[sizeof "@18446744073709551615"];
-    snprintf(selector, sizeof selector, "@%" PRIu64, diff->listings[side]->version->version);
+    struct selector selector = {.kind = SELECT_NUMBER,
+                                .number = diff->listings[side]->version->version};
     cairn_load_options options = {.size = sizeof options, .exact = true, .peek = true};
     if (diff->saved_rank != SHARED) {
         options.per_rank = CAIRN_PER_RANK_FROM;
         options.from_rank = diff->saved_rank;
     }
-    cairn_state *state = NULL;
-    cairn_status status = cairn_state_new(&state, error);
-    if (status == CAIRN_OK) status = describe_batch(diff, side, state, error);
-    status = cairn_agree(diff->store, status, error);
+    cairn_store *store = diff->store;
+    cairn_state state = {0};
+    cairn_status status =
+        group_vote(handle_group(store->handle), describe_batch(diff, side, &state, error), error);
     if (status == CAIRN_OK)
-        status = cairn_load(diff->store, selector, state, &options, NULL, error);
-    cairn_state_free(state);
+        status = load_selected(store->committer, store->archive, &selector, &state, &options, NULL,
+                               error);
+    state_clear(&state);
     return status;
 }
 
@@ -339,8 +341,9 @@ static cairn_status compare_rank(struct diff *diff, int saved_rank, cairn_error 
 
 /* ---- The whole ------------------------------------------------------------------------------- */
 
-static cairn_status inspect(struct diff *diff, int side, const char *selector, cairn_error *error) {
-    cairn_status status = cairn_inspect(diff->store, selector, &diff->listings[side], error);
+static cairn_status inspect(struct diff *diff, int side, const struct selector *selector,
+                            cairn_error *error) {
+    cairn_status status = query_inspect(diff->store, selector, &diff->listings[side], error);
     if (status != CAIRN_OK) return status;
     const cairn_version_info *version = diff->listings[side]->version;
     if (version->has_data) return CAIRN_OK;
@@ -382,47 +385,32 @@ static cairn_status compare(struct diff *diff, cairn_error *error) {
     return status;
 }
 
-static cairn_status run_diff(struct diff *diff, const char *before, const char *after,
-                             cairn_changes **result, cairn_error *error) {
+static cairn_status run_diff(struct diff *diff, const struct selector *before,
+                             const struct selector *after, cairn_changes **result,
+                             cairn_error *error) {
     cairn_status status = inspect(diff, BEFORE, before, error);
     if (status == CAIRN_OK) status = inspect(diff, AFTER, after, error);
-    if (status == CAIRN_OK) status = cairn_agree(diff->store, prepare(diff, result, error), error);
+    if (status == CAIRN_OK)
+        status = group_vote(handle_group(diff->store->handle), prepare(diff, result, error), error);
     if (status == CAIRN_OK) status = compare(diff, error);
     for (int side = 0; side < SIDES; side++) {
         free(diff->buffers[side]);
         if (status == CAIRN_OK) {
             result_adopt(*result, diff->listings[side]);
         } else {
-            cairn_free(diff->listings[side]);
+            result_free(diff->listings[side]);
         }
     }
     free(diff->ranges);
     return status;
 }
 
-cairn_status cairn_diff(cairn_store *store, const char *before, const char *after,
-                        const cairn_diff_options *options, cairn_changes **changes,
-                        cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
-    if (changes != NULL) *changes = NULL;
-    cairn_status status = begin_collective(store, error);
-    if (status != CAIRN_OK) return status;
-
-    cairn_diff_options own;
-    status = TAKE(cairn_diff_options, &own, options, error);
-    if (status == CAIRN_OK) status = require(changes, "changes", error);
-    status =
-        store_agree_on_call(store, status, digest_number(digest_of("diff"), own.measure), error);
-    if (status != CAIRN_OK) return status;
-
-    struct diff diff = {.store = store, .measure = own.measure, .capacity = BATCH_BYTES};
+cairn_status diff_versions(cairn_store *store, const struct selector *before,
+                           const struct selector *after, bool measure, cairn_changes **changes,
+                           cairn_error *error) {
+    struct diff diff = {.store = store, .measure = measure, .capacity = BATCH_BYTES};
     cairn_changes *result = NULL;
-    status = run_diff(&diff, before, after, &result, error);
-    if (status == CAIRN_OK) {
-        *changes = result;
-    } else {
-        cairn_free(result);
-    }
+    cairn_status status = run_diff(&diff, before, after, &result, error);
+    *changes = result_if(status, result);
     return status;
 }

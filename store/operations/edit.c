@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "commit/change.h"
+#include "base/result.h"
 #include "history/retention.h"
 #include "load/load.h"
 #include "operations/background_save.h"
-#include "operations/health.h"
 #include "operations/results.h"
+#include "redundancy/verify.h"
 #include "sites/inventory_gather.h"
 
 static bool drops_data(const struct catalog *now, const struct catalog *next) {
@@ -21,7 +21,8 @@ static cairn_status check_every_byte(cairn_store *store, const struct version *h
                                      cairn_error *error) {
     struct inventory damaged = {0};
     cairn_health *health = NULL;
-    cairn_status status = examine(store, &store->catalog, head, &damaged, &health, error);
+    cairn_status status =
+        verify_files(store->nodes, tier_catalog(store->nodes), head, &damaged, &health, error);
     for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
         if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
         status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
@@ -36,17 +37,18 @@ static cairn_status check_every_byte(cairn_store *store, const struct version *h
 static cairn_status conclude(cairn_store *store, struct change *change, cairn_status status,
                              cairn_error *error) {
     const struct version *head =
-        status == CAIRN_OK ? catalog_version(&store->catalog, change->next.head) : NULL;
-    if (head != NULL) status = check_complete(store, head, error);
-    if (head != NULL && status == CAIRN_OK && drops_data(&store->catalog, &change->next)) {
+        status == CAIRN_OK ? catalog_version(tier_catalog(store->nodes), change->next.head) : NULL;
+    if (head != NULL) status = check_complete(store->nodes, head, error);
+    if (head != NULL && status == CAIRN_OK &&
+        drops_data(tier_catalog(store->nodes), &change->next)) {
         status = check_every_byte(store, head, error);
     }
     if (head != NULL && status == CAIRN_DAMAGED) {
         error_prefix(error, "the head would be %s, but ", version_text(head).text);
         error_append(error, "; repair it, or roll back to a complete version");
     }
-    if (status == CAIRN_OK) status = change_commit(store, change, status, error);
-    change_end(store, change);
+    if (status == CAIRN_OK) status = change_commit(change, status, error);
+    change_end(change);
     return status;
 }
 
@@ -54,31 +56,33 @@ static cairn_status begin_at(cairn_store *store, struct change *change,
                              const struct selector *selector, bool needs_data,
                              const struct version **version, cairn_error *error) {
     *change = (struct change){.kind = CHANGE_EDIT};
-    cairn_status status = change_begin(store, change, error);
+    cairn_status status = change_begin(store->committer, change, error);
     if (status != CAIRN_OK) return status;
-    return selector_resolve(selector, &store->catalog, needs_data, version, error);
+    return selector_resolve(selector, tier_catalog(store->nodes), needs_data, version, error);
 }
 
 cairn_status edit_rollback(cairn_store *store, const struct selector *selector, cairn_state *state,
                            const cairn_load_options *options, cairn_report **report,
                            cairn_error *error) {
     struct change change = {0};
-    struct load load = {.store = store};
+    struct load load = {.committer = store->committer};
     const struct version *version = NULL;
     cairn_status status =
-        state != NULL ? load_begin(&load, store, state, options, error) : CAIRN_OK;
+        state != NULL ? load_begin(&load, store->committer, state, options, error) : CAIRN_OK;
     if (status == CAIRN_OK) status = begin_at(store, &change, selector, true, &version, error);
     if (status == CAIRN_OK) {
         catalog_move_head(&change.next, version->number);
-        status = state != NULL ? load_version(&load, store, version, error)
-                               : group_vote(store->group,
-                                            load_begin_report(&load, store, version, error), error);
+        status = state != NULL
+                     ? load_version(&load, store->nodes, version, error)
+                     : group_vote(handle_group(store->handle),
+                                  load_begin_report(&load, store->nodes, version, error), error);
     }
     status = conclude(store, &change, status, error);
-    if (status == CAIRN_OK) store_stand_at(store, catalog_head(&store->catalog));
+    if (status == CAIRN_OK)
+        committer_continue_from(store->committer, catalog_head(tier_catalog(store->nodes)));
     if (status != CAIRN_OK) error_prefix(error, "cannot roll back: ");
     load_end(&load, status, report, error);
-    if (status == CAIRN_OK) flight_archive_head(store);
+    if (status == CAIRN_OK) background_save_archive_head(store);
     return status;
 }
 
@@ -87,7 +91,8 @@ cairn_status edit_tag(cairn_store *store, const struct selector *selector, const
     struct change change;
     const struct version *version = NULL;
     cairn_status status = begin_at(store, &change, selector, true, &version, error);
-    const struct tag *tag = status == CAIRN_OK ? catalog_tag(&store->catalog, name) : NULL;
+    const struct tag *tag =
+        status == CAIRN_OK ? catalog_tag(tier_catalog(store->nodes), name) : NULL;
     if (tag != NULL && tag->version != version->number && !move) {
         status = fail(error, CAIRN_CONFLICT,
                       "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
@@ -117,9 +122,21 @@ cairn_status edit_note(cairn_store *store, const struct selector *selector, cons
     return conclude(store, &change, status, error);
 }
 
+/* A store that is configured before it resumes from its archive must still have the archive's id.
+ */
+static cairn_status begin(cairn_store *store, struct change *change, cairn_error *error) {
+    if (change->kind == CHANGE_CONFIGURE && store->archive != NULL &&
+        tier_catalog(store->nodes)->generation == 0) {
+        cairn_status status = tier_refresh(store->archive, error);
+        if (status != CAIRN_OK) return status;
+        change->store = tier_catalog(store->archive)->store;
+    }
+    return change_begin(store->committer, change, error);
+}
+
 cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error) {
     struct change change = {.kind = CHANGE_CONFIGURE};
-    cairn_status status = change_begin(store, &change, error);
+    cairn_status status = begin(store, &change, error);
     if (status == CAIRN_OK) change.next.rules = arena_string(&change.next.arena, rules);
     return conclude(store, &change, status, error);
 }
@@ -162,18 +179,21 @@ cairn_status edit_prune(cairn_store *store, const cairn_prune_options *options,
     struct change change = {.kind = options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT};
     cairn_verdicts *result = NULL;
     cairn_status status =
-        options->dry_run ? survey_read(store, error) : change_begin(store, &change, error);
+        options->dry_run ? tier_refresh(store->nodes, error) : begin(store, &change, error);
     if (status == CAIRN_OK) {
         const cairn_retention *retention =
-            options->retention != NULL ? options->retention : store_retention(store);
-        result = judge(&store->catalog, retention);
+            options->retention != NULL
+                ? options->retention
+                : handle_retention(store->handle, tier_catalog(store->nodes));
+        result = judge(tier_catalog(store->nodes), retention);
         status = result_status(result, error);
-        if (status == CAIRN_OK) status = check_metric(&store->catalog, retention, result, error);
+        if (status == CAIRN_OK)
+            status = check_metric(tier_catalog(store->nodes), retention, result, error);
         if (status == CAIRN_OK && !options->dry_run) {
             if (options->remember) catalog_set_retention(&change.next, retention);
             status = retention_apply(retention, &change.next, error);
         }
-        status = group_vote(store->group, status, error);
+        status = group_vote(handle_group(store->handle), status, error);
     }
     if (!options->dry_run) status = conclude(store, &change, status, error);
     if (status != CAIRN_OK) error_prefix(error, "cannot prune: ");

@@ -1,8 +1,7 @@
 #include "operations/health.h"
 
-#include "commit/change.h"
-
-#include "operations/results.h"
+#include "base/result.h"
+#include "redundancy/verify.h"
 
 enum { MOST_RESTARTS = 3 };
 
@@ -16,10 +15,14 @@ static cairn_status verify_once(cairn_store *store, const struct selector *selec
                                 cairn_health **health, cairn_error *error) {
     const struct version *only = NULL;
     cairn_status status = CAIRN_OK;
-    if (store->catalog.id == 0) return fail(error, CAIRN_EMPTY, "no version has been saved");
-    if (selector != NULL) status = selector_resolve(selector, &store->catalog, true, &only, error);
+    if (tier_catalog(store->nodes)->id == 0)
+        return fail(error, CAIRN_EMPTY, "no version has been saved");
+    if (selector != NULL)
+        status = selector_resolve(selector, tier_catalog(store->nodes), true, &only, error);
     struct inventory damaged = {0};
-    if (status == CAIRN_OK) status = examine(store, &store->catalog, only, &damaged, health, error);
+    if (status == CAIRN_OK)
+        status =
+            verify_files(store->nodes, tier_catalog(store->nodes), only, &damaged, health, error);
     inventory_free(&damaged);
     return status;
 }
@@ -36,13 +39,13 @@ static bool is_stale(const cairn_health *health, const struct catalog *catalog, 
 
 cairn_status health_verify(cairn_store *store, const struct selector *selector,
                            cairn_health **health, cairn_error *error) {
-    cairn_status status = survey_read(store, error);
+    cairn_status status = tier_refresh(store->nodes, error);
     for (int restarts = 0; status == CAIRN_OK && restarts <= MOST_RESTARTS; restarts++) {
-        uint64_t examined = store->catalog.id;
+        uint64_t examined = tier_catalog(store->nodes)->id;
         status = verify_once(store, selector, health, error);
-        if (status == CAIRN_OK && (*health)->count > 0) status = survey_read(store, error);
-        if (status == CAIRN_OK && !is_stale(*health, &store->catalog, examined)) {
-            store->distrusts_parent |= (*health)->count > 0;
+        if (status == CAIRN_OK && (*health)->count > 0) status = tier_refresh(store->nodes, error);
+        if (status == CAIRN_OK && !is_stale(*health, tier_catalog(store->nodes), examined)) {
+            if ((*health)->count > 0) tier_note_damage(store->nodes, true);
             return sum_up(*health, error);
         }
         result_free(*health);
@@ -55,8 +58,10 @@ cairn_status health_verify(cairn_store *store, const struct selector *selector,
 
 /* Local. */
 static void graft_rivals(const cairn_store *store, struct catalog *next) {
-    for (size_t i = 0; i < store->survey.candidate_count; i++) {
-        const struct candidate *rival = &store->survey.candidates[i];
+    size_t count = 0;
+    const struct candidate *candidates = tier_candidates(store->nodes, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct candidate *rival = &candidates[i];
         if (rival->confirmed && !lineage_includes(next, rival->catalog.id)) {
             lineage_merge(next, &rival->catalog);
         }
@@ -69,32 +74,33 @@ static cairn_status mend(cairn_store *store, struct change *change, uint64_t *re
     struct inventory damaged = {0};
     graft_rivals(store, &change->next);
     cairn_status status = change->next.arena.failed ? fail_memory(error) : CAIRN_OK;
-    status = group_vote(store->group, status, error);
-    if (status == CAIRN_OK) status = examine(store, &change->next, NULL, &damaged, health, error);
+    status = group_vote(handle_group(store->handle), status, error);
+    if (status == CAIRN_OK)
+        status = verify_files(store->nodes, &change->next, NULL, &damaged, health, error);
     if (status == CAIRN_OK) {
-        status = change_restore(store, change, &damaged, restored, error);
+        status = change_restore(change, &damaged, restored, error);
     }
     inventory_free(&damaged);
-    for (size_t i = 0; i < store->survey.count; i++) {
+    for (size_t i = 0; i < tier_site_count(store->nodes); i++) {
         for (size_t twin = 0; twin < TWINS; twin++)
-            *restored += store->survey.sites[i].damaged[twin];
+            *restored += tier_site(store->nodes, i)->damaged[twin];
     }
 
-    return status == CAIRN_OK ? change_commit(store, change, status, error) : status;
+    return status == CAIRN_OK ? change_commit(change, status, error) : status;
 }
 
 cairn_status health_repair(cairn_store *store, const char *keep, cairn_health **health,
                            cairn_error *error) {
     struct change change = {.kind = CHANGE_REPAIR, .keep = keep};
     uint64_t restored = 0;
-    cairn_status status = change_begin(store, &change, error);
+    cairn_status status = change_begin(store->committer, &change, error);
     if (status == CAIRN_OK) status = mend(store, &change, &restored, health, error);
     if (status == CAIRN_OK && (*health)->count > 0) {
         result_free(*health);
         *health = NULL;
         status = verify_once(store, NULL, health, error);
     }
-    change_end(store, &change);
+    change_end(&change);
     *health = result_if(status, *health);
     if (status != CAIRN_OK) {
         error_prefix(error, "cannot repair: ");

@@ -1,11 +1,14 @@
 #include "operations/query.h"
 
-#include "load/load.h"
+#include "base/result.h"
+#include "load/fallback.h"
+#include "model/match.h"
 #include "operations/results.h"
 
 struct query {
     cairn_listing *listing;
     struct buffer items;
+    const struct rules *rules; /* NULL until they are first needed. */
     /* For following one name. Its match is kept while versions share a layout. */
     const char *name;
     struct hash matched_in;
@@ -15,8 +18,9 @@ struct query {
 
 static cairn_status query_begin(cairn_store *store, struct query *query, cairn_error *error) {
     query->listing = result_new(sizeof *query->listing);
-    return keep_failure(query->listing != NULL ? CAIRN_OK : CAIRN_NO_MEMORY,
-                        group_vote(store->group, result_status(query->listing, error), error));
+    return keep_failure(
+        query->listing != NULL ? CAIRN_OK : CAIRN_NO_MEMORY,
+        group_vote(handle_group(store->handle), result_status(query->listing, error), error));
 }
 
 /* The status may be this rank's alone. */
@@ -29,38 +33,36 @@ static cairn_status query_end(cairn_store *store, struct query *query, cairn_sta
         arena->failed |= query->items.failed;
         status = result_status(query->listing, error);
     }
-    status = group_vote(store->group, status, error);
+    status = group_vote(handle_group(store->handle), status, error);
     buffer_free(&query->items);
     *listing = result_if(status, query->listing);
     return status;
 }
 
 /* Local, as are the next two. A failure is left in the arena, for query_end(). */
-static void add_tensor(cairn_store *store, struct query *query, const struct version *version,
+static void add_tensor(struct tier *tier, struct query *query, const struct version *version,
                        size_t tensor) {
     struct arena *arena = result_arena(query->listing);
-    const struct rules *rules = NULL;
     cairn_error ignored;
-    if (query->items.size == 0 && store_rules(store, &rules, &ignored) != CAIRN_OK) {
+    if (query->rules == NULL && tier_rules(tier, &query->rules, &ignored) != CAIRN_OK)
         arena->failed = true;
-    }
-    const cairn_tensor_info *info = describe_tensor(arena, &store->index, &store->rules, version,
-                                                    &store->index.layout.tensors[tensor]);
+    const cairn_tensor_info *info = describe_tensor(arena, tier_index(tier), query->rules, version,
+                                                    &tier_index(tier)->layout.tensors[tensor]);
     put_bytes(&query->items, &info, sizeof(const cairn_tensor_info *));
 }
 
-static void name_version(const cairn_store *store, struct query *query,
+static void name_version(const struct tier *tier, struct query *query,
                          const struct version *version) {
     struct arena *arena = result_arena(query->listing);
-    query->listing->version =
-        describe_version(arena, &store->catalog, catalog_line(&store->catalog, arena), version);
+    query->listing->version = describe_version(arena, tier_catalog(tier),
+                                               catalog_line(tier_catalog(tier), arena), version);
 }
 
 static void explain(const struct version *version, cairn_error *error) {
     error_prefix(error, "cannot read %s: ", version_text(version).text);
 }
 
-static cairn_status list_version(void *context, cairn_store *source, const struct version *version,
+static cairn_status list_version(void *context, struct tier *source, const struct version *version,
                                  cairn_error *error) {
     cairn_status status = index_fetch(source, version, error);
     if (status != CAIRN_OK) {
@@ -68,7 +70,8 @@ static cairn_status list_version(void *context, cairn_store *source, const struc
         return status;
     }
     name_version(source, context, version);
-    for (size_t t = 0; t < source->index.layout.count; t++) add_tensor(source, context, version, t);
+    for (size_t t = 0; t < tier_index(source)->layout.count; t++)
+        add_tensor(source, context, version, t);
     return CAIRN_OK;
 }
 
@@ -77,30 +80,31 @@ cairn_status query_inspect(cairn_store *store, const struct selector *selector,
     struct query query = {0};
     struct attempt attempt = {selector, false, list_version, .context = &query};
     cairn_status status = query_begin(store, &query, error);
-    if (status == CAIRN_OK) status = attempt_versions(store, &attempt, error);
+    if (status == CAIRN_OK)
+        status = attempt_versions(store->nodes, store->archive, &attempt, error);
     return query_end(store, &query, status, listing, error);
 }
 
 static cairn_status match_in_layout(cairn_store *store, struct query *query, cairn_error *error) {
-    const struct layout *layout = &store->index.layout;
+    const struct layout *layout = &tier_index(store->nodes)->layout;
     if (query->name == NULL || hash_equal(query->matched_in, layout->hash)) return CAIRN_OK;
-    const struct rules *rules = NULL;
     const struct tensor *match = NULL;
-    cairn_status status = store_rules(store, &rules, error);
-    if (status == CAIRN_OK) status = match_one(layout, rules, query->name, &match, error);
+    cairn_status status = tier_rules(store->nodes, &query->rules, error);
+    if (status == CAIRN_OK) status = match_one(layout, query->rules, query->name, &match, error);
     query->matched_in = layout->hash;
     query->match = match != NULL ? (size_t)(match - layout->tensors) : MAP_ABSENT;
     query->ever_matched |= match != NULL;
-    return group_vote(store->group, status, error);
+    return group_vote(handle_group(store->handle), status, error);
 }
 
 /* Sets `read` unless the version is only an entry whose index stayed behind, as in an archive. */
 static cairn_status visit(cairn_store *store, struct query *query, const struct version *version,
                           bool *read, cairn_error *error) {
-    cairn_status status = index_fetch(store, version, error);
+    cairn_status status = index_fetch(store->nodes, version, error);
     *read = status == CAIRN_OK;
     if (status == CAIRN_DAMAGED && !version->has_data) {
-        store_warn(store, "the statistics of some versions without data are not in this store");
+        handle_warn(store->handle,
+                    "the statistics of some versions without data are not in this store");
         return CAIRN_OK;
     }
     if (status == CAIRN_OK) status = match_in_layout(store, query, error);
@@ -110,21 +114,22 @@ static cairn_status visit(cairn_store *store, struct query *query, const struct 
 
 static cairn_status begin_on_line(cairn_store *store, struct query *query, cairn_error *error) {
     cairn_status status = query_begin(store, query, error);
-    if (status == CAIRN_OK) status = survey_read(store, error);
-    if (status != CAIRN_OK || store->catalog.head != 0) return status;
+    if (status == CAIRN_OK) status = tier_refresh(store->nodes, error);
+    if (status != CAIRN_OK || tier_catalog(store->nodes)->head != 0) return status;
     return fail(error, CAIRN_EMPTY, "no version has been saved");
 }
 
 static cairn_status refuse_name(cairn_store *store, const struct query *query, cairn_error *error) {
     error_set(error, CAIRN_NOT_FOUND, "no version on the head's line has a tensor \"%s\"",
               query->name);
-    match_suggest(&store->index.layout, &store->rules, query->name, error);
+    if (query->rules != NULL)
+        match_suggest(&tier_index(store->nodes)->layout, query->rules, query->name, error);
     return CAIRN_NOT_FOUND;
 }
 
 cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **listing,
                          cairn_error *error) {
-    const struct catalog *catalog = &store->catalog;
+    const struct catalog *catalog = tier_catalog(store->nodes);
     struct query query = {.name = name};
     cairn_status status = begin_on_line(store, &query, error);
     for (const struct version *version = catalog_head(catalog);
@@ -132,7 +137,7 @@ cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **l
         bool read = false;
         status = visit(store, &query, version, &read, error);
         if (status == CAIRN_OK && read && query.match != MAP_ABSENT) {
-            add_tensor(store, &query, version, query.match);
+            add_tensor(store->nodes, &query, version, query.match);
         }
     }
     if (status == CAIRN_OK && !query.ever_matched) status = refuse_name(store, &query, error);
@@ -142,19 +147,19 @@ cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **l
 /* Local. */
 static bool list_bad(cairn_store *store, struct query *query, const struct version *version) {
     bool found = false;
-    for (size_t t = 0; t < store->index.layout.count; t++) {
+    for (size_t t = 0; t < tier_index(store->nodes)->layout.count; t++) {
         if (query->name != NULL && t != query->match) continue;
-        if (!tensor_is_bad(&store->index.table.records[t])) continue;
-        add_tensor(store, query, version, t);
+        if (!tensor_is_bad(&tier_index(store->nodes)->table.records[t])) continue;
+        add_tensor(store->nodes, query, version, t);
         found = true;
     }
-    if (found) name_version(store, query, version);
+    if (found) name_version(store->nodes, query, version);
     return found;
 }
 
 static cairn_status search_line(cairn_store *store, struct query *query, const bool *line,
                                 cairn_error *error) {
-    const struct catalog *catalog = &store->catalog;
+    const struct catalog *catalog = tier_catalog(store->nodes);
     for (uint64_t number = 1; number <= catalog->head; number++) {
         const struct version *version = catalog_version(catalog, number);
         /* A mistyped name must not pass for a healthy tensor, so one is looked for until found. */
@@ -172,8 +177,9 @@ cairn_status query_first_bad(cairn_store *store, const char *name, cairn_listing
     struct query query = {.name = name};
     cairn_status status = begin_on_line(store, &query, error);
     if (status == CAIRN_OK) {
-        const bool *line = catalog_line(&store->catalog, result_arena(query.listing));
-        status = group_vote(store->group, line != NULL ? CAIRN_OK : fail_memory(error), error);
+        const bool *line = catalog_line(tier_catalog(store->nodes), result_arena(query.listing));
+        status = group_vote(handle_group(store->handle),
+                            line != NULL ? CAIRN_OK : fail_memory(error), error);
         if (status == CAIRN_OK) status = search_line(store, &query, line, error);
     }
     return query_end(store, &query, status, listing, error);

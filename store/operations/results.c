@@ -5,17 +5,8 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "base/result.h"
 #include "kernels/dtype.h"
-
-cairn_status result_status(void *result, cairn_error *error) {
-    return result != NULL && !result_arena(result)->failed ? CAIRN_OK : fail_memory(error);
-}
-
-void *result_if(cairn_status status, void *result) {
-    if (status == CAIRN_OK) return result;
-    result_free(result);
-    return NULL;
-}
 
 static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, uint64_t number) {
     size_t count = 0;
@@ -125,7 +116,7 @@ static bool passes(const cairn_log_options *filter, const struct version *versio
 
 cairn_status describe_history(const cairn_store *store, const cairn_log_options *options,
                               cairn_history **history, cairn_error *error) {
-    const struct catalog *catalog = &store->catalog;
+    const struct catalog *catalog = tier_catalog(store->nodes);
     cairn_history *result = result_new(sizeof *result);
     if (result == NULL) return fail_memory(error);
     struct arena *arena = result_arena(result);
@@ -145,27 +136,28 @@ cairn_status describe_history(const cairn_store *store, const cairn_log_options 
 }
 
 cairn_status describe_store(const cairn_store *store, cairn_store_info **info, cairn_error *error) {
-    const struct catalog *catalog = &store->catalog;
+    const struct catalog *catalog = tier_catalog(store->nodes);
     cairn_store_info *result = result_new(sizeof *result);
     if (result == NULL) return fail_memory(error);
     struct arena *arena = result_arena(result);
     char id[33];
     (void)snprintf(id, sizeof id, "%016" PRIx64 "%016" PRIx64, catalog->store.high,
                    catalog->store.low);
-    cairn_retention retention = *store_retention(store);
+    cairn_retention retention = *handle_retention(store->handle, tier_catalog(store->nodes));
     retention.size = sizeof retention;
     retention.best_metric = arena_string(arena, retention.best_metric);
-    *result = (cairn_store_info){.id = catalog->id != 0 ? arena_string(arena, id) : NULL,
-                                 .rank = store->group->rank,
-                                 .ranks = store->group->size,
-                                 .head = catalog->head,
-                                 .directories = catalog->directory_count,
-                                 .visible = sites_listed(store),
-                                 .rules = arena_string(arena, store_rules_text(store)),
-                                 .retention = arena_copy(arena, &retention, sizeof retention),
-                                 .bytes_read = store->common->bytes_read,
-                                 .bytes_sent = store->group->bytes_sent,
-                                 .bytes_received = store->group->bytes_received};
+    *result =
+        (cairn_store_info){.id = catalog->id != 0 ? arena_string(arena, id) : NULL,
+                           .rank = handle_group(store->handle)->rank,
+                           .ranks = handle_group(store->handle)->size,
+                           .head = catalog->head,
+                           .directories = catalog->directory_count,
+                           .visible = tier_listed_count(store->nodes),
+                           .rules = arena_string(arena, handle_rules_text(store->handle, catalog)),
+                           .retention = arena_copy(arena, &retention, sizeof retention),
+                           .bytes_read = handle_bytes_read(store->handle),
+                           .bytes_sent = handle_group(store->handle)->bytes_sent,
+                           .bytes_received = handle_group(store->handle)->bytes_received};
     cairn_status status = result_status(result, error);
     *info = result_if(status, result);
     return status;

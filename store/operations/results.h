@@ -4,6 +4,7 @@
 #define CAIRN_OPERATIONS_RESULTS_H
 
 #include "operations/store.h"
+#include "sites/index.h"
 
 /* `line` is from catalog_line(). */
 const cairn_version_info *describe_version(struct arena *arena, const struct catalog *catalog,
@@ -16,11 +17,5 @@ const cairn_tensor_info *describe_tensor(struct arena *arena, const struct index
 cairn_status describe_history(const cairn_store *store, const cairn_log_options *options,
                               cairn_history **history, cairn_error *error);
 cairn_status describe_store(const cairn_store *store, cairn_store_info **info, cairn_error *error);
-
-/* CAIRN_NO_MEMORY if the result is NULL or its arena has failed. */
-cairn_status result_status(void *result, cairn_error *error);
-
-/* The result if `status` is OK. Otherwise it is freed, and this gives NULL. */
-void *result_if(cairn_status status, void *result);
 
 #endif

@@ -1,34 +1,32 @@
 #include "redundancy/copy.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "base/numbers.h"
 #include "format/incoming_file.h"
-#include "volume/directory.h"
-#include "volume/io.h"
+#include "format/store_files.h"
 
 enum { BLOCK_BYTES = 4 << 20, MOST_ROUNDS = 16 };
 
-/* This rank's transfers in one direction, in the order of the relay's turns. */
-struct leg {
+/* A transfer that this rank takes part in, and the turn of the relay in which it does. */
+struct route {
     const struct transfer *transfer;
     int peer;
     int turn;
 };
 
+/* This rank's routes in one direction, in the order of their turns, and how far it has come. */
 struct stream {
-    struct buffer legs;
+    struct buffer routes;
     size_t next;
     uint64_t offset;
 };
 
-struct courier {
-    struct copying *copying;
+struct relay_state {
+    struct copy_job *job;
     struct stream out;
     struct stream in;
-    int source;
+    struct volume_file *source; /* The file that is being sent. */
     struct incoming_file incoming;
     struct buffer damaged; /* Encoded copies. */
     struct progress progress;
@@ -42,12 +40,12 @@ static uint64_t length_of(const struct transfer *transfer) {
 }
 
 static const struct transfer *current(const struct stream *stream) {
-    return buffer_items(&stream->legs, struct leg)[stream->next].transfer;
+    return buffer_items(&stream->routes, struct route)[stream->next].transfer;
 }
 
 static size_t next_block(const struct stream *stream, int peer) {
-    if (stream->next == buffer_count(&stream->legs, struct leg)) return 0;
-    if (buffer_items(&stream->legs, struct leg)[stream->next].peer != peer) return 0;
+    if (stream->next == buffer_count(&stream->routes, struct route)) return 0;
+    if (buffer_items(&stream->routes, struct route)[stream->next].peer != peer) return 0;
     return min_u64(BLOCK_BYTES, length_of(current(stream)) - stream->offset);
 }
 
@@ -62,172 +60,174 @@ static bool advance(struct stream *stream, size_t size) {
 
 /* What cannot be read is sent as zeros, which the receiver's check refuses. */
 static size_t fill(void *context, int peer, uint8_t *block) {
-    struct courier *courier = context;
-    size_t size = next_block(&courier->out, peer);
+    struct relay_state *state = context;
+    size_t size = next_block(&state->out, peer);
     if (size == 0) return 0;
-    const struct copy *from = &current(&courier->out)->from;
-    struct path path = path_of(courier->copying->sites[from->site].path, from->file);
-    if (courier->out.offset == 0) courier->source = open(path.text, O_RDONLY | O_CLOEXEC);
-    int code = courier->out.offset == 0 ? errno : EIO;
-    if (courier->source >= 0) code = read_at(courier->source, block, size, courier->out.offset);
-    if (code != 0) {
-        memset(block, 0, size);
-        cairn_error error;
-        if (fail_read(&error, code, path.text) != CAIRN_DAMAGED && courier->status == CAIRN_OK) {
-            courier->status = error.status;
-            courier->error = error;
-        }
+    const struct copy *from = &current(&state->out)->from;
+    cairn_error error;
+    cairn_status status = CAIRN_DAMAGED;
+    if (state->out.offset == 0) {
+        status =
+            file_open(state->job->sites[from->site].volume, from->file, &state->source, &error);
     }
-    if (advance(&courier->out, size) && courier->source >= 0) {
-        (void)close(courier->source);
-        courier->source = -1;
+    if (state->source != NULL)
+        status = volume_read(state->source, state->out.offset, block, size, &error);
+    if (status != CAIRN_OK) memset(block, 0, size);
+    bool is_fault_of_copy = status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND;
+    if (status != CAIRN_OK && !is_fault_of_copy && state->status == CAIRN_OK) {
+        state->status = status;
+        state->error = error;
+    }
+    if (advance(&state->out, size)) {
+        volume_close_file(state->source);
+        state->source = NULL;
     }
     return size;
 }
 
 static size_t expect(void *context, int peer) {
-    return next_block(&((struct courier *)context)->in, peer);
+    return next_block(&((struct relay_state *)context)->in, peer);
 }
 
 static void drain(void *context, const uint8_t *block, size_t size) {
-    struct courier *courier = context;
-    cairn_store *store = courier->copying->store;
-    const struct transfer *transfer = current(&courier->in);
-    bool first = courier->in.offset == 0;
-    bool last = advance(&courier->in, size);
-    cairn_status status = courier->status;
-    cairn_error *error = &courier->error;
+    struct relay_state *state = context;
+    struct tier *tier = state->job->tier;
+    const struct transfer *transfer = current(&state->in);
+    bool first = state->in.offset == 0;
+    bool last = advance(&state->in, size);
+    cairn_status status = state->status;
+    cairn_error *error = &state->error;
     if (status == CAIRN_OK && first) {
-        struct file_label label = {store->catalog.store, transfer->file};
-        const char *directory = courier->copying->sites[transfer->to].path;
-        status = incoming_file_begin(&courier->incoming, directory, label, error);
+        struct file_label label = {tier_catalog(tier)->store, transfer->file};
+        struct volume *volume = state->job->sites[transfer->to].volume;
+        status = incoming_file_begin(&state->incoming, volume, label, error);
     }
-    if (status == CAIRN_OK) status = incoming_file_append(&courier->incoming, block, size, error);
+    if (status == CAIRN_OK) status = incoming_file_append(&state->incoming, block, size, error);
     if (status == CAIRN_OK && last) {
-        status = incoming_file_finish(&courier->incoming, store->options.threads, error);
+        status = incoming_file_finish(&state->incoming, tier_options(tier)->threads, error);
     }
     if (status == CAIRN_DAMAGED) {
-        put_copy(&courier->damaged, transfer->from);
+        put_copy(&state->damaged, transfer->from);
     } else {
-        courier->status = status;
+        state->status = status;
     }
-    progress_add(&courier->progress, size);
+    progress_add(&state->progress, size);
 }
 
-static int compare_legs(const void *left, const void *right) {
-    const struct leg *a = left;
-    const struct leg *b = right;
+static int compare_routes(const void *left, const void *right) {
+    const struct route *a = left;
+    const struct route *b = right;
     return a->turn != b->turn ? a->turn - b->turn
                               : compare_u64((uintptr_t)a->transfer, (uintptr_t)b->transfer);
 }
 
-static cairn_status find_legs(struct courier *courier, const struct buffer *transfers,
-                              cairn_error *error) {
-    const struct group *group = courier->copying->store->group;
-    const struct site *sites = courier->copying->sites;
+static cairn_status find_routes(struct relay_state *state, const struct buffer *transfers,
+                                cairn_error *error) {
+    const struct group *group = tier_group(state->job->tier);
+    const struct site *sites = state->job->sites;
     for (size_t i = 0; i < buffer_count(transfers, struct transfer); i++) {
         const struct transfer *transfer = &buffer_items(transfers, struct transfer)[i];
         int from = sites[transfer->from.site].leader;
         int to = sites[transfer->to].leader;
-        struct leg out = {transfer, to, relay_turn(group, from, to)};
-        struct leg in = {transfer, from, out.turn};
-        if (from == group->rank) put_bytes(&courier->out.legs, &out, sizeof out);
-        if (to == group->rank) put_bytes(&courier->in.legs, &in, sizeof in);
-        if (to == group->rank) courier->progress.total += length_of(transfer);
+        struct route out = {transfer, to, relay_turn(group, from, to)};
+        struct route in = {transfer, from, out.turn};
+        if (from == group->rank) put_bytes(&state->out.routes, &out, sizeof out);
+        if (to == group->rank) put_bytes(&state->in.routes, &in, sizeof in);
+        if (to == group->rank) state->progress.total += length_of(transfer);
     }
-    struct buffer *lists[] = {&courier->out.legs, &courier->in.legs};
+    struct buffer *lists[] = {&state->out.routes, &state->in.routes};
     for (size_t i = 0; i < 2; i++) {
         if (lists[i]->failed) return fail_memory(error);
-        sort(lists[i]->data, buffer_count(lists[i], struct leg), sizeof(struct leg), compare_legs);
+        sort(lists[i]->data, buffer_count(lists[i], struct route), sizeof(struct route),
+             compare_routes);
     }
     return CAIRN_OK;
 }
 
 /* Adds the sources that proved damaged to `damaged`. */
-static cairn_status carry(struct copying *copying, const struct buffer *transfers,
-                          struct inventory *damaged, cairn_error *error) {
-    cairn_store *store = copying->store;
-    struct staging *scratch = &store->common->scratch;
-    struct courier courier = {copying, .source = -1, .incoming.fd = -1, .progress.store = store};
-    cairn_status status = find_legs(&courier, transfers, error);
+static cairn_status run_transfers(struct copy_job *job, const struct buffer *transfers,
+                                  struct inventory *damaged, cairn_error *error) {
+    struct tier *tier = job->tier;
+    struct staging *scratch = handle_scratch(tier_handle(tier));
+    struct relay_state state = {job, .progress.handle = tier_handle(tier)};
+    cairn_status status = find_routes(&state, transfers, error);
     if (status == CAIRN_OK) status = staging_reserve(scratch, 2 * BLOCK_BYTES, NO_DEVICE, error);
-    status = group_vote(store->group, status, error);
+    status = group_vote(tier_group(tier), status, error);
     if (status == CAIRN_OK) {
-        struct relay relay = {&courier, scratch->data, scratch->data + BLOCK_BYTES,
-                              fill,     expect,        drain};
-        status = group_relay(store->group, &relay, error);
-        if (status == CAIRN_OK && courier.status != CAIRN_OK) {
-            *error = courier.error;
-            status = courier.status;
+        struct relay relay = {&state, scratch->data, scratch->data + BLOCK_BYTES,
+                              fill,   expect,        drain};
+        status = group_relay(tier_group(tier), &relay, error);
+        if (status == CAIRN_OK && state.status != CAIRN_OK) {
+            *error = state.error;
+            status = state.status;
         }
-        incoming_file_abandon(&courier.incoming);
-        status = share_copies(store, status, &courier.damaged, copying->site_count, damaged, error);
+        incoming_file_abandon(&state.incoming);
+        status = inventory_share(tier, status, &state.damaged, job->site_count, damaged, error);
     }
-    if (courier.source >= 0) (void)close(courier.source);
-    buffer_free(&courier.damaged);
-    buffer_free(&courier.out.legs);
-    buffer_free(&courier.in.legs);
+    volume_close_file(state.source);
+    buffer_free(&state.damaged);
+    buffer_free(&state.out.routes);
+    buffer_free(&state.in.routes);
     return status;
 }
 
-static cairn_status make_plan(struct copying *copying, const struct inventory *inventory,
+static cairn_status make_plan(struct copy_job *job, const struct inventory *inventory,
                               struct placement *placement, cairn_error *error) {
-    uint64_t *domains = calloc(copying->site_count + 1, sizeof *domains);
+    uint64_t *domains = calloc(job->site_count + 1, sizeof *domains);
     if (domains == NULL) return fail_memory(error);
-    for (size_t i = 0; i < copying->site_count; i++) domains[i] = copying->sites[i].domain;
-    placement_begin(placement, inventory, domains, copying->site_count);
+    for (size_t i = 0; i < job->site_count; i++) domains[i] = job->sites[i].domain;
+    placement_begin(placement, inventory, domains, job->site_count);
     free(domains);
     if (placement->failed) return fail_memory(error);
-    cairn_status status = copying->plan(copying, placement, error);
+    cairn_status status = job->plan(job, placement, error);
     return status == CAIRN_OK && placement->failed ? fail_memory(error) : status;
 }
 
-static cairn_status set_aside(struct copying *copying, const struct inventory *found,
-                              cairn_error *error) {
+static cairn_status note_damaged(struct copy_job *job, const struct inventory *found,
+                                 cairn_error *error) {
     struct copies copies = inventory_all(found);
     for (size_t i = 0; i < copies.count; i++) {
-        const struct site *site = &copying->sites[copies.items[i].site];
-        store_warn(copying->store, "%s on rank %d is damaged, and was not copied",
-                   path_of(site->path, copies.items[i].file).text, site->leader);
-        inventory_add(&copying->damaged, copies.items[i]);
+        const struct site *site = &job->sites[copies.items[i].site];
+        handle_warn(tier_handle(job->tier), "%s on rank %d is damaged, and was not copied",
+                    file_address(site->address, copies.items[i].file).text, site->leader);
+        inventory_add(&job->damaged, copies.items[i]);
     }
-    inventory_sort(&copying->damaged);
-    return buffer_status(&copying->damaged.list, error);
+    inventory_sort(&job->damaged);
+    return buffer_status(&job->damaged.list, error);
 }
 
 /* A damaged copy that has been replaced must count again, or a later round would replace it anew.
  */
-static void forgive(struct copying *copying, const struct buffer *transfers,
-                    const struct inventory *found) {
+static void note_replaced(struct copy_job *job, const struct buffer *transfers,
+                          const struct inventory *found) {
     for (size_t i = 0; i < buffer_count(transfers, struct transfer); i++) {
         const struct transfer *transfer = &buffer_items(transfers, struct transfer)[i];
         if (inventory_has(found, transfer->from.file, transfer->from.site)) continue;
-        inventory_remove(&copying->damaged, transfer->file, transfer->to);
-        copying->copied++;
+        inventory_remove(&job->damaged, transfer->file, transfer->to);
+        job->copied++;
     }
 }
 
-cairn_status copy_files(struct copying *copying, cairn_error *error) {
-    cairn_store *store = copying->store;
-    struct stock_request request = {copying->sites, copying->site_count,
-                                    copying->needs, &copying->damaged,
-                                    true,           copying->just_saved};
-    cairn_status mine = buffer_status(&copying->damaged.list, error);
+cairn_status copy_files(struct copy_job *job, cairn_error *error) {
+    struct tier *tier = job->tier;
+    struct inventory_request request = {job->sites, job->site_count, job->needs, &job->damaged,
+                                        true,       job->just_saved};
+    cairn_status mine = buffer_status(&job->damaged.list, error);
     for (size_t round = 0;; round++) {
         struct inventory inventory = {0};
         struct inventory found = {0};
         struct placement placement = {0};
-        cairn_status status = take_stock(store, mine, &request, &inventory, error);
+        cairn_status status = inventory_gather(tier, mine, &request, &inventory, error);
         if (status == CAIRN_OK) {
-            status = make_plan(copying, &inventory, &placement, error);
-            status = group_vote(store->group, status, error);
+            status = make_plan(job, &inventory, &placement, error);
+            status = group_vote(tier_group(tier), status, error);
         }
         if (status == CAIRN_OK && placement.transfers.size > 0) {
-            status = carry(copying, &placement.transfers, &found, error);
+            status = run_transfers(job, &placement.transfers, &found, error);
         }
-        if (status == CAIRN_OK) forgive(copying, &placement.transfers, &found);
-        bool again = status == CAIRN_OK && inventory_all(&found).count > 0 && !copying->once;
-        if (again) mine = set_aside(copying, &found, error);
+        if (status == CAIRN_OK) note_replaced(job, &placement.transfers, &found);
+        bool again = status == CAIRN_OK && inventory_all(&found).count > 0 && !job->once;
+        if (again) mine = note_damaged(job, &found, error);
         placement_free(&placement);
         inventory_free(&found);
         inventory_free(&inventory);

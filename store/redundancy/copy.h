@@ -1,33 +1,26 @@
-/* Copying sealed files between directories: to partners, for repairs, and into archives. */
+/* Copying sealed files from site to site, through the group and in bounded memory. */
 #ifndef CAIRN_REDUNDANCY_COPY_H
 #define CAIRN_REDUNDANCY_COPY_H
 
-#include "sites/inventory_gather.h"
 #include "model/placement.h"
+#include "sites/inventory_gather.h"
 
-struct copying {
+struct copy_job {
     const struct site *sites;
     size_t site_count;
-    const struct needs *needs;
-    /* Local, and alike on all ranks. Says where the needed files should be. */
-    cairn_status (*plan)(const struct copying *copying, struct placement *placement,
+    const struct required_files *needs;
+    /* Local, and alike on all ranks. Says where the required files should be. */
+    cairn_status (*plan)(const struct copy_job *job, struct placement *placement,
                          cairn_error *error);
-    cairn_store *store;
-    struct inventory damaged; /* Copies known to be so. It grows, and the caller frees it. */
-    uint64_t just_saved;      /* See struct stock_request. */
-    bool once;                /* Do not plan again. */
-    uint64_t copied;
+    struct tier *tier;
+    struct inventory damaged; /* Copies known to be damaged. It grows, and the caller frees it. */
+    uint64_t just_saved;      /* See struct inventory_request. */
+    bool once;                /* Do not plan again after meeting damage. */
+    uint64_t copied;          /* Counts the files written. */
 };
 
-/* Plan and copy, in bounded memory. A source that proves damaged is set aside, and the plan is
- * made again without it. New names are durable once their directories are synced. */
-cairn_status copy_files(struct copying *copying, cairn_error *error);
-
-/* Give every site the index of every version in `catalog`, bring those with data back to their
- * number of copies, and replace the copies in `damaged`, which may be NULL. A segment with no sound
- * copy is pieced together from two damaged ones if it can be, and otherwise left as it is. */
-cairn_status restore_redundancy(cairn_store *store, const struct catalog *catalog,
-                                const struct inventory *damaged, uint64_t *copied,
-                                cairn_error *error);
+/* Plan and copy. If a source proves damaged, the plan is made again without it. The new names are
+ * durable once their volumes are synced. */
+cairn_status copy_files(struct copy_job *job, cairn_error *error);
 
 #endif

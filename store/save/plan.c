@@ -1,7 +1,7 @@
-#include "base/numbers.h"
+#include "save/plan.h"
+
 #include "model/description.h"
 #include "model/merge.h"
-#include "operations/store.h"
 
 void plan_clear(struct plan *plan) {
     layout_clear(&plan->layout);
@@ -19,10 +19,9 @@ static cairn_status merge_and_encode(const struct gathered *parts, size_t ranks,
     return status;
 }
 
-static cairn_status plan_anew(cairn_store *store, const struct buffer *description,
-                              cairn_error *error) {
-    struct group *group = store->group;
-    struct plan *plan = &store->plan;
+static cairn_status plan_anew(struct group *group, struct plan *plan,
+                              const struct buffer *description, cairn_error *error) {
+
     struct gathered parts = {0};
     plan_clear(plan);
     cairn_status status = group_gather(group, CAIRN_OK, description, TO_RANK_0, &parts, error);
@@ -38,69 +37,16 @@ static cairn_status plan_anew(cairn_store *store, const struct buffer *descripti
     return group_vote(group, status, error);
 }
 
-cairn_status plan_layout(cairn_store *store, const cairn_state *state, cairn_error *error) {
+cairn_status plan_layout(struct group *group, struct plan *plan, const cairn_state *state,
+                         cairn_error *error) {
     struct buffer description = {0};
     cairn_status status = describe_state(&description, state, error);
     struct hash digest = hash_bytes(description.data, description.size);
-    uint64_t changed = !hash_equal(digest, store->plan.description);
-    status = group_sum(store->group, status, &changed, error);
-    if (status == CAIRN_OK && changed > 0) status = plan_anew(store, &description, error);
-    if (status == CAIRN_OK) store->plan.description = digest;
+    uint64_t changed = !hash_equal(digest, plan->description);
+    status = group_sum(group, status, &changed, error);
+    if (status == CAIRN_OK && changed > 0) status = plan_anew(group, plan, &description, error);
+    if (status == CAIRN_OK) plan->description = digest;
     buffer_free(&description);
-    if (status != CAIRN_OK || store->plan.layout.count > 0) return status;
+    if (status != CAIRN_OK || plan->layout.count > 0) return status;
     return fail(error, CAIRN_INVALID, "there is nothing to save: every rank's state is empty");
-}
-
-static int compare_local_shards(const void *left, const void *right) {
-    const struct local_shard *a = left;
-    const struct local_shard *b = right;
-    int order = compare_u64((uintptr_t)a->tensor, (uintptr_t)b->tensor);
-    return order != 0 ? order : compare_u64((uintptr_t)a->shard, (uintptr_t)b->shard);
-}
-
-static void find_local_shards(struct workload *workload, struct layout *layout,
-                              const cairn_state *state, uint32_t rank) {
-    for (size_t i = 0; i < state_count(state); i++) {
-        const struct entry *entry = &state_entries(state)[i];
-        if (entry->bytes == 0 && !spec_has_free_shape(&entry->spec)) continue;
-        const struct tensor *tensor = layout_find(layout, entry->spec.name);
-        if (tensor == NULL || &layout->tensors[tensor->source] != tensor) continue;
-        struct local_shard local = {entry, tensor,
-                                    tensor_find_shard(tensor, entry->box.offset, rank)};
-        if (local.shard == NULL) continue;
-        if (entry->spec.is_value) local.shard->corners[1] = entry->bytes;
-        put_bytes(&workload->shards, &local, sizeof local);
-    }
-    sort(workload->shards.data, buffer_count(&workload->shards, struct local_shard),
-         sizeof(struct local_shard), compare_local_shards);
-}
-
-static void add_tasks(struct workload *workload, const struct layout *layout,
-                      const struct local_shard *local, uint32_t rank) {
-    uint64_t chunks = shard_chunks(layout, local->tensor, local->shard);
-    for (uint64_t number = 0; number < chunks && !workload->tasks.failed; number++) {
-        struct chunk_task task = {.local = local, .number = number};
-        task.size = (uint32_t)chunk_bytes(layout, task_chunk(&task));
-        task.stores = shard_writer(layout, local->tensor, local->shard, number) == rank;
-        if (task.stores) {
-            workload->stored_bytes += task.size;
-            workload->stored_count++;
-        }
-        if (task.stores || local_shard_is_replica(local))
-            put_bytes(&workload->tasks, &task, sizeof task);
-    }
-}
-
-cairn_status workload_find(struct workload *workload, struct layout *layout,
-                           const cairn_state *state, uint32_t rank, cairn_error *error) {
-    find_local_shards(workload, layout, state, rank);
-    for (size_t i = 0; i < buffer_count(&workload->shards, struct local_shard); i++) {
-        add_tasks(workload, layout, &buffer_items(&workload->shards, struct local_shard)[i], rank);
-    }
-    return workload->shards.failed || workload->tasks.failed ? fail_memory(error) : CAIRN_OK;
-}
-
-void workload_free(struct workload *workload) {
-    buffer_free(&workload->shards);
-    buffer_free(&workload->tasks);
 }

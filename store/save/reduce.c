@@ -3,6 +3,8 @@
  * left are the digests gathered, to name the tensor. */
 #include "save/reduce.h"
 
+#include "base/digest.h"
+
 struct reduction {
     const struct layout *layout;
     const struct workload *workload;
@@ -108,6 +110,7 @@ static cairn_status name_difference(const struct layout *layout, const uint32_t 
     }
     error_append(error, "; give them different names, or mark it per-rank or lowest-rank");
     error->rank = NO_RANK_TO_BLAME;
+    error->cause = CAIRN_CAUSE_REPLICAS_DIFFER;
     return CAIRN_MISMATCH;
 }
 
@@ -176,10 +179,10 @@ static cairn_status fill_table(struct table *table, const struct layout *layout,
     return CAIRN_OK;
 }
 
-cairn_status reduce_workloads(cairn_store *store, cairn_status status,
+cairn_status reduce_workloads(struct group *group, cairn_status status, const struct layout *layout,
                               const struct workload *workload, struct table *table,
                               uint64_t *file_bytes, cairn_error *error) {
-    struct reduction reduction = {&store->plan.layout, workload, (uint32_t)store->group->rank};
+    struct reduction reduction = {layout, workload, (uint32_t)group->rank};
     struct buffer bytes = {0};
     if (status == CAIRN_OK) {
         put_hash(&bytes, replica_sum(&reduction));
@@ -187,15 +190,13 @@ cairn_status reduce_workloads(cairn_store *store, cairn_status status,
         put_lengths(&bytes, &reduction);
         put_all_statistics(&bytes, &reduction);
     }
-    status = keep_failure(status,
-                          group_reduce(store->group, status, &bytes, combine, &reduction, error));
+    status = keep_failure(status, group_reduce(group, status, &bytes, combine, &reduction, error));
     struct reader totals = reader_of(bytes.data, bytes.size);
     if (status == CAIRN_OK && !hash_equal(get_hash(&totals), (struct hash){0})) {
-        status = find_difference(store->group, &reduction, error);
+        status = find_difference(group, &reduction, error);
     } else if (status == CAIRN_OK) {
         *file_bytes = get_u64(&totals);
-        status =
-            group_vote(store->group, fill_table(table, reduction.layout, &totals, error), error);
+        status = group_vote(group, fill_table(table, reduction.layout, &totals, error), error);
     }
     buffer_free(&bytes);
     return status;

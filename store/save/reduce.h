@@ -1,13 +1,15 @@
-/* Adding up what the ranks found while writing, in bytes that grow with the tensors and not with
- * the shards. */
+/* Adding up what the ranks found while writing, in one reduction whose size grows with the number
+ * of tensors and not with the number of shards. */
 #ifndef CAIRN_SAVE_REDUCE_H
 #define CAIRN_SAVE_REDUCE_H
 
-#include "operations/store.h"
+#include "group/group.h"
+#include "model/table.h"
+#include "save/workload.h"
 
 /* Fill a zeroed table's lengths and statistics, and sum `file_bytes` over the ranks.
  * CAIRN_MISMATCH names replicas that differ. */
-cairn_status reduce_workloads(cairn_store *store, cairn_status status,
+cairn_status reduce_workloads(struct group *group, cairn_status status, const struct layout *layout,
                               const struct workload *workload, struct table *table,
                               uint64_t *file_bytes, cairn_error *error);
 

@@ -1,9 +1,8 @@
-/* Where unchanged chunks live. A reference keeps its whole segment on disk, so one is made only if
- * at least half of that segment is reused. Other unchanged chunks move to a segment of their own,
- * which later saves reuse whole. That bounds waste with no compaction. */
+#include "save/reuse.h"
+
 #include <stdlib.h>
 
-#include "save/write.h"
+#include "save/segment_writer.h"
 
 /* Fewer bytes than this are not worth a file, and move into the save's own segment. */
 enum { SMALLEST_KEPT = 256 << 10 };
@@ -92,8 +91,8 @@ static cairn_status write_kept(struct write_job *job, const struct old_segments 
     struct file_label label = write_job_label(job, FILE_KEPT);
     struct sealed_writer *kept = NULL;
     put_bytes(&job->bundle, &label.file, sizeof label.file);
-    cairn_status status = sealed_create(writing_directory(job), label, bytes,
-                                        2 * job->workload->stored_count, &kept, error);
+    cairn_status status =
+        sealed_create(job->volume, label, bytes, 2 * job->workload->stored_count, &kept, error);
     if (status == CAIRN_OK) status = move_chunks(job, homes, kept, FILE_KEPT, error);
     if (status == CAIRN_OK) status = seal_segment(job, kept, FILE_KEPT, error);
     sealed_writer_free(kept);

@@ -1,19 +1,30 @@
-/* A save, in the four stages that an asynchronous one may run on different threads. Each stage
- * does nothing if an earlier one failed, and all must be called. */
+/* A save, in the four stages that an asynchronous one may run on different threads. Each stage does
+ * nothing if an earlier one failed, and all must be called.
+ *
+ * The saver is the part of an open store that lasts from one save to the next. */
 #ifndef CAIRN_SAVE_SAVE_H
 #define CAIRN_SAVE_SAVE_H
 
 #include "commit/change.h"
-#include "save/write.h"
+#include "device/stream_events.h"
+#include "model/table.h"
+#include "save/write_job.h"
+
+struct saver;
+
+/* Local. `archive` may be NULL. NULL when out of memory. */
+struct saver *saver_new(struct committer *committer, struct tier *archive);
+void saver_free(struct saver *saver);
 
 struct save {
-    cairn_store *store;
+    struct saver *saver;
+    struct tier *tier;
     const cairn_state *state;
     uint64_t iteration;
     bool new_root;
     bool snapshot;
     struct hash call;
-    struct buffer annotations; /* Encoded: tag, note and metrics. */
+    struct buffer annotations; /* Encoded: time, tag, note and metrics. */
     struct stream_events events;
 
     cairn_status status;
@@ -25,12 +36,13 @@ struct save {
     struct workload workload;
     struct write_job job;
     struct table parent_table;
-    const struct layout *parent_layout; /* NULL if the parent's index is not to be had. */
+    const struct layout *parent_layout; /* NULL if the parent's index cannot be read. */
     struct table table;
+    struct buffer new_layouts; /* Of the volumes that had no copy of the layout before. */
 };
 
 /* Local, on the caller's thread. `status` is that of the caller's checks of the arguments. */
-void save_begin(struct save *save, cairn_store *store, cairn_status status, uint64_t iteration,
+void save_begin(struct save *save, struct saver *saver, cairn_status status, uint64_t iteration,
                 const cairn_state *state, const cairn_save_options *options,
                 const cairn_error *error);
 
@@ -38,12 +50,9 @@ void save_begin(struct save *save, cairn_store *store, cairn_status status, uint
 void save_agree(struct save *save);
 /* Plan and lock. */
 void save_prepare(struct save *save);
-/* Local. */
+/* Local. Write this rank's segments. */
 void save_write(struct save *save);
 /* Index, copy, publish, collect and unlock, and free what the save holds. */
 cairn_status save_commit(struct save *save, cairn_error *error);
-
-/* For save_commit(): make the table, and give every site the index and its share of copies. */
-cairn_status save_index(struct save *save, cairn_error *error);
 
 #endif

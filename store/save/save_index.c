@@ -1,14 +1,15 @@
-/* From sealed segments to a version in the next catalog, with every file where it must be. */
-#include "redundancy/copy.h"
+#include "save/save_index.h"
+
+#include "format/document.h"
+#include "redundancy/partners.h"
 #include "save/reduce.h"
-#include "save/save.h"
 
 /* Local. A tensor's first count of infinities follows it, through a change of wrapper too. */
-static cairn_status inherit_infinities(struct save *save, cairn_error *error) {
-    const struct layout *layout = &save->store->plan.layout;
+static cairn_status inherit_infinities(struct save *save, struct plan *plan, cairn_error *error) {
+    const struct layout *layout = &plan->layout;
     const struct layout *old = save->parent_layout;
     const struct rules *rules = NULL;
-    cairn_status status = old != NULL ? store_rules(save->store, &rules, error) : CAIRN_OK;
+    cairn_status status = old != NULL ? tier_rules(save->tier, &rules, error) : CAIRN_OK;
     struct arena arena = {0};
     struct map canonical = {0};
     for (size_t t = 0; status == CAIRN_OK && old != NULL && old != layout && t < old->count; t++) {
@@ -35,8 +36,8 @@ static cairn_status inherit_infinities(struct save *save, cairn_error *error) {
 }
 
 /* Local. */
-static void fill_version(struct save *save) {
-    struct layout *layout = &save->store->plan.layout;
+static void fill_version(struct save *save, struct plan *plan) {
+    struct layout *layout = &plan->layout;
     struct version *version = &save->version;
     version->iteration = save->iteration;
     version->id = save->change.save_id;
@@ -57,10 +58,11 @@ static void fill_version(struct save *save) {
 }
 
 /* Local. Each part is a rank's bundle; rank 0's remarks follow its own. */
-static cairn_status append_version(struct save *save, struct gathered *parts, cairn_error *error) {
+static cairn_status append_version(struct save *save, struct plan *plan, struct gathered *parts,
+                                   cairn_error *error) {
     struct table *table = &save->table;
     struct catalog *next = &save->change.next;
-    table->slots = (size_t)save->store->group->size;
+    table->slots = (size_t)tier_group(save->tier)->size;
     table->bundles = arena_new(&table->arena, struct bundle, table->slots);
     if (table->bundles == NULL) return fail_memory(error);
     for (size_t slot = 0; slot < table->slots; slot++) {
@@ -71,7 +73,7 @@ static cairn_status append_version(struct save *save, struct gathered *parts, ca
     get_annotations(&parts->of[0], &table->arena, &save->version);
     if (table->arena.failed) return fail_memory(error);
 
-    fill_version(save);
+    fill_version(save, plan);
     save->version.number = catalog_append(next, &save->version);
     catalog_move_head(next, save->version.number);
     if (tag != NULL) catalog_set_tag(next, tag, save->version.number);
@@ -79,16 +81,17 @@ static cairn_status append_version(struct save *save, struct gathered *parts, ca
 }
 
 /* Versions share a layout's files, so a new one must not come to rely on a rotten one. */
-static cairn_status ensure_layout(const struct save *save, struct site *site, cairn_error *error) {
-    const struct buffer *encoded = &save->store->plan.encoded;
+static cairn_status ensure_layout(struct save *save, struct plan *plan, const struct site *site,
+                                  cairn_error *error) {
+    const struct buffer *encoded = &plan->encoded;
     struct file_label labels[TWINS];
     cairn_status found[TWINS];
     struct buffer bytes = {0};
     cairn_status status = CAIRN_OK;
     for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        labels[twin] =
-            (struct file_label){save->store->catalog.store, version_layout(&save->version, twin)};
-        found[twin] = status = document_read(site->path, &labels[twin], &bytes, error);
+        labels[twin] = (struct file_label){tier_catalog(save->tier)->store,
+                                           version_layout(&save->version, twin)};
+        found[twin] = status = document_read(site->volume, &labels[twin], &bytes, error);
         if (status == CAIRN_OK &&
             !hash_equal(hash_bytes(bytes.data, bytes.size), save->table.layout)) {
             status = fail(error, CAIRN_INVALID, "another layout has the same id; rename a tensor");
@@ -97,59 +100,39 @@ static cairn_status ensure_layout(const struct save *save, struct site *site, ca
     }
     buffer_free(&bytes);
     if (status != CAIRN_OK) return status;
-    site->made_layout = found[TWIN_A] == CAIRN_NOT_FOUND && found[TWIN_B] == CAIRN_NOT_FOUND;
+    if (found[TWIN_A] == CAIRN_NOT_FOUND && found[TWIN_B] == CAIRN_NOT_FOUND) {
+        put_bytes(&save->new_layouts, &site->volume, sizeof(struct volume *));
+    }
     for (size_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
         if (found[twin] != CAIRN_OK)
-            status = document_write(site->path, labels[twin], encoded, error);
+            status = document_write(site->volume, labels[twin], encoded, error);
     }
     return status;
 }
 
 /* Local. */
-static cairn_status write_index(const struct save *save, cairn_error *error) {
-    cairn_store *store = save->store;
-    struct file_label label = {store->catalog.store, version_table(&save->version)};
+static cairn_status write_index(struct save *save, struct plan *plan, cairn_error *error) {
+    struct tier *tier = save->tier;
+    struct file_label label = {tier_catalog(tier)->store, version_table(&save->version)};
     struct buffer table = {0};
     table_encode(&table, &save->table);
     cairn_status status = CAIRN_OK;
-    for (size_t i = 0; i < store->survey.count && status == CAIRN_OK; i++) {
-        struct site *site = &store->survey.sites[i];
-        if (!site_is_mine(store, site)) continue;
-        status = ensure_layout(save, site, error);
-        if (status == CAIRN_OK) status = document_write(site->path, label, &table, error);
+    for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
+        const struct site *site = tier_site(tier, i);
+        if (!tier_leads(tier, site)) continue;
+        status = ensure_layout(save, plan, site, error);
+        if (status == CAIRN_OK) status = document_write(site->volume, label, &table, error);
     }
     buffer_free(&table);
     return status;
 }
 
-static cairn_status plan_partners(const struct copying *copying, struct placement *placement,
-                                  cairn_error *error) {
-    const struct version_needs *needs = needs_versions(copying->needs);
-    for (size_t i = 0; i < needs->count; i++) {
-        if (place_bundle(placement, &needs->bundles[i], needs->version->copies)) continue;
-        return check_bundle(copying->store, placement->inventory, &needs->bundles[i], error);
-    }
-    return CAIRN_OK;
-}
-
-static cairn_status copy_to_partners(const struct save *save, cairn_error *error) {
-    cairn_store *store = save->store;
-    struct needs needs = {0};
-    needs_add(&needs, &save->version, &save->table);
-    struct copying copying = {
-        store->survey.sites, store->survey.count, &needs,
-        plan_partners,       .store = store,      .just_saved = save->version.id};
-    cairn_status status = copy_files(&copying, error);
-    inventory_free(&copying.damaged);
-    needs_free(&needs);
-    return status;
-}
-
-cairn_status save_index(struct save *save, cairn_error *error) {
-    cairn_store *store = save->store;
+cairn_status save_index(struct save *save, struct plan *plan, cairn_error *error) {
+    struct tier *tier = save->tier;
     save->version.stored_bytes = save->job.file_bytes;
-    cairn_status status = reduce_workloads(store, save->status, &save->workload, &save->table,
-                                           &save->version.stored_bytes, error);
+    cairn_status status =
+        reduce_workloads(tier_group(tier), save->status, &plan->layout, &save->workload,
+                         &save->table, &save->version.stored_bytes, error);
     if (status != CAIRN_OK) return status;
 
     struct bundle bundle = {buffer_items(&save->job.bundle, struct file_id),
@@ -157,15 +140,17 @@ cairn_status save_index(struct save *save, cairn_error *error) {
     struct buffer mine = {0};
     struct gathered parts = {0};
     put_bundle(&mine, &bundle);
-    if (store->group->rank == 0) put_bytes(&mine, save->annotations.data, save->annotations.size);
-    status = inherit_infinities(save, error);
-    status = group_gather(store->group, status, &mine, TO_ALL, &parts, error);
+    if (tier_group(tier)->rank == 0)
+        put_bytes(&mine, save->annotations.data, save->annotations.size);
+    status = inherit_infinities(save, plan, error);
+    status = group_gather(tier_group(tier), status, &mine, TO_ALL, &parts, error);
     if (status == CAIRN_OK) {
-        status = append_version(save, &parts, error);
-        if (status == CAIRN_OK) status = write_index(save, error);
-        status = group_vote(store->group, status, error);
+        status = append_version(save, plan, &parts, error);
+        if (status == CAIRN_OK) status = write_index(save, plan, error);
+        status = group_vote(tier_group(tier), status, error);
     }
     gathered_free(&parts);
     buffer_free(&mine);
-    return status == CAIRN_OK && save->version.copies > 1 ? copy_to_partners(save, error) : status;
+    if (status != CAIRN_OK || save->version.copies == 1) return status;
+    return copy_to_partners(tier, &save->version, &save->table, error);
 }

@@ -1,8 +1,9 @@
-/* The part of an asynchronous save that its caller waits for. */
+#include "save/snapshot.h"
+
 #include "base/numbers.h"
 #include "base/workers.h"
+#include "device/copier.h"
 #include "kernels/stream_copy.h"
-#include "save/write.h"
 
 enum { LONGEST_RUN = 8, CACHE_LINE = 64 };
 
@@ -84,19 +85,19 @@ static cairn_status take_run(void *context, unsigned worker, size_t index, cairn
     return CAIRN_OK;
 }
 
-cairn_status snapshot_take(struct write_job *job, cairn_error *error) {
-    cairn_store *store = job->store;
-    struct staging *scratch = &store->common->scratch;
-    unsigned threads = store->options.threads;
+cairn_status snapshot_take(struct write_job *job, struct staging *staging, cairn_error *error) {
+    struct staging *scratch = handle_scratch(job->handle);
+    unsigned threads = handle_options(job->handle)->threads;
     struct snapshot snapshot = {0};
-    uint64_t size = find_runs(&snapshot.runs, job->workload, store->options.staging_bytes);
+    uint64_t size =
+        find_runs(&snapshot.runs, job->workload, handle_options(job->handle)->staging_bytes);
     cairn_status status = buffer_status(&snapshot.runs, error);
-    if (status == CAIRN_OK) status = staging_reserve(&store->snapshot, size, job->device, error);
+    if (status == CAIRN_OK) status = staging_reserve(staging, size, job->device, error);
     if (status == CAIRN_OK) {
         status = staging_reserve(scratch, (size_t)threads * CHUNK_ROOM, job->device, error);
     }
     if (status == CAIRN_OK) {
-        snapshot.staging = store->snapshot.data;
+        snapshot.staging = staging->data;
         snapshot.scratch = scratch->data;
         struct work work = {buffer_count(&snapshot.runs, struct run), threads, &snapshot,
                             .run = take_run};

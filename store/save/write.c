@@ -5,8 +5,12 @@
 
 #include "base/numbers.h"
 #include "base/workers.h"
+#include "device/copier.h"
+#include "format/segment_cache.h"
 #include "kernels/codec.h"
 #include "kernels/dtype.h"
+#include "save/reuse.h"
+#include "save/segment_writer.h"
 
 enum { MOST_IN_BATCH = 1024 };
 
@@ -87,8 +91,8 @@ static bool equals_parent(struct pipeline *pipeline, struct worker *worker,
     struct stored_chunk old;
     cairn_error ignored;
     if (job->parent_segment.id == 0 ||
-        segment_cache_find(&pipeline->cache, writing_directory(job), job->parent_segment,
-                           task_chunk(task), job->parent_iteration, &old, &ignored) != CAIRN_OK) {
+        segment_cache_find(&pipeline->cache, job->volume, job->parent_segment, task_chunk(task),
+                           job->parent_iteration, &old, &ignored) != CAIRN_OK) {
         return false;
     }
     if (old.metadata.size != task->size ||
@@ -97,8 +101,8 @@ static bool equals_parent(struct pipeline *pipeline, struct worker *worker,
         sealed_evict(old.segment, old.record);
         return false;
     }
-    if (job->store->options.reuse == CAIRN_REUSE_EQUAL_BYTES) {
-        job->store->common->bytes_read += old.record->size;
+    if (handle_options(job->handle)->reuse == CAIRN_REUSE_EQUAL_BYTES) {
+        handle_count_read(job->handle, old.record->size);
         if (!chunk_equals(&old, &worker->reader, task->record, worker->parent_chunk)) return false;
     }
     task->stored = old;
@@ -133,21 +137,13 @@ static cairn_status prepare(void *context, unsigned number, size_t index, cairn_
         if (!task->stores) continue;
         task->statistics =
             statistics_scan(task->local->tensor->spec.dtype, task->record, task->size);
-        if (!equals_parent(pipeline, worker, task) && pipeline->job->store->options.compress) {
+        if (!equals_parent(pipeline, worker, task) &&
+            handle_options(pipeline->job->handle)->compress) {
             status = compress(worker, task, batch.packed, error);
             batch.packed += task->size;
         }
     }
     return status;
-}
-
-cairn_status put_chunk(struct sealed_writer *segment, struct file_id home, uint64_t iteration,
-                       struct chunk_task *task, cairn_error *error) {
-    struct key key;
-    chunk_key(&key, RECORD_CHUNK, task_chunk(task), iteration);
-    task->stored.metadata.home = home;
-    task->stored.metadata.iteration = iteration;
-    return sealed_put(segment, &key, task->record, task->record_size, error);
 }
 
 static void release_if_done(struct pipeline *pipeline, size_t tasks_done) {
@@ -176,8 +172,8 @@ static cairn_status store_batch(void *context, size_t index, cairn_error *error)
 
 static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) {
     const struct write_job *job = pipeline->job;
-    struct staging *scratch = &job->store->common->scratch;
-    size_t threads = job->store->options.threads;
+    struct staging *scratch = handle_scratch(job->handle);
+    size_t threads = handle_options(job->handle)->threads;
     pipeline->window = 2 * threads + 2;
     size_t size = (threads + 2 * pipeline->window) * CHUNK_ROOM;
     cairn_status status = staging_reserve(scratch, size, job->device, error);
@@ -202,41 +198,17 @@ static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) 
     return status;
 }
 
-cairn_status seal_segment(struct write_job *job, struct sealed_writer *segment, enum file_kind kind,
-                          cairn_error *error) {
-    struct file_id file = write_job_label(job, kind).file;
-    struct buffer metadata = {0};
-    cairn_status status = CAIRN_OK;
-    for (size_t i = 0; i < workload_count(job->workload) && status == CAIRN_OK; i++) {
-        const struct chunk_task *task = &workload_tasks(job->workload)[i];
-        if (!task->stores) continue;
-        if (kind == FILE_KEPT && !file_equal(task->stored.metadata.home, file)) continue;
-        struct key key;
-        chunk_key(&key, RECORD_METADATA, task_chunk(task), job->iteration);
-        metadata.size = 0;
-        chunk_metadata_encode(&metadata, &task->stored.metadata);
-        status = buffer_status(&metadata, error);
-        if (status == CAIRN_OK)
-            status = sealed_put(segment, &key, metadata.data, metadata.size, error);
-    }
-    buffer_free(&metadata);
-    uint64_t size = 0;
-    if (status == CAIRN_OK) status = sealed_finish(segment, &size, error);
-    job->file_bytes += size;
-    return status == CAIRN_OK ? file_install(writing_directory(job), file, error) : status;
-}
-
 cairn_status write_segments(struct write_job *job, cairn_error *error) {
     const struct workload *workload = job->workload;
     struct file_label label = write_job_label(job, FILE_SEGMENT);
-    struct pipeline pipeline = {.job = job, .progress.store = job->store};
+    struct pipeline pipeline = {.job = job, .progress.handle = job->handle};
     segment_cache_begin(&pipeline.cache, label.store);
     cut_batches(&pipeline);
     cairn_status status = buffer_status(&pipeline.starts, error);
     release_if_done(&pipeline, 0);
     if (status == CAIRN_OK && workload->stored_count > 0) {
         put_bytes(&job->bundle, &label.file, sizeof label.file);
-        status = sealed_create(writing_directory(job), label, workload->stored_bytes,
+        status = sealed_create(job->volume, label, workload->stored_bytes,
                                2 * workload->stored_count, &pipeline.segment, error);
     }
     if (status == CAIRN_OK) status = run_pipeline(&pipeline, error);

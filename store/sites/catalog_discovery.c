@@ -1,7 +1,12 @@
+#include "sites/catalog_discovery.h"
+
 #include <stdlib.h>
 
+#include "format/document.h"
 #include "format/sealed_reader.h"
+#include "format/store_files.h"
 #include "sites/inventory_gather.h"
+#include "sites/tier_private.h"
 
 /* A few repeats may be copies that differ. Many are hosts that mount one file system, which should
  * not each list it, and tell all ranks. */
@@ -12,22 +17,14 @@ struct found {
     struct buffer twins[TWINS];
 };
 
-struct surveying {
-    cairn_store *store;
-    struct survey *survey;
+struct discovery {
+    struct tier *tier;
+
     bool for_repair;
     bool needs_repair;   /* It failed in a way that a repair can settle. */
     uint64_t keep;       /* The identity of the directory to keep, or 0. */
     struct found *found; /* By site. */
 };
-
-void survey_clear(struct survey *survey) {
-    for (size_t i = 0; i < survey->candidate_count; i++) {
-        catalog_clear(&survey->candidates[i].catalog);
-    }
-    arena_free(&survey->arena);
-    *survey = (struct survey){0};
-}
 
 static bool has_sound_catalog(const struct site *site) {
     return site->catalogs[TWIN_A] != 0 || site->catalogs[TWIN_B] != 0;
@@ -37,7 +34,7 @@ static cairn_status read_catalogs(struct site *site, struct found *found, cairn_
     for (uint32_t twin = TWINS; twin-- > 0;) {
         struct file_label label = {.file = {.slot = twin, .kind = FILE_CATALOG}};
         struct buffer *bytes = &found->twins[twin];
-        cairn_status status = document_read(site->path, &label, bytes, error);
+        cairn_status status = document_read(site->volume, &label, bytes, error);
         site->damaged[twin] = status == CAIRN_DAMAGED;
         if (status == CAIRN_OK) {
             site->id = label.file.id;
@@ -51,31 +48,29 @@ static cairn_status read_catalogs(struct site *site, struct found *found, cairn_
 
 /* Without a catalog, only the seals can say whose the data is. */
 static cairn_status look_for_data(struct site *site, cairn_error *error) {
-    struct listing listing = {0};
-    cairn_status status = directory_list(site->path, &listing, error);
-    if (status == CAIRN_OK) status = directory_check_use(site->path, &listing, error);
-    size_t count = buffer_count(&listing.files, struct file_id);
-    for (size_t i = 0; i < count && status == CAIRN_OK && site->data_of.low == 0; i++) {
-        struct file_id id = buffer_items(&listing.files, struct file_id)[i];
-        if (id.kind == FILE_CATALOG) continue;
+    struct file_listing listing = {0};
+    cairn_status status = files_list(site->volume, &listing, error);
+    if (status == CAIRN_OK) status = files_check_not_foreign(site->volume, &listing, error);
+
+    for (size_t i = 0; i < listing.count && status == CAIRN_OK && site->data_of.low == 0; i++) {
+        struct file_id id = listing.files[i].file;
+        if (id.kind == FILE_CATALOG || listing.files[i].is_draft) continue;
         site->has_data = true;
         struct sealed_file file;
-        status = sealed_open(&file, path_of(site->path, id).text, (struct file_label){.file = id},
-                             error);
+        status = sealed_open(&file, site->volume, (struct file_label){.file = id}, error);
         if (status == CAIRN_OK) site->data_of = file.seal.label.store;
         if (status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND) status = CAIRN_OK;
         sealed_close(&file);
     }
-    listing_free(&listing);
+    file_listing_free(&listing);
     return status;
 }
 
-static cairn_status examine_site(struct surveying *s, size_t index, cairn_error *error) {
-    struct site *site = &s->survey->sites[index];
-    site->path = site_path_here(s->store, index);
+static cairn_status examine_site(struct discovery *s, size_t index, cairn_error *error) {
+    struct site *site = &s->tier->sites[index];
+    site->address = volume_address(site->volume);
     uint64_t identity = 0;
-    cairn_status status =
-        s->keep != 0 ? directory_identify(site->path, &identity, error) : CAIRN_OK;
+    cairn_status status = s->keep != 0 ? volume_identify(site->volume, &identity, error) : CAIRN_OK;
     site->kept = s->keep != 0 && identity == s->keep;
     if (status == CAIRN_OK) status = read_catalogs(site, &s->found[index], error);
     if (status != CAIRN_OK || has_sound_catalog(site)) return status;
@@ -86,7 +81,7 @@ static cairn_status examine_site(struct surveying *s, size_t index, cairn_error 
 }
 
 static void put_site(struct buffer *buffer, const struct site *site) {
-    put_text(buffer, site->path);
+    put_text(buffer, site->address);
     put_u64(buffer, site->id);
     for (size_t twin = 0; twin < TWINS; twin++) {
         put_u64(buffer, site->catalogs[twin]);
@@ -98,8 +93,8 @@ static void put_site(struct buffer *buffer, const struct site *site) {
 }
 
 static void get_site(struct reader *reader, struct arena *arena, struct site *site) {
-    const char *path = get_text(reader, MAX_DIRECTORY_PATH);
-    site->path = arena_string(arena, path != NULL ? path : "");
+    const char *path = get_text(reader, MAX_ADDRESS);
+    site->address = arena_string(arena, path != NULL ? path : "");
     site->id = get_u64(reader);
     for (size_t twin = 0; twin < TWINS; twin++) {
         site->catalogs[twin] = get_u64(reader);
@@ -110,66 +105,66 @@ static void get_site(struct reader *reader, struct arena *arena, struct site *si
     site->kept = get_bool(reader);
 }
 
-static cairn_status share_sites(struct surveying *s, cairn_status status, cairn_error *error) {
-    struct survey *survey = s->survey;
+static cairn_status share_sites(struct discovery *s, cairn_status status, cairn_error *error) {
+    struct tier *tier = s->tier;
     struct buffer mine = {0};
-    for (size_t i = 0; i < survey->count && status == CAIRN_OK; i++) {
-        if (!site_is_mine(s->store, &survey->sites[i])) continue;
+    for (size_t i = 0; i < tier->site_count && status == CAIRN_OK; i++) {
+        if (!tier_leads(s->tier, &tier->sites[i])) continue;
         status = examine_site(s, i, error);
-        put_site(&mine, &survey->sites[i]);
+        put_site(&mine, &tier->sites[i]);
     }
     struct gathered parts = {0};
-    status =
-        keep_failure(status, group_gather(s->store->group, status, &mine, TO_ALL, &parts, error));
+    status = keep_failure(status,
+                          group_gather(tier_group(s->tier), status, &mine, TO_ALL, &parts, error));
     if (status == CAIRN_OK) {
-        for (size_t i = 0; i < survey->count; i++) {
-            get_site(&parts.of[survey->sites[i].leader], &survey->arena, &survey->sites[i]);
+        for (size_t i = 0; i < tier->site_count; i++) {
+            get_site(&parts.of[tier->sites[i].leader], &tier->arena, &tier->sites[i]);
         }
-        survey->candidates = arena_new(&survey->arena, struct candidate, TWINS * survey->count);
-        status = survey->arena.failed ? fail_memory(error) : CAIRN_OK;
-        status = group_vote(s->store->group, status, error);
+        tier->candidates = arena_new(&tier->arena, struct candidate, TWINS * tier->site_count);
+        status = tier->arena.failed ? fail_memory(error) : CAIRN_OK;
+        status = group_vote(tier_group(s->tier), status, error);
     }
     gathered_free(&parts);
     buffer_free(&mine);
     return status;
 }
 
-static struct candidate *find_candidate(const struct survey *survey, uint64_t id) {
-    for (size_t i = 0; i < survey->candidate_count; i++) {
-        if (survey->candidates[i].catalog.id == id) return &survey->candidates[i];
+static struct candidate *find_candidate(const struct tier *tier, uint64_t id) {
+    for (size_t i = 0; i < tier->candidate_count; i++) {
+        if (tier->candidates[i].catalog.id == id) return &tier->candidates[i];
     }
     return NULL;
 }
 
-static cairn_status fetch_candidate(struct surveying *s, size_t site, size_t twin,
+static cairn_status fetch_candidate(struct discovery *s, size_t site, size_t twin,
                                     cairn_error *error) {
-    cairn_store *store = s->store;
-    struct candidate *candidate = &s->survey->candidates[s->survey->candidate_count++];
+    struct tier *tier = s->tier;
+    struct candidate *candidate = &s->tier->candidates[s->tier->candidate_count++];
     candidate->site = site;
-    if (s->survey->sites[site].catalogs[twin] == store->catalog.id) {
-        candidate->catalog = store->catalog;
+    if (s->tier->sites[site].catalogs[twin] == tier->catalog.id) {
+        candidate->catalog = tier->catalog;
         candidate->catalog.arena = (struct arena){0}; /* Borrowed. */
         return CAIRN_OK;
     }
     struct buffer *bytes = &s->found[site].twins[twin];
     cairn_status status =
-        group_broadcast(store->group, CAIRN_OK, s->survey->sites[site].leader, bytes, error);
+        group_broadcast(tier_group(tier), CAIRN_OK, s->tier->sites[site].leader, bytes, error);
     if (status != CAIRN_OK) return status;
     status = catalog_decode(&candidate->catalog, bytes->data, bytes->size, error);
-    return group_vote(store->group, status, error);
+    return group_vote(tier_group(tier), status, error);
 }
 
 /* Give every rank each distinct catalog that it lacks. Mostly there is one, and all have it. */
-static cairn_status fetch_candidates(struct surveying *s, cairn_error *error) {
-    for (size_t site = 0; site < s->survey->count; site++) {
+static cairn_status fetch_candidates(struct discovery *s, cairn_error *error) {
+    for (size_t site = 0; site < s->tier->site_count; site++) {
         for (size_t twin = 0; twin < TWINS; twin++) {
-            uint64_t id = s->survey->sites[site].catalogs[twin];
+            uint64_t id = s->tier->sites[site].catalogs[twin];
             if (id == 0) continue;
-            if (find_candidate(s->survey, id) == NULL) {
+            if (find_candidate(s->tier, id) == NULL) {
                 cairn_status status = fetch_candidate(s, site, twin, error);
                 if (status != CAIRN_OK) return status;
             }
-            struct candidate *candidate = find_candidate(s->survey, id);
+            struct candidate *candidate = find_candidate(s->tier, id);
             if (candidate == NULL)
                 return fail(error, CAIRN_DAMAGED, "a catalog changed in transit");
             candidate->confirmed |= twin == TWIN_B;
@@ -178,13 +173,13 @@ static cairn_status fetch_candidates(struct surveying *s, cairn_error *error) {
     return CAIRN_OK;
 }
 
-static void name_site(const struct surveying *s, size_t index, cairn_error *error) {
-    const struct site *site = &s->survey->sites[index];
-    error_append(error, "%s", site->path);
-    if (s->store->group->size > 1) error_append(error, " on rank %d", site->leader);
+static void name_site(const struct discovery *s, size_t index, cairn_error *error) {
+    const struct site *site = &s->tier->sites[index];
+    error_append(error, "%s", site->address);
+    if (tier_group(s->tier)->size > 1) error_append(error, " on rank %d", site->leader);
 }
 
-static cairn_status refuse_pair(const struct surveying *s, cairn_status status, size_t a, size_t b,
+static cairn_status refuse_pair(const struct discovery *s, cairn_status status, size_t a, size_t b,
                                 cairn_error *error) {
     error_set(error, status, "the directories ");
     name_site(s, a, error);
@@ -201,13 +196,13 @@ static cairn_status refuse_pair(const struct surveying *s, cairn_status status, 
 }
 
 /* The newest catalog of the sites that a repair keeps, if it includes all of theirs. */
-static const struct candidate *choose_kept(const struct survey *survey) {
+static const struct candidate *choose_kept(const struct tier *tier) {
     const struct candidate *best = NULL;
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct site *site = &survey->sites[i];
+    for (size_t i = 0; i < tier->site_count; i++) {
+        const struct site *site = &tier->sites[i];
         if (!site->kept || !has_sound_catalog(site)) continue;
         size_t twin = site->catalogs[TWIN_A] != 0 ? TWIN_A : TWIN_B;
-        const struct candidate *other = find_candidate(survey, site->catalogs[twin]);
+        const struct candidate *other = find_candidate(tier, site->catalogs[twin]);
         if (best == NULL || lineage_includes(&other->catalog, best->catalog.id)) {
             best = other;
         } else if (!lineage_includes(&best->catalog, other->catalog.id)) {
@@ -217,11 +212,11 @@ static const struct candidate *choose_kept(const struct survey *survey) {
     return best;
 }
 
-static cairn_status choose(struct surveying *s, struct candidate **chosen, cairn_error *error) {
-    struct candidate *candidates = s->survey->candidates;
-    if (s->survey->candidate_count == 0) return CAIRN_OK;
-    struct choice choice = lineage_choose(candidates, s->survey->candidate_count);
-    const struct candidate *kept = s->for_repair ? choose_kept(s->survey) : NULL;
+static cairn_status choose(struct discovery *s, struct candidate **chosen, cairn_error *error) {
+    struct candidate *candidates = s->tier->candidates;
+    if (s->tier->candidate_count == 0) return CAIRN_OK;
+    struct choice choice = lineage_choose(candidates, s->tier->candidate_count);
+    const struct candidate *kept = s->for_repair ? choose_kept(s->tier) : NULL;
     if (choice.verdict == CHOICE_DIVERGED && kept != NULL && kept->catalog.generation > 0) {
         choice = (struct choice){.verdict = CHOICE_MADE, .chosen = (size_t)(kept - candidates)};
     }
@@ -238,32 +233,34 @@ static bool has_version(const struct catalog *catalog, uint64_t id) {
     return false;
 }
 
-static cairn_status list_unknown_tables(const struct surveying *s, const struct catalog *catalog,
+static cairn_status list_unknown_tables(const struct discovery *s, const struct catalog *catalog,
                                         struct buffer *found, cairn_error *error) {
     cairn_status status = CAIRN_OK;
-    for (uint32_t site = 0; site < s->survey->count && status == CAIRN_OK; site++) {
-        if (!site_is_mine(s->store, &s->survey->sites[site])) continue;
-        struct listing listing = {0};
-        status = directory_list(s->survey->sites[site].path, &listing, error);
-        for (size_t i = 0; i < buffer_count(&listing.files, struct file_id); i++) {
-            struct file_id file = buffer_items(&listing.files, struct file_id)[i];
-            if (file.kind != FILE_TABLE || has_version(catalog, file.id)) continue;
+    for (uint32_t site = 0; site < s->tier->site_count && status == CAIRN_OK; site++) {
+        if (!tier_leads(s->tier, &s->tier->sites[site])) continue;
+        struct file_listing listing = {0};
+        status = files_list(s->tier->sites[site].volume, &listing, error);
+        for (size_t i = 0; i < listing.count; i++) {
+            struct file_id file = listing.files[i].file;
+            if (file.kind != FILE_TABLE || listing.files[i].is_draft ||
+                has_version(catalog, file.id))
+                continue;
             put_copy(found, (struct copy){.file = file, .site = site});
         }
-        listing_free(&listing);
+        file_listing_free(&listing);
     }
     return status;
 }
 
 /* A directory that has lost its catalogs may have gone on after the others. Its unknown versions
  * are a killed save's only if a directory with a catalog has them too, and never published them. */
-static cairn_status check_unknown_versions(const struct surveying *s, const struct catalog *catalog,
+static cairn_status check_unknown_versions(const struct discovery *s, const struct catalog *catalog,
                                            cairn_error *error) {
-    const struct site *sites = s->survey->sites;
+    const struct site *sites = s->tier->sites;
     struct buffer found = {0};
     struct inventory unknown = {0};
     cairn_status status = list_unknown_tables(s, catalog, &found, error);
-    status = share_copies(s->store, status, &found, s->survey->count, &unknown, error);
+    status = inventory_share(s->tier, status, &found, s->tier->site_count, &unknown, error);
     struct copies all = inventory_all(&unknown);
     for (size_t i = 0; i < all.count && status == CAIRN_OK; i++) {
         struct copies same = inventory_find(&unknown, all.items[i].file);
@@ -282,12 +279,12 @@ static cairn_status check_unknown_versions(const struct surveying *s, const stru
 }
 
 /* Lost data must never look like a store that has no checkpoint. */
-static cairn_status check_orphans(struct surveying *s, const struct candidate *chosen,
+static cairn_status check_orphans(struct discovery *s, const struct candidate *chosen,
                                   cairn_error *error) {
     bool any = false;
     bool has_history = chosen != NULL && chosen->catalog.generation > 0;
-    for (size_t i = 0; i < s->survey->count; i++) {
-        const struct site *site = &s->survey->sites[i];
+    for (size_t i = 0; i < s->tier->site_count; i++) {
+        const struct site *site = &s->tier->sites[i];
         if (has_sound_catalog(site) || (!site->has_data && !site->damaged[TWIN_B])) continue;
         any = true;
         if (!has_history) {
@@ -307,47 +304,46 @@ static cairn_status check_orphans(struct surveying *s, const struct candidate *c
     return status;
 }
 
-static void judge_site(const struct surveying *s, size_t index) {
-    const struct catalog *catalog = &s->store->catalog;
-    struct site *site = &s->survey->sites[index];
+static void judge_site(const struct discovery *s, size_t index) {
+    const struct catalog *catalog = &s->tier->catalog;
+    struct site *site = &s->tier->sites[index];
     for (uint32_t twin = 0; twin < TWINS; twin++) {
-        const struct candidate *held = find_candidate(s->survey, site->catalogs[twin]);
+        const struct candidate *held = find_candidate(s->tier, site->catalogs[twin]);
         site->has_catalog |= held != NULL && hash_equal(held->catalog.store, catalog->store);
         site->is_current |= held != NULL && held->catalog.id == catalog->id;
         if (!site->damaged[twin]) continue;
         struct file_id file = {.slot = twin, .kind = FILE_CATALOG};
-        store_warn(s->store, "%s on rank %d is damaged; the next change replaces it",
-                   path_of(site->path, file).text, site->leader);
+        handle_warn(s->tier->handle, "%s on rank %d is damaged; the next change replaces it",
+                    file_address(site->address, file).text, site->leader);
     }
     for (size_t i = 0; i < index && site->id != 0 && !site->is_repeat; i++) {
-        site->is_repeat = s->survey->sites[i].id == site->id;
+        site->is_repeat = s->tier->sites[i].id == site->id;
         site->original = i;
     }
-    if (site->is_repeat)
-        site->is_silent = ++s->survey->sites[site->original].repeats > MOST_LISTING;
+    if (site->is_repeat) site->is_silent = ++s->tier->sites[site->original].repeats > MOST_LISTING;
     if (!site->has_catalog || site->is_repeat) site->id = 0;
 }
 
-static void adopt(struct surveying *s, struct candidate *chosen) {
-    cairn_store *store = s->store;
-    if (chosen == NULL || chosen->catalog.id != store->catalog.id) {
+static void adopt(struct discovery *s, struct candidate *chosen) {
+    struct tier *tier = s->tier;
+    if (chosen == NULL || chosen->catalog.id != tier->catalog.id) {
         /* The old catalog may be borrowed as a candidate, which then takes over its memory. */
-        struct candidate *old = find_candidate(s->survey, store->catalog.id);
+        struct candidate *old = find_candidate(s->tier, tier->catalog.id);
         if (old != NULL) {
-            old->catalog.arena = store->catalog.arena;
-            store->catalog.arena = (struct arena){0};
+            old->catalog.arena = tier->catalog.arena;
+            tier->catalog.arena = (struct arena){0};
         }
-        catalog_clear(&store->catalog);
+        catalog_clear(&tier->catalog);
         if (chosen != NULL) {
-            store->catalog = chosen->catalog;
+            tier->catalog = chosen->catalog;
             chosen->catalog.arena = (struct arena){0};
         }
     }
-    for (size_t i = 0; i < s->survey->count; i++) judge_site(s, i);
+    for (size_t i = 0; i < s->tier->site_count; i++) judge_site(s, i);
 }
 
-static cairn_status read_history(struct surveying *s, cairn_status status, cairn_error *error) {
-    s->found = calloc(s->survey->count + 1, sizeof *s->found);
+static cairn_status read_history(struct discovery *s, cairn_status status, cairn_error *error) {
+    s->found = calloc(s->tier->site_count + 1, sizeof *s->found);
     if (status == CAIRN_OK && s->found == NULL) status = fail_memory(error);
     struct candidate *chosen = NULL;
     status = share_sites(s, status, error);
@@ -355,26 +351,22 @@ static cairn_status read_history(struct surveying *s, cairn_status status, cairn
     if (status == CAIRN_OK) status = choose(s, &chosen, error);
     if (status == CAIRN_OK) status = check_orphans(s, chosen, error);
     if (status == CAIRN_OK) adopt(s, chosen);
-    error_clear(&s->store->refusal);
-    if (status == CAIRN_DIVERGED || s->needs_repair) s->store->refusal = *error;
-    for (size_t i = 0; s->found != NULL && i < s->survey->count; i++) {
+    error_clear(&s->tier->refusal);
+    if (status == CAIRN_DIVERGED || s->needs_repair) s->tier->refusal = *error;
+    for (size_t i = 0; s->found != NULL && i < s->tier->site_count; i++) {
         for (size_t twin = 0; twin < TWINS; twin++) buffer_free(&s->found[i].twins[twin]);
     }
     free(s->found);
     return status;
 }
 
-cairn_status survey_read(cairn_store *store, cairn_error *error) {
-    struct surveying surveying = {.store = store, .survey = &store->survey};
-    cairn_status status = sites_find(store, error);
-    return status == CAIRN_OK ? read_history(&surveying, status, error) : status;
-}
-
-cairn_status survey_lock(cairn_store *store, bool for_repair, const char *keep,
-                         cairn_error *error) {
-    struct surveying surveying = {store, &store->survey, .for_repair = for_repair};
-    cairn_status status = sites_lock(store, error);
-    if (status != CAIRN_OK) return status;
-    if (keep != NULL) status = directory_identify(keep, &surveying.keep, error);
-    return read_history(&surveying, status, error);
+cairn_status catalogs_discover(struct tier *tier, const struct lock_request *request,
+                               cairn_error *error) {
+    struct discovery discovery = {tier, .for_repair = request->for_repair};
+    struct volume *keep = NULL;
+    cairn_status status =
+        request->keep != NULL ? volume_open(request->keep, &keep, error) : CAIRN_OK;
+    if (keep != NULL) status = volume_identify(keep, &discovery.keep, error);
+    volume_close(keep);
+    return read_history(&discovery, status, error);
 }

@@ -1,9 +1,10 @@
-/* Getting a version's index to every rank, from whichever directory has a sound copy. */
+/* A version's index is its layout and its table. This gets them to every rank, from whichever site
+ * has a sound copy. */
 #ifndef CAIRN_SITES_INDEX_H
 #define CAIRN_SITES_INDEX_H
 
-#include "history/catalog.h"
 #include "model/table.h"
+#include "sites/tier.h"
 
 struct index {
     struct layout layout; /* Kept while the versions asked for share it. */
@@ -13,11 +14,12 @@ struct index {
 /* These give CAIRN_DAMAGED if no visible directory has a sound copy. */
 
 /* Replaces `table`. */
-cairn_status index_fetch_table(cairn_store *store, const struct version *version,
+cairn_status index_fetch_table(struct tier *tier, const struct version *version,
                                struct table *table, cairn_error *error);
-/* Into store->index. */
-cairn_status index_fetch(cairn_store *store, const struct version *version, cairn_error *error);
+/* Replaces tier_index(). */
+cairn_status index_fetch(struct tier *tier, const struct version *version, cairn_error *error);
 
+/* Local. */
 void index_clear(struct index *index);
 
 #endif

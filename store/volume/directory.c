@@ -9,58 +9,52 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "model/file.h"
+#include "volume/directory_file.h"
+#include "volume/lock.h"
 
+#define LOCK_NAME "cairn.lock"
 #define RESERVE_NAME "cairn.reserve"
-#define TEMPORARY ".tmp"
 
-static struct path join(const char *directory, const char *name, const char *suffix) {
-    struct path path;
-    if (snprintf(path.text, sizeof path.text, "%s/%s%s", directory, name, suffix) >= PATH_MAX) {
-        path.text[0] = '\0';
-    }
-    return path;
+static struct file_address path_of(const struct volume *volume, const char *name) {
+    return volume_file_address(volume->address, name);
 }
 
-struct path path_in(const char *directory, const char *name) {
-    return join(directory, name, "");
+static bool is_lock_or_reserve(const char *name) {
+    return strcmp(name, LOCK_NAME) == 0 || strcmp(name, RESERVE_NAME) == 0;
 }
 
-struct path path_of(const char *directory, struct file_id file) {
-    return join(directory, file_name(file).text, "");
+static void directory_close(struct volume *volume) {
+    free(volume);
 }
 
-struct path temporary_path_of(const char *directory, struct file_id file) {
-    return join(directory, file_name(file).text, TEMPORARY);
-}
-
-static bool is_store_name(const char *name) {
+static cairn_status refuse_file(const char *path, cairn_error *error) {
+    const char *name = strrchr(path, '/') + 1;
     struct file_id file;
-    return file_parse(name, &file) || strcmp(name, LOCK_NAME) == 0 ||
-           strcmp(name, RESERVE_NAME) == 0;
+    return fail(error, CAIRN_NOT_A_STORE, "%s is not a store: %s", path,
+                file_parse(name, &file) || is_lock_or_reserve(name)
+                    ? "it is one file of a store; name the directory that holds it"
+                    : "it is not a directory");
 }
 
-cairn_status directory_identify(const char *directory, uint64_t *identity, cairn_error *error) {
+static cairn_status directory_identify(const struct volume *volume, uint64_t *identity,
+                                       cairn_error *error) {
+    const char *path = volume->address;
     struct stat status;
     *identity = 0;
-    int code = stat(directory, &status) == 0 ? 0 : errno;
+    int code = stat(path, &status) == 0 ? 0 : errno;
     if (code == ENOENT) return CAIRN_OK;
-    if (code != 0 && code != ENOTDIR) return fail_system(error, code, "cannot open %s", directory);
-    if (code == ENOTDIR || !S_ISDIR(status.st_mode)) {
-        const char *slash = strrchr(directory, '/');
-        bool inside = is_store_name(slash != NULL ? slash + 1 : directory);
-        return fail(error, CAIRN_NOT_A_STORE, "%s is not a store: %s", directory,
-                    inside ? "it is one file of a store; name the directory that holds it"
-                           : "it is not a directory");
-    }
+    if (code != 0 && code != ENOTDIR) return fail_system(error, code, "cannot open %s", path);
+    if (code == ENOTDIR || !S_ISDIR(status.st_mode)) return refuse_file(path, error);
     uint64_t numbers[] = {status.st_dev, status.st_ino};
     *identity = max_u64(hash_bytes(numbers, sizeof numbers).low, 1);
     return CAIRN_OK;
 }
 
-cairn_status directory_make(const char *directory, cairn_error *error) {
+static cairn_status make_with_parents(const struct volume *volume, cairn_error *error) {
     struct stat status;
-    if (stat(directory, &status) == 0) return CAIRN_OK;
-    struct path path = path_in(directory, "");
+    if (stat(volume->address, &status) == 0) return CAIRN_OK;
+    struct file_address path = path_of(volume, "");
     for (char *slash = strchr(path.text + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(path.text, 0777) != 0 && errno != EEXIST) {
@@ -74,6 +68,7 @@ cairn_status directory_make(const char *directory, cairn_error *error) {
     return CAIRN_OK;
 }
 
+/* Returns 0 or an errno value. */
 static int sync_path(const char *path) {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) return errno;
@@ -83,99 +78,67 @@ static int sync_path(const char *path) {
     return code;
 }
 
-cairn_status directory_sync(const char *directory, cairn_error *error) {
-    int code = sync_path(directory);
-    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot sync %s", directory);
-}
-
-cairn_status directory_anchor(const char *directory, cairn_error *error) {
-    struct path path;
+/* Sync the directories that lead to the volume, up to the root of its file system. */
+static cairn_status sync_parents(const struct volume *volume, cairn_error *error) {
+    char path[PATH_MAX];
     struct stat own;
-    if (realpath(directory, path.text) == NULL || stat(path.text, &own) != 0) {
-        return fail_system(error, errno, "cannot open %s", directory);
+    if (realpath(volume->address, path) == NULL || stat(path, &own) != 0) {
+        return fail_system(error, errno, "cannot open %s", volume->address);
     }
-    for (char *slash = strrchr(path.text, '/'); slash != NULL; slash = strrchr(path.text, '/')) {
+    for (char *slash = strrchr(path, '/'); slash != NULL; slash = strrchr(path, '/')) {
         *slash = '\0';
-        const char *parent = slash == path.text ? "/" : path.text;
+        const char *parent = slash == path ? "/" : path;
         struct stat status;
         int code = stat(parent, &status) == 0 ? 0 : errno;
         if (code == 0 && status.st_dev != own.st_dev) break;
         if (code == 0) code = sync_path(parent);
-        /* EACCES: one that this user may not read was not made by this user's job. */
+        /* EACCES: a directory that this user may not read was not made by this user's job. */
         if (code != 0 && code != EACCES) return fail_system(error, code, "cannot sync %s", parent);
     }
     return CAIRN_OK;
 }
 
-static void list_entry(struct listing *listing, const char *entry) {
-    char name[NAME_MAX + 1];
-    size_t length = strnlen(entry, NAME_MAX);
-    bool temporary =
-        length > strlen(TEMPORARY) && strcmp(entry + length - strlen(TEMPORARY), TEMPORARY) == 0;
-    if (temporary) length -= strlen(TEMPORARY);
-    memcpy(name, entry, length);
-    name[length] = '\0';
-
-    struct file_id file;
-    if (file_parse(name, &file)) {
-        put_bytes(temporary ? &listing->temporaries : &listing->files, &file, sizeof file);
-    } else if (is_store_name(entry)) {
-        listing->has_lock = true;
-    } else if (entry[0] != '.' && strcmp(entry, "lost+found") != 0) {
-        (void)snprintf(listing->stranger, sizeof listing->stranger, "%s", entry);
-    }
+static cairn_status directory_create(struct volume *volume, bool durably, cairn_error *error) {
+    cairn_status status = make_with_parents(volume, error);
+    return status == CAIRN_OK && durably ? sync_parents(volume, error) : status;
 }
 
-cairn_status directory_list(const char *directory, struct listing *listing, cairn_error *error) {
-    DIR *stream = opendir(directory);
-    if (stream == NULL) {
-        return errno == ENOENT ? CAIRN_OK : fail_system(error, errno, "cannot list %s", directory);
+static void list_entry(struct volume_listing *listing, const char *prefix, size_t folder_length,
+                       const char *entry) {
+    char name[2 * NAME_MAX + 2];
+    (void)snprintf(name, sizeof name, "%.*s%s", (int)folder_length, prefix, entry);
+    listing->had_writer |= is_lock_or_reserve(name);
+    if (strcmp(entry, ".") == 0 || strcmp(entry, "..") == 0 || is_lock_or_reserve(name) ||
+        strncmp(name, prefix, strlen(prefix)) != 0) {
+        return;
     }
+    char draft_of[sizeof name];
+    size_t stem = directory_draft_stem(name);
+    if (stem > 0) (void)snprintf(draft_of, sizeof draft_of, "%.*s", (int)stem, name);
+    volume_listing_add(listing, name, stem > 0 ? draft_of : NULL);
+}
+
+static cairn_status directory_list(const struct volume *volume, const char *prefix,
+                                   struct volume_listing *listing, cairn_error *error) {
+    const char *slash = strrchr(prefix, '/');
+    size_t folder_length = slash != NULL ? (size_t)(slash + 1 - prefix) : 0;
+    struct file_address folder = path_of(volume, prefix);
+    *strrchr(folder.text, '/') = '\0';
+    DIR *stream = opendir(folder.text[0] != '\0' ? folder.text : "/");
+    if (stream == NULL && errno == ENOENT) return CAIRN_OK;
+    if (stream == NULL) return fail_system(error, errno, "cannot list %s", folder.text);
     const struct dirent *entry = NULL;
-    for (errno = 0; (entry = readdir(stream)) != NULL; errno = 0)
-        list_entry(listing, entry->d_name);
+    for (errno = 0; (entry = readdir(stream)) != NULL; errno = 0) {
+        list_entry(listing, prefix, folder_length, entry->d_name);
+    }
     int code = errno;
     (void)closedir(stream);
-    if (code != 0) return fail_system(error, code, "cannot list %s", directory);
-    return listing->files.failed || listing->temporaries.failed ? fail_memory(error) : CAIRN_OK;
+    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot list %s", folder.text);
 }
 
-void listing_free(struct listing *listing) {
-    buffer_free(&listing->files);
-    buffer_free(&listing->temporaries);
-}
-
-/* Giving a store's parent is an easy slip. */
-static void suggest_child(const char *directory, cairn_error *error) {
-    enum { MOST_TRIED = 256 };
-    DIR *stream = opendir(directory);
-    if (stream == NULL) return;
-    const struct dirent *entry = NULL;
-    for (int tried = 0; tried < MOST_TRIED && (entry = readdir(stream)) != NULL; tried++) {
-        struct stat status;
-        if (entry->d_name[0] == '.') continue;
-        if (stat(join(directory, entry->d_name, "/catalog.a").text, &status) != 0) continue;
-        error_append(error, "; did you mean %s?", path_in(directory, entry->d_name).text);
-        break;
-    }
-    (void)closedir(stream);
-}
-
-cairn_status directory_check_use(const char *directory, const struct listing *listing,
-                                 cairn_error *error) {
-    if (listing->stranger[0] == '\0' || listing->has_lock || listing->files.size > 0) {
-        return CAIRN_OK;
-    }
-    error_set(error, CAIRN_NOT_A_STORE,
-              "%s is not a store, and not empty either: it holds \"%s\" and no catalog", directory,
-              listing->stranger);
-    suggest_child(directory, error);
-    return CAIRN_NOT_A_STORE;
-}
-
-cairn_status file_size(const char *directory, struct file_id file, uint64_t *size,
-                       cairn_error *error) {
-    struct path path = path_of(directory, file);
+static cairn_status directory_size(const struct volume *volume, const char *name, uint64_t *size,
+                                   cairn_error *error) {
+    struct file_address path = path_of(volume, name);
     struct stat status;
     if (stat(path.text, &status) == 0) {
         *size = (uint64_t)status.st_size;
@@ -185,24 +148,26 @@ cairn_status file_size(const char *directory, struct file_id file, uint64_t *siz
     return fail_system(error, errno, "cannot read %s", path.text);
 }
 
-cairn_status file_install(const char *directory, struct file_id file, cairn_error *error) {
-    struct path path = path_of(directory, file);
-    if (rename(temporary_path_of(directory, file).text, path.text) == 0) return CAIRN_OK;
-    return fail_system(error, errno, "cannot write %s", path.text);
+static void directory_remove(struct volume *volume, const char *name) {
+    (void)unlink(path_of(volume, name).text);
 }
 
-void file_remove(const char *directory, struct file_id file) {
-    (void)unlink(path_of(directory, file).text);
+static cairn_status directory_sync(struct volume *volume, const char *folder, cairn_error *error) {
+    struct file_address path = path_of(volume, folder);
+    int code = sync_path(path.text);
+    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot sync %s", path.text);
 }
 
-void file_remove_temporary(const char *directory, struct file_id file) {
-    (void)unlink(temporary_path_of(directory, file).text);
+static uint64_t directory_free_space(const struct volume *volume) {
+    struct statvfs status;
+    return statvfs(volume->address, &status) == 0 ? status.f_bavail * status.f_frsize : UINT64_MAX;
 }
 
-void reserve_keep(const char *directory, uint64_t size) {
-    struct path path = path_in(directory, RESERVE_NAME);
+static void directory_reserve(struct volume *volume, uint64_t size) {
+    struct file_address path = path_of(volume, RESERVE_NAME);
     struct stat status;
-    if (stat(path.text, &status) == 0 && (uint64_t)status.st_size >= size) return;
+    if (size == 0) (void)unlink(path.text);
+    if (size == 0 || (stat(path.text, &status) == 0 && (uint64_t)status.st_size >= size)) return;
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0) return;
     /* On a disk that is nearly full, a part is better than none. */
@@ -212,12 +177,61 @@ void reserve_keep(const char *directory, uint64_t size) {
     (void)close(fd);
 }
 
-void reserve_release(const char *directory) {
-    (void)unlink(path_in(directory, RESERVE_NAME).text);
+static cairn_status directory_try_lock(struct volume *volume, struct volume_lock **lock,
+                                       uint64_t *token, cairn_error *error) {
+    uint64_t identity = 0;
+    cairn_status status = directory_identify(volume, &identity, error);
+    if (status != CAIRN_OK) return status;
+    int code = lock_try(path_of(volume, LOCK_NAME).text, identity, lock, token);
+    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot lock %s", volume->address);
 }
 
-bool directory_is_full(const char *directory) {
-    enum { NEARLY_NOTHING = 4 << 20 };
-    struct statvfs volume;
-    return statvfs(directory, &volume) == 0 && volume.f_bavail * volume.f_frsize < NEARLY_NOTHING;
+static const struct volume_type directory_type = {.close = directory_close,
+                                                  .identify = directory_identify,
+                                                  .create = directory_create,
+                                                  .list = directory_list,
+                                                  .size = directory_size,
+                                                  .remove = directory_remove,
+                                                  .sync = directory_sync,
+                                                  .open_file = directory_open_file,
+                                                  .close_file = directory_close_file,
+                                                  .file_size = directory_file_size,
+                                                  .read = directory_read,
+                                                  .hint = directory_hint,
+                                                  .local_path = directory_local_path,
+                                                  .begin_draft = directory_begin_draft,
+                                                  .write = directory_write,
+                                                  .flush = directory_flush,
+                                                  .publish = directory_publish,
+                                                  .free_space = directory_free_space,
+                                                  .reserve = directory_reserve,
+                                                  .try_lock = directory_try_lock,
+                                                  .unlock = lock_release};
+
+/* The path is made absolute, since a trainer may change its working directory between saves. */
+cairn_status directory_open(const char *path, struct volume **volume, cairn_error *error) {
+    /* Taken literally, these would make a folder that nobody looks in. */
+    bool is_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+    if (is_home || strstr(path, "://") != NULL || strstr(path, "{rank}") != NULL) {
+        return fail(error, CAIRN_INVALID,
+                    "%.200s is no plain path: a store is a directory, and neither ~ nor a URL is "
+                    "expanded, nor {rank} except by cairn-mpi",
+                    path);
+    }
+    char whole[PATH_MAX] = "";
+    if (path[0] != '/' && getcwd(whole, sizeof whole) == NULL) {
+        return fail_system(error, errno, "cannot find the working directory for %.200s", path);
+    }
+    size_t length = strlen(whole);
+    if (length + 1 + strnlen(path, MAX_ADDRESS) > MAX_ADDRESS) {
+        return fail(error, CAIRN_INVALID, "the path %.60s... is too long", path);
+    }
+    length += (size_t)snprintf(whole + length, sizeof whole - length, "%s%s", length > 1 ? "/" : "",
+                               path);
+    while (length > 1 && whole[length - 1] == '/') length--;
+
+    *volume = calloc(1, sizeof **volume + length + 1);
+    if (*volume == NULL) return fail_memory(error);
+    **volume = (struct volume){&directory_type, memcpy(*volume + 1, whole, length)};
+    return CAIRN_OK;
 }

@@ -13,17 +13,16 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "volume/directory.h"
 
-struct lock {
-    struct lock *next;
+struct volume_lock {
+    struct volume_lock *next;
     uint64_t directory;
     uint64_t token;
     int fd;
 };
 
 static pthread_mutex_t held_mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct lock *held;
+static struct volume_lock *held;
 
 static void enter_list(void) {
     pthread_mutex_lock(&held_mutex);
@@ -56,48 +55,39 @@ static int contend(int fd, uint64_t *token) {
     }
 }
 
-static cairn_status lock_file(const char *directory, uint64_t identity, struct lock **lock,
-                              uint64_t *token, cairn_error *error) {
-    struct lock *mine = malloc(sizeof *mine);
-    if (mine == NULL) return fail_memory(error);
+/* Returns 0 or an errno value. */
+static int lock_file(const char *path, uint64_t directory, struct volume_lock **lock,
+                     uint64_t *token) {
+    struct volume_lock *mine = malloc(sizeof *mine);
+    if (mine == NULL) return ENOMEM;
     *token = (random_id() >> 2) + 1;
-    *mine = (struct lock){held, identity, *token, -1};
-    mine->fd = open(path_in(directory, LOCK_NAME).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    *mine = (struct volume_lock){held, directory, *token, -1};
+    mine->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     int code = mine->fd >= 0 ? contend(mine->fd, token) : errno;
     if (code == 0 && *token == mine->token) {
         *lock = held = mine;
-        return CAIRN_OK;
+        return 0;
     }
     if (mine->fd >= 0) (void)close(mine->fd);
     free(mine);
-    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot lock %s", directory);
+    return code;
 }
 
-cairn_status lock_try(const char *directory, struct lock **lock, uint64_t *token,
-                      cairn_error *error) {
+int lock_try(const char *path, uint64_t directory, struct volume_lock **lock, uint64_t *token) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    *lock = NULL;
-    uint64_t identity = 0;
-    cairn_status status = directory_identify(directory, &identity, error);
-    if (status != CAIRN_OK) return status;
-
     enter_list();
-    const struct lock *holder = held;
-    while (holder != NULL && holder->directory != identity) holder = holder->next;
-    if (holder != NULL) {
-        *token = holder->token;
-    } else {
-        status = lock_file(directory, identity, lock, token, error);
-    }
+    const struct volume_lock *holder = held;
+    while (holder != NULL && holder->directory != directory) holder = holder->next;
+    if (holder != NULL) *token = holder->token;
+    int code = holder != NULL ? 0 : lock_file(path, directory, lock, token);
     leave_list();
-    return status;
+    return code;
 }
 
-void lock_release(struct lock *lock) {
-    if (lock == NULL) return;
+void lock_release(struct volume_lock *lock) {
     enter_list();
-    struct lock **link = &held;
+    struct volume_lock **link = &held;
     while (*link != lock) link = &(*link)->next;
     *link = lock->next;
     (void)close(lock->fd);

@@ -1,18 +1,12 @@
-/* The writer's lock on a directory. It dies with its process, and no forked child keeps it. */
+/* The writer's lock on a directory. It ends with its process, and no forked child keeps it. */
 #ifndef CAIRN_VOLUME_LOCK_H
 #define CAIRN_VOLUME_LOCK_H
 
-#include "base/error.h"
+#include "volume/volume.h"
 
-struct lock;
-
-/* Try to lock an existing directory, without waiting. `lock` is NULL if someone else has it.
- * Either way `token` is that of the holder, so ranks can tell a directory that they share from
- * one that another job is writing. */
-cairn_status lock_try(const char *directory, struct lock **lock, uint64_t *token,
-                      cairn_error *error);
-
-/* NULL is allowed. */
-void lock_release(struct lock *lock);
+/* volume_try_lock() on the file `path`, in the directory with the identity `directory`. Returns 0
+ * or an errno value. */
+int lock_try(const char *path, uint64_t directory, struct volume_lock **lock, uint64_t *token);
+void lock_release(struct volume_lock *lock);
 
 #endif

@@ -22,7 +22,7 @@ static bool read_record(struct chunk_metadata metadata, const uint8_t *data, siz
                       CAIRN_DAMAGED, &error))
         metadata.hash = hash_bytes(content, metadata.size);
 
-    struct sealed_file segment = {.path = "segment", .fd = fuzz_file(data, size)};
+    struct sealed_file segment = {.path = "segment", .source = fuzz_file(data, size)};
     struct record record = {(const uint8_t *)"cw", .key_size = 3, .size = (uint32_t)size};
     struct stored_chunk chunk = {metadata, &segment, &record};
     memset(content, 0x55, metadata.size);

@@ -34,9 +34,20 @@ char *fuzz_text(const uint8_t *data, size_t size) {
     return memcpy(text, data, size);
 }
 
-int fuzz_file(const uint8_t *data, size_t size) {
+int fuzz_descriptor(const uint8_t *data, size_t size) {
     static int fd = -1;
     if (fd < 0) fd = memfd_create("input", 0);
     REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size && ftruncate(fd, (off_t)size) == 0);
     return fd;
+}
+
+struct volume_file *fuzz_file(const uint8_t *data, size_t size) {
+    static struct volume *descriptors;
+    static struct volume_file *file;
+    char name[16];
+    (void)snprintf(name, sizeof name, "%d", fuzz_descriptor(data, size));
+    cairn_error error;
+    REQUIRE(descriptors != NULL || volume_open("/proc/self/fd", &descriptors, &error) == CAIRN_OK);
+    REQUIRE(file != NULL || volume_open_file(descriptors, name, &file, &error) == CAIRN_OK);
+    return file;
 }

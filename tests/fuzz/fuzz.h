@@ -3,7 +3,7 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "base/bytes.h"
+#include "volume/volume.h"
 
 /* Parse the input and use what comes out. Returns whether it was accepted. */
 bool fuzz_one(const uint8_t *data, size_t size);
@@ -28,6 +28,8 @@ void require_same(struct buffer *encoded, const uint8_t *data, size_t size);
 char *fuzz_text(const uint8_t *data, size_t size);
 
 /* A descriptor of a file that holds those bytes, until the next call. */
-int fuzz_file(const uint8_t *data, size_t size);
+int fuzz_descriptor(const uint8_t *data, size_t size);
+/* The same, as the file of a volume. */
+struct volume_file *fuzz_file(const uint8_t *data, size_t size);
 
 #endif

@@ -31,7 +31,7 @@ static bool decode_body(const uint8_t *data, size_t size) {
     return accepted;
 }
 
-static int file_with_right_hash(const uint8_t *data, size_t size) {
+static struct volume_file *file_with_right_hash(const uint8_t *data, size_t size) {
     if (size < FOOTER_BYTES) return fuzz_file(data, size);
     struct reader footer = reader_of(data + size - FOOTER_BYTES, FOOTER_BYTES);
     uint64_t trailer = (uint64_t)get_u32(&footer) + FOOTER_BYTES;
@@ -39,23 +39,24 @@ static int file_with_right_hash(const uint8_t *data, size_t size) {
     struct buffer bytes = {0};
     put_bytes(&bytes, data, size - HASH_BYTES);
     put_hash(&bytes, hash_bytes(data + size - trailer, trailer - HASH_BYTES));
-    int fd = fuzz_file(bytes.data, bytes.size);
+    struct volume_file *file = fuzz_file(bytes.data, bytes.size);
     buffer_free(&bytes);
-    return fd;
+    return file;
 }
 
 static bool read_file(const uint8_t *data, size_t size) {
     struct seal seal = {0};
     struct arena arena = {0};
     cairn_error error;
-    int fd = file_with_right_hash(data, size);
-    cairn_status status = seal_read(&seal, &arena, fd, "file", &error);
+    struct volume_file *file = file_with_right_hash(data, size);
+    cairn_status status = seal_read(&seal, &arena, file, &error);
     bool accepted = status != CAIRN_UNSUPPORTED && fuzz_accepted(status, CAIRN_DAMAGED, &error);
     if (accepted) {
         struct hash hash;
         check_extents(&seal);
         REQUIRE(seal.length < size);
-        REQUIRE(seal_hash_tree(&seal, fd, &hash) == 0 && seal_hash_slack(&seal, fd, &hash) == 0);
+        REQUIRE(seal_hash_tree(&seal, file, &hash, &error) == CAIRN_OK);
+        REQUIRE(seal_hash_slack(&seal, file, &hash, &error) == CAIRN_OK);
     }
     arena_free(&arena);
     return accepted;

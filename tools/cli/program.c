@@ -93,9 +93,6 @@ static bool run_verb(const struct launcher *launcher, const struct arguments *ar
     }
     cairn_status closed = cairn_close(store, status == CAIRN_OK ? &error : NULL);
     if (status == CAIRN_OK) status = closed;
-    /* The buffers of a load are this program's own, and no concern of its user. */
-    char *aside = status != CAIRN_OK ? strstr(error.message, "; the state's buffers") : NULL;
-    if (aside != NULL) *aside = '\0';
     /* The rank that was lost may be rank 0. */
     bool cut_off = status == CAIRN_TIMEOUT || status == CAIRN_DISCONNECTED;
     if (status != CAIRN_OK && (launcher->rank == 0 || cut_off)) complain("%s", error.message);

@@ -56,7 +56,12 @@ def _list_of(item: Any) -> dict[str, Any]:
 Progress = CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
 
 Error = _struct(
-    "cairn_error", status=c_int, rank=c_int, buffers_changed=c_bool, message=c_char * 1024
+    "cairn_error",
+    status=c_int,
+    rank=c_int,
+    buffers_changed=c_bool,
+    message=c_char * 1024,
+    cause=ctypes.c_uint8,
 )
 Shard = _struct(
     "cairn_shard",

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ._results import Health
 
 _BY_STATUS: dict[int, type[Error]] = {}
+_CAUSE_REPLICAS_DIFFER = 1
 
 
 class StoreWarning(UserWarning):
@@ -102,9 +103,9 @@ class AbortedError(Error, status=17):
 
 def from_struct(status: int, struct: Any) -> Error:
     """The exception for a cairn_error."""
-    message = struct.message.decode("utf-8", "backslashreplace").replace(
-        "mark it per-rank or lowest-rank", "wrap it in cairn.PerRank or cairn.LowestRank"
-    )
+    message = struct.message.decode("utf-8", "backslashreplace")
+    if struct.cause == _CAUSE_REPLICAS_DIFFER:
+        message += " (wrap it in cairn.PerRank or cairn.LowestRank)"
     error = _BY_STATUS.get(status, Error)(message)
     error.rank = struct.rank if struct.rank >= 0 else None
     error.buffers_changed = struct.buffers_changed

@@ -299,6 +299,11 @@ int rename(const char *old_path, const char *path) {
     return noted_name(CHANGE(rename, old_path, path), ENTRY_RENAME, path, old_path);
 }
 
+int renameat2(int old_folder, const char *old_path, int folder, const char *path, unsigned flags) {
+    return noted_name(CHANGE(renameat2, old_folder, old_path, folder, path, flags), ENTRY_RENAME,
+                      path, old_path);
+}
+
 int unlink(const char *path) {
     return noted_name(CHANGE(unlink, path), ENTRY_UNLINK, path, NULL);
 }

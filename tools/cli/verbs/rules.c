@@ -32,7 +32,7 @@ static cairn_status set_rules(cairn_store *store, const char *path, cairn_error 
     cairn_status status = cairn_agree(store, read_rules(path, text, error), error);
     if (status == CAIRN_OK) {
         status = cairn_set_rules(store, text, error);
-        if (status == CAIRN_INVALID && strstr(error->message, "the rules") != NULL)
+        if (status != CAIRN_OK && error->cause == CAIRN_CAUSE_BAD_RULES)
             failure_prefix(error, "%s: ", path);
     }
     free(text);

@@ -1,0 +1,24 @@
+/* The committer is the part of an open store that changes a tier's catalog. It remembers where this
+ * handle stands in the history, so that it can tell when another writer has moved the head.
+ * All of it is local. */
+#ifndef CAIRN_COMMIT_COMMITTER_H
+#define CAIRN_COMMIT_COMMITTER_H
+
+#include "sites/tier.h"
+
+struct committer;
+
+/* NULL when out of memory. */
+struct committer *committer_new(struct tier *tier);
+void committer_free(struct committer *committer);
+
+struct tier *committer_tier(const struct committer *committer);
+
+/* Note that this handle has just loaded or saved the version, or found the store empty (NULL). */
+void committer_continue_from(struct committer *committer, const struct version *version);
+
+/* The save id and the number of that version, which is the next save's parent, or 0. */
+uint64_t committer_parent_id(const struct committer *committer);
+uint64_t committer_parent_number(const struct committer *committer);
+
+#endif

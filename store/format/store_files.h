@@ -1,0 +1,38 @@
+/* A store's files in a volume, by their ids rather than their names. */
+#ifndef CAIRN_FORMAT_STORE_FILES_H
+#define CAIRN_FORMAT_STORE_FILES_H
+
+#include "model/file.h"
+#include "volume/volume.h"
+
+/* For messages: where the file is in the volume at `address`. */
+struct file_address file_address(const char *address, struct file_id file);
+
+/* volume_open_file() for a file of the store. */
+cairn_status file_open(const struct volume *volume, struct file_id file,
+                       struct volume_file **opened, cairn_error *error);
+
+struct listed_file {
+    struct file_id file;
+    const char *name; /* For volume_size() and volume_remove(). */
+    bool is_draft;
+};
+
+/* Zero is empty. */
+struct file_listing {
+    struct volume_listing names;
+    struct listed_file *files;
+    size_t count;
+    const char *foreign_name; /* Some entry that is not the store's, or NULL. */
+};
+
+/* List the store's files and drafts. Free the listing whatever the status. */
+cairn_status files_list(const struct volume *volume, struct file_listing *listing,
+                        cairn_error *error);
+void file_listing_free(struct file_listing *listing);
+
+/* CAIRN_NOT_A_STORE if the listing shows other files and no sign of a store. */
+cairn_status files_check_not_foreign(const struct volume *volume,
+                                     const struct file_listing *listing, cairn_error *error);
+
+#endif

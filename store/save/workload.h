@@ -1,0 +1,65 @@
+/* A workload is one rank's part of a save: the shards that it holds, and a task for each chunk that
+ * it must store or hash. All of it is local. */
+#ifndef CAIRN_SAVE_WORKLOAD_H
+#define CAIRN_SAVE_WORKLOAD_H
+
+#include "format/segment.h"
+#include "kernels/statistics.h"
+
+/* An entry of the state, found in the layout. */
+struct local_shard {
+    const struct entry *entry;
+    const struct tensor *tensor;
+    const struct shard *shard;
+};
+
+static inline bool local_shard_is_replica(const struct local_shard *local) {
+    return local->shard->holders > 1 && local->tensor->spec.sharing == CAIRN_REPLICATED;
+}
+
+/* One chunk that this rank stores or, as another's replica, only hashes. */
+struct chunk_task {
+    const struct local_shard *local;
+    uint64_t number;
+    uint32_t size;
+    bool stores;
+    bool hashed;
+    const uint8_t *staged; /* Its snapshot, if it has one. */
+    /* Found by writing it. */
+    struct statistics statistics;
+    struct stored_chunk
+        stored;            /* Only the metadata, unless it is equal to a chunk of the parent. */
+    const uint8_t *record; /* Until it is written: its bytes as they are to be stored. */
+    uint32_t record_size;
+};
+
+static inline struct chunk task_chunk(const struct chunk_task *task) {
+    return (struct chunk){task->local->tensor, task->local->shard, task->number};
+}
+
+static inline uint64_t task_offset(const struct chunk_task *task) {
+    return task->number * CHUNK_SIZE;
+}
+
+/* In the layout's order. Zero is empty. */
+struct workload {
+    struct buffer shards;
+    struct buffer tasks;
+    uint64_t stored_bytes; /* Of the tasks that store. */
+    uint64_t stored_count;
+};
+
+static inline struct chunk_task *workload_tasks(const struct workload *workload) {
+    return buffer_items(&workload->tasks, struct chunk_task);
+}
+
+static inline size_t workload_count(const struct workload *workload) {
+    return buffer_count(&workload->tasks, struct chunk_task);
+}
+
+/* Gives the values that this rank holds their lengths in the layout. */
+cairn_status workload_find(struct workload *workload, struct layout *layout,
+                           const cairn_state *state, uint32_t rank, cairn_error *error);
+void workload_free(struct workload *workload);
+
+#endif

@@ -1,0 +1,98 @@
+/* A tier is a set of directories that keep one catalog between them: a job's nodes, or its archive.
+ * It knows which directories the job sees, as sites, and which catalog to believe. */
+#ifndef CAIRN_SITES_TIER_H
+#define CAIRN_SITES_TIER_H
+
+#include "handle/handle.h"
+#include "history/lineage.h"
+#include "sites/site.h"
+
+struct tier;
+
+/* Local. A tier of which this rank sees the volume `address` and the `others`, or nothing if
+ * `address` is NULL. Touches no storage. Free it whatever the status. */
+cairn_status tier_new(struct handle *handle, const char *address, const char *const *others,
+                      size_t other_count, struct tier **tier, cairn_error *error);
+/* Local. NULL is allowed. */
+void tier_free(struct tier *tier);
+
+/* Find the sites and choose the catalog. Creates nothing, and takes no lock. Pointers to sites and
+ * into the catalog are valid until the next refresh. */
+cairn_status tier_refresh(struct tier *tier, cairn_error *error);
+
+struct lock_request {
+    bool only_listed; /* Leave out directories that the catalog does not list. */
+    bool for_repair;
+    const char
+        *keep; /* For a repair: the directory whose history wins if histories have diverged. */
+};
+
+/* Create and lock the directories, and then refresh. Call tier_unlock() whatever the status. */
+cairn_status tier_lock(struct tier *tier, const struct lock_request *request, cairn_error *error);
+
+/* The rest are local. */
+
+void tier_unlock(struct tier *tier);
+
+struct handle *tier_handle(const struct tier *tier);
+
+static inline struct group *tier_group(const struct tier *tier) {
+    return handle_group(tier_handle(tier));
+}
+
+static inline const cairn_options *tier_options(const struct tier *tier) {
+    return handle_options(tier_handle(tier));
+}
+
+/* Its id is 0 if no directory has one. */
+const struct catalog *tier_catalog(const struct tier *tier);
+/* The rewrite table in force. */
+cairn_status tier_rules(const struct tier *tier, const struct rules **rules, cairn_error *error);
+/* Every distinct catalog that the last refresh found. */
+const struct candidate *tier_candidates(const struct tier *tier, size_t *count);
+/* Why the last refresh failed, if a repair can settle that. Otherwise its status is CAIRN_OK. */
+const cairn_error *tier_refusal(const struct tier *tier);
+
+const struct site *tier_sites(const struct tier *tier);
+size_t tier_site_count(const struct tier *tier);
+
+static inline const struct site *tier_site(const struct tier *tier, size_t index) {
+    return &tier_sites(tier)[index];
+}
+
+static inline bool tier_leads(const struct tier *tier, const struct site *site) {
+    return site->leader == tier_group(tier)->rank;
+}
+
+/* This rank's way to a site. NULL if it cannot see it, or if there is no such site. */
+struct volume *tier_volume(const struct tier *tier, size_t site);
+/* The volume that this rank saves to, or NULL if it has none, and whether it holds its lock. */
+struct volume *tier_home(const struct tier *tier);
+bool tier_leads_home(const struct tier *tier);
+/* How many of the directories that the catalog lists the job sees. */
+size_t tier_listed_count(const struct tier *tier);
+/* Whether `volume` is one of this rank's own, under any address. */
+cairn_status tier_has_volume(const struct tier *tier, const struct volume *volume, bool *has,
+                             cairn_error *error);
+
+/* The index that index_fetch() last gave. */
+struct index *tier_index(struct tier *tier);
+
+/* Whether damage has been met since the last save. If so, the next refers to no older segment. */
+bool tier_met_damage(const struct tier *tier);
+void tier_note_damage(struct tier *tier, bool met);
+
+/* For a writer, under lock. */
+
+/* A random id that is the same on all ranks, and new with each lock. Never 0 in its low half. */
+struct hash tier_derive_id(const struct tier *tier, const char *purpose, uint64_t index);
+/* Begin a new store with an empty catalog, which no site has yet. */
+void tier_begin_store(struct tier *tier, struct hash store);
+/* Give each site that has no id one of its own. */
+void tier_name_sites(struct tier *tier);
+/* Note that every site now has a catalog of this store. */
+void tier_note_joined(struct tier *tier);
+/* Note that every site has committed `catalog`, which moves into the tier. */
+void tier_note_committed(struct tier *tier, struct catalog *catalog);
+
+#endif

@@ -1,0 +1,178 @@
+#include "volume/directory_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "volume/io.h"
+
+#define DRAFT_SUFFIX ".tmp"
+enum { RANDOM_DIGITS = 16 };
+
+struct directory_file {
+    struct volume_file base;
+    int fd;
+    bool is_draft;
+    char descriptor_path[32];
+    char path[]; /* For a draft, its own path and not the one that it is to get. */
+};
+
+static const struct directory_file *as_own(const struct volume_file *file) {
+    return (const struct directory_file *)file;
+}
+
+/* A medium that cannot give the bytes is damage like any other: another copy may be sound. */
+static cairn_status fail_read(cairn_error *error, int code, const char *path) {
+    if (code == ENODATA) return fail(error, CAIRN_DAMAGED, "%s is damaged: it is cut short", path);
+    error_set_system(error, code, "cannot read %s", path);
+    if (code == EIO || code == EBADMSG || code == EUCLEAN || code == EISDIR || code == ESTALE) {
+        error->status = CAIRN_DAMAGED;
+    }
+    return error_status(error);
+}
+
+static cairn_status check_write(const struct volume_file *draft, int code, cairn_error *error) {
+    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot write %s", draft->name);
+}
+
+/* Returns 0 or an errno value. */
+static int open_path(const struct volume *volume, const char *path, int flags,
+                     struct volume_file **file) {
+    size_t size = strlen(path) + 1;
+    struct directory_file *own = calloc(1, sizeof *own + size);
+    if (own == NULL) return ENOMEM;
+    own->base = (struct volume_file){volume->type, memcpy(own->path, path, size)};
+    own->is_draft = (flags & O_CREAT) != 0;
+    own->fd = open(path, flags | O_CLOEXEC, 0666);
+    if (own->fd < 0) {
+        int code = errno;
+        free(own);
+        return code;
+    }
+    (void)snprintf(own->descriptor_path, sizeof own->descriptor_path, "/proc/self/fd/%d", own->fd);
+    *file = &own->base;
+    return 0;
+}
+
+cairn_status directory_open_file(const struct volume *volume, const char *name,
+                                 struct volume_file **file, cairn_error *error) {
+    struct file_address path = volume_file_address(volume->address, name);
+    /* O_NONBLOCK, or a named pipe in the file's place would block the call for ever. */
+    int code = open_path(volume, path.text, O_RDONLY | O_NONBLOCK, file);
+    if (code == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path.text);
+    return code == 0 ? CAIRN_OK : fail_read(error, code, path.text);
+}
+
+void directory_close_file(struct volume_file *file) {
+    (void)close(as_own(file)->fd);
+    if (as_own(file)->is_draft) (void)unlink(as_own(file)->path);
+    free(file);
+}
+
+cairn_status directory_file_size(const struct volume_file *file, uint64_t *size,
+                                 cairn_error *error) {
+    struct stat status;
+    if (fstat(as_own(file)->fd, &status) != 0) return fail_read(error, errno, file->name);
+    *size = (uint64_t)status.st_size;
+    return CAIRN_OK;
+}
+
+cairn_status directory_read(const struct volume_file *file, uint64_t offset, void *data,
+                            size_t size, cairn_error *error) {
+    int code = read_at(as_own(file)->fd, data, size, offset);
+    return code == 0 ? CAIRN_OK : fail_read(error, code, file->name);
+}
+
+void directory_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
+                    uint64_t size) {
+    static const int advice[] = {[HINT_SEQUENTIAL] = POSIX_FADV_SEQUENTIAL,
+                                 [HINT_RANDOM] = POSIX_FADV_RANDOM,
+                                 [HINT_EVICT] = POSIX_FADV_DONTNEED};
+    int fd = as_own(file)->fd;
+    if (hint == HINT_WRITE_BACK) {
+        /* Without a WAIT flag this consumes no write error, so the final sync still reports any. */
+        (void)sync_file_range(fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    } else {
+        (void)posix_fadvise(fd, (off_t)offset, (off_t)size, advice[hint]);
+    }
+}
+
+/* Nobody else takes a draft's name. Another file's can be taken, but its descriptor's cannot. */
+const char *directory_local_path(const struct volume_file *file) {
+    const struct directory_file *own = as_own(file);
+    return own->is_draft || access("/proc/self/fd", X_OK) != 0 ? own->path : own->descriptor_path;
+}
+
+size_t directory_draft_stem(const char *name) {
+    size_t length = strlen(name);
+    size_t suffix = strlen(DRAFT_SUFFIX);
+    if (length <= suffix || strcmp(name + length - suffix, DRAFT_SUFFIX) != 0) return 0;
+    length -= suffix;
+    /* The drafts that release 0.1.0 left have no random part. */
+    const char *dot = memrchr(name, '.', length);
+    bool has_random = dot != NULL && strspn(dot + 1, "0123456789abcdef") == RANDOM_DIGITS;
+    return has_random ? (size_t)(dot - name) : length;
+}
+
+/* Returns 0 or an errno value. */
+static int make_folder_of(char *path) {
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    int code = mkdir(path, 0777) == 0 || errno == EEXIST ? 0 : errno;
+    *slash = '/';
+    return code;
+}
+
+cairn_status directory_begin_draft(struct volume *volume, const char *name,
+                                   struct volume_file **draft, cairn_error *error) {
+    char draft_name[NAME_MAX + 1];
+    (void)snprintf(draft_name, sizeof draft_name, "%s.%0*" PRIx64 DRAFT_SUFFIX, name, RANDOM_DIGITS,
+                   random_id());
+    struct file_address path = volume_file_address(volume->address, draft_name);
+    int code = open_path(volume, path.text, O_RDWR | O_CREAT | O_EXCL, draft);
+    if (code == ENOENT && strchr(name, '/') != NULL) {
+        code = make_folder_of(path.text);
+        if (code == 0) code = open_path(volume, path.text, O_RDWR | O_CREAT | O_EXCL, draft);
+    }
+    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot write %s", path.text);
+}
+
+cairn_status directory_write(struct volume_file *draft, uint64_t offset, const void *data,
+                             size_t size, cairn_error *error) {
+    return check_write(draft, write_at(as_own(draft)->fd, data, size, offset), error);
+}
+
+cairn_status directory_flush(struct volume_file *draft, cairn_error *error) {
+    return check_write(draft, fdatasync(as_own(draft)->fd) == 0 ? 0 : errno, error);
+}
+
+/* Returns 0 or an errno value. NFS and many FUSE file systems lack RENAME_NOREPLACE, and others
+ * lack hard links. With either, the server decides who wins. */
+static int rename_if_absent(const char *from, const char *to) {
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
+    if (errno != EINVAL && errno != ENOSYS) return errno;
+    if (link(from, to) != 0) return errno;
+    (void)unlink(from);
+    return 0;
+}
+
+cairn_status directory_publish(struct volume_file *draft, enum publish_mode mode,
+                               cairn_error *error) {
+    struct directory_file *own = (struct directory_file *)draft;
+    struct file_address path;
+    (void)snprintf(path.text, sizeof path.text, "%.*s", (int)directory_draft_stem(own->path),
+                   own->path);
+    int code = mode == PUBLISH_IF_ABSENT           ? rename_if_absent(own->path, path.text)
+               : rename(own->path, path.text) == 0 ? 0
+                                                   : errno;
+    if (code == EEXIST) return fail(error, CAIRN_CONFLICT, "%s already exists", path.text);
+    if (code != 0) return fail_system(error, code, "cannot write %s", path.text);
+    own->is_draft = false;
+    own->path[strlen(path.text)] = '\0';
+    return CAIRN_OK;
+}

@@ -1,0 +1,139 @@
+#include "volume/volume.h"
+
+#include <stdio.h>
+
+#include "volume/directory.h"
+#include "volume/volume_type.h"
+
+cairn_status volume_open(const char *address, struct volume **volume, cairn_error *error) {
+    *volume = NULL;
+    if (address == NULL || address[0] == '\0') {
+        return fail(error, CAIRN_INVALID, "a path is missing");
+    }
+    return directory_open(address, volume, error);
+}
+
+void volume_close(struct volume *volume) {
+    if (volume != NULL) volume->type->close(volume);
+}
+
+const char *volume_address(const struct volume *volume) {
+    return volume->address;
+}
+
+struct file_address volume_file_address(const char *address, const char *name) {
+    struct file_address file;
+    if (snprintf(file.text, sizeof file.text, "%s/%s", address, name) >= (int)sizeof file.text) {
+        file.text[0] = '\0';
+    }
+    return file;
+}
+
+cairn_status volume_identify(const struct volume *volume, uint64_t *identity, cairn_error *error) {
+    return volume->type->identify(volume, identity, error);
+}
+
+cairn_status volume_create(struct volume *volume, bool durably, cairn_error *error) {
+    return volume->type->create(volume, durably, error);
+}
+
+void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of) {
+    struct volume_entry entry = {arena_string(&listing->arena, name),
+                                 arena_string(&listing->arena, draft_of)};
+    if (!listing->arena.failed) put_bytes(&listing->entries, &entry, sizeof entry);
+}
+
+cairn_status volume_list(const struct volume *volume, const char *prefix,
+                         struct volume_listing *listing, cairn_error *error) {
+    cairn_status status = volume->type->list(volume, prefix, listing, error);
+    if (status != CAIRN_OK) return status;
+    return listing->arena.failed ? fail_memory(error) : buffer_status(&listing->entries, error);
+}
+
+void volume_listing_free(struct volume_listing *listing) {
+    buffer_free(&listing->entries);
+    arena_free(&listing->arena);
+    *listing = (struct volume_listing){0};
+}
+
+cairn_status volume_size(const struct volume *volume, const char *name, uint64_t *size,
+                         cairn_error *error) {
+    return volume->type->size(volume, name, size, error);
+}
+
+void volume_remove(struct volume *volume, const char *name) {
+    volume->type->remove(volume, name);
+}
+
+cairn_status volume_sync(struct volume *volume, const char *folder, cairn_error *error) {
+    return volume->type->sync(volume, folder, error);
+}
+
+cairn_status volume_open_file(const struct volume *volume, const char *name,
+                              struct volume_file **file, cairn_error *error) {
+    *file = NULL;
+    return volume->type->open_file(volume, name, file, error);
+}
+
+void volume_close_file(struct volume_file *file) {
+    if (file != NULL) file->type->close_file(file);
+}
+
+const char *volume_file_name(const struct volume_file *file) {
+    return file->name;
+}
+
+cairn_status volume_file_size(const struct volume_file *file, uint64_t *size, cairn_error *error) {
+    return file->type->file_size(file, size, error);
+}
+
+cairn_status volume_read(const struct volume_file *file, uint64_t offset, void *data, size_t size,
+                         cairn_error *error) {
+    return file->type->read(file, offset, data, size, error);
+}
+
+void volume_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
+                 uint64_t size) {
+    file->type->hint(file, hint, offset, size);
+}
+
+const char *volume_local_path(const struct volume_file *file) {
+    return file->type->local_path(file);
+}
+
+cairn_status volume_begin_draft(struct volume *volume, const char *name, struct volume_file **draft,
+                                cairn_error *error) {
+    *draft = NULL;
+    return volume->type->begin_draft(volume, name, draft, error);
+}
+
+cairn_status volume_write(struct volume_file *draft, uint64_t offset, const void *data, size_t size,
+                          cairn_error *error) {
+    return draft->type->write(draft, offset, data, size, error);
+}
+
+cairn_status volume_flush(struct volume_file *draft, cairn_error *error) {
+    return draft->type->flush(draft, error);
+}
+
+cairn_status volume_publish(struct volume_file *draft, enum publish_mode mode, cairn_error *error) {
+    return draft->type->publish(draft, mode, error);
+}
+
+uint64_t volume_free_space(const struct volume *volume) {
+    return volume->type->free_space(volume);
+}
+
+void volume_reserve(struct volume *volume, uint64_t size) {
+    volume->type->reserve(volume, size);
+}
+
+cairn_status volume_try_lock(struct volume *volume, struct volume_lock **lock, uint64_t *token,
+                             cairn_error *error) {
+    *lock = NULL;
+    return volume->type->try_lock(volume, lock, token, error);
+}
+
+void volume_unlock(struct volume *volume, struct volume_lock *lock) {
+    if (lock != NULL) volume->type->unlock(lock);
+}
