@@ -21,6 +21,16 @@ cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
     return describe_history(store, &own, history, error);
 }
 
+cairn_status cairn_last_saved(cairn_store *store, cairn_version_info **version,
+                              cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (version != NULL) *version = NULL;
+    cairn_status status = begin_local(store, error);
+    if (status == CAIRN_OK) status = require(version, "version", error);
+    return status == CAIRN_OK ? describe_last_saved(store, version, error) : status;
+}
+
 cairn_status cairn_describe(cairn_store *store, cairn_store_info **info, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);

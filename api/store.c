@@ -111,6 +111,11 @@ void cairn_fence(cairn_store *store) {
     if (check_handle(store, &ignored) == CAIRN_OK) background_save_fence(store);
 }
 
+bool cairn_poll(cairn_store *store) {
+    cairn_error ignored;
+    return check_handle(store, &ignored) != CAIRN_OK || background_save_is_idle(store);
+}
+
 cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);

@@ -19,6 +19,7 @@
  *      latest     the head (so does NULL)
  *      300        the newest version of that iteration on the head's line
  *      @17        version number 17, on any branch
+ *      id:3f9a... the version with that id, which unlike its number never changes
  *      min:loss   the best version on the head's line that still has data; max: likewise
  *      clean      the newest such version whose tensors have no NaN and no new infinities
  *      release    a tag
@@ -349,6 +350,12 @@ CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
  */
 CAIRN_API void cairn_fence(cairn_store *store);
 
+/** Whether no save is at work in the background on this rank, so that the next call will not wait
+ *  for one. Local, and never waits. Ranks may get different answers; cairn_wait() gives the
+ * outcome.
+ */
+CAIRN_API bool cairn_poll(cairn_store *store);
+
 /** Wait for the save or archive in flight, if any, and return its outcome. Collective. To other
  *  calls, a failure to archive in the background is only a warning.
  */
@@ -391,6 +398,7 @@ typedef struct cairn_report {
     cairn_names unused;   /**< Saved, not wanted; as saved. */
     cairn_names cast;     /**< Converted to another dtype. */
     cairn_names skipped;  /**< Per-rank state that some rank did not receive. */
+    const char *id;       /**< The version's, for the selector "id:". */
 } cairn_report;
 
 /** Fill `state` from a version, checking every byte. A rank's state may be empty.
@@ -436,6 +444,7 @@ typedef struct cairn_version_info {
     cairn_names tags;
     size_t metric_count;
     const cairn_metric *metrics;
+    const char *id; /**< 16 hexadecimal digits, for the selector "id:". */
 } cairn_version_info;
 
 typedef struct cairn_history {
@@ -456,6 +465,12 @@ typedef struct cairn_log_options {
 /** List versions. Local, and as of this handle's last collective call; see cairn_refresh(). */
 CAIRN_API cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
                                  cairn_history **history, cairn_error *error);
+
+/** Describe the version that this handle last saved. Local. After an asynchronous save, call
+ *  cairn_wait() first. CAIRN_NOT_FOUND: it has saved none.
+ */
+CAIRN_API cairn_status cairn_last_saved(cairn_store *store, cairn_version_info **version,
+                                        cairn_error *error);
 
 /** Read the catalog again, to see what other writers did. Collective. */
 CAIRN_API cairn_status cairn_refresh(cairn_store *store, cairn_error *error);

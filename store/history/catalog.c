@@ -10,6 +10,19 @@ struct version_text version_text(const struct version *version) {
     return out;
 }
 
+struct id_text id_text(uint64_t id) {
+    struct id_text out;
+    (void)snprintf(out.text, sizeof out.text, "%0*" PRIx64, ID_DIGITS, id);
+    return out;
+}
+
+struct version *catalog_find(const struct catalog *catalog, uint64_t id) {
+    for (size_t i = catalog->version_count; i > 0; i--) {
+        if (catalog->versions[i - 1].id == id) return &catalog->versions[i - 1];
+    }
+    return NULL;
+}
+
 const cairn_metric *version_metric(const struct version *version, const char *name) {
     for (size_t i = 0; i < version->metric_count; i++) {
         if (strcmp(version->metrics[i].name, name) == 0) return &version->metrics[i];

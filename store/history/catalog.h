@@ -78,6 +78,15 @@ struct version_text {
 };
 struct version_text version_text(const struct version *version);
 
+enum { ID_DIGITS = 16 };
+struct id_text {
+    char text[ID_DIGITS + 1];
+};
+struct id_text id_text(uint64_t id);
+
+/* The version with that save id, or NULL. */
+struct version *catalog_find(const struct catalog *catalog, uint64_t id);
+
 const cairn_metric *version_metric(const struct version *version, const char *name);
 /* Replace its note and metrics with copies. */
 void version_copy_annotations(struct arena *arena, struct version *version);

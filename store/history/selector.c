@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 static bool parse_number(const char *text, uint64_t *number) {
     *number = 0;
@@ -12,6 +13,11 @@ static bool parse_number(const char *text, uint64_t *number) {
         }
     }
     return *text != '\0';
+}
+
+static bool parse_id(const char *text, uint64_t *id) {
+    *id = strtoull(text, NULL, 16);
+    return strlen(text) == ID_DIGITS && strspn(text, "0123456789abcdef") == ID_DIGITS;
 }
 
 /* Not isalpha(), whose answer depends on the locale. Any other script counts as letters. */
@@ -71,6 +77,8 @@ cairn_status selector_parse(const char *text, struct selector *selector, cairn_e
         selector->kind = SELECT_ITERATION;
     } else if (text[0] == '@' && parse_number(text + 1, &selector->number)) {
         selector->kind = SELECT_NUMBER;
+    } else if (strncmp(text, "id:", 3) == 0 && parse_id(text + 3, &selector->number)) {
+        selector->kind = SELECT_ID;
     } else if (strncmp(text, "min:", 4) == 0 && is_label(text + 4)) {
         *selector = (struct selector){.kind = SELECT_MIN, .name = text + 4};
     } else if (strncmp(text, "max:", 4) == 0 && is_label(text + 4)) {
@@ -80,7 +88,7 @@ cairn_status selector_parse(const char *text, struct selector *selector, cairn_e
     } else {
         return fail(error, CAIRN_INVALID,
                     "\"%.80s\" is no selector; use latest, clean, an iteration, @VERSION, "
-                    "min:METRIC, max:METRIC or a tag",
+                    "id:ID, min:METRIC, max:METRIC or a tag",
                     text);
     }
     return CAIRN_OK;
@@ -166,6 +174,9 @@ static void explain(const struct selector *selector, const struct catalog *catal
     } else if (selector->kind == SELECT_NUMBER) {
         error_set(error, CAIRN_NOT_FOUND, "there is no version @%" PRIu64 ", only @1 to @%zu",
                   selector->number, catalog->version_count);
+    } else if (selector->kind == SELECT_ID) {
+        error_set(error, CAIRN_NOT_FOUND, "no version has the id %s",
+                  id_text(selector->number).text);
     } else if (selector->kind == SELECT_TAG) {
         explain_tag(catalog, selector->name, error);
     } else if (selector->kind == SELECT_CLEAN) {
@@ -181,6 +192,7 @@ static const struct version *search(const struct selector *selector,
                                     const struct catalog *catalog) {
     if (selector->kind == SELECT_LATEST) return catalog_head(catalog);
     if (selector->kind == SELECT_NUMBER) return catalog_version(catalog, selector->number);
+    if (selector->kind == SELECT_ID) return catalog_find(catalog, selector->number);
     if (selector->kind != SELECT_TAG) return search_line(selector, catalog);
     const struct tag *tag = catalog_tag(catalog, selector->name);
     return tag != NULL ? catalog_version(catalog, tag->version) : NULL;

@@ -10,11 +10,12 @@ struct selector {
         SELECT_CLEAN,
         SELECT_ITERATION,
         SELECT_NUMBER,
+        SELECT_ID,
         SELECT_MIN,
         SELECT_MAX,
         SELECT_TAG
     } kind;
-    uint64_t number;
+    uint64_t number;  /* The iteration, the version's number or its id. */
     const char *name; /* Of the metric or tag, within the parsed text. */
 };
 

@@ -67,6 +67,7 @@ cairn_status load_begin_report(struct load *load, const struct tier *source,
     cairn_report *report = load->report = result_new(sizeof *report);
     if (report == NULL) return fail_memory(error);
     report->version = version->number;
+    report->id = arena_string(result_arena(report), id_text(version->id).text);
     report->iteration = version->iteration;
     report->ranks = (int)version->ranks;
     report->from_archive = source != committer_tier(load->committer);

@@ -1,5 +1,6 @@
 #include "operations/background_save.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "archive/archive.h"
@@ -21,6 +22,7 @@ struct background_save {
 
     pthread_t thread;
     bool running;
+    atomic_bool has_ended; /* The thread has nothing more to do. */
     pthread_mutex_t mutex;
     pthread_cond_t released;
     bool borrowing; /* The caller's tensors. */
@@ -68,6 +70,7 @@ static void advance(struct background_save *background, enum stage stop) {
 static void *run(void *context) {
     struct background_save *background = context;
     advance(background, background->stop);
+    background->has_ended = true;
     return NULL;
 }
 
@@ -173,6 +176,11 @@ void background_save_fence(cairn_store *store) {
     pthread_mutex_lock(&background->mutex);
     while (background->borrowing) pthread_cond_wait(&background->released, &background->mutex);
     pthread_mutex_unlock(&background->mutex);
+}
+
+bool background_save_is_idle(const cairn_store *store) {
+    const struct background_save *background = store->background;
+    return background == NULL || !background->running || background->has_ended;
 }
 
 void background_save_join(cairn_store *store) {

@@ -20,6 +20,8 @@ void background_save_archive_head(cairn_store *store);
 void background_save_fence(cairn_store *store);
 /* Local. Wait until no other thread uses the handle. */
 void background_save_join(cairn_store *store);
+/* Local. Whether that would not wait. */
+bool background_save_is_idle(const cairn_store *store);
 
 /* Finish what is in flight and give its outcome. Unless the caller asked for that outcome, a
  * failure to archive is a warning: it should not cost the job its next save. */

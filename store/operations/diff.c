@@ -229,8 +229,8 @@ static cairn_status describe_batch(struct diff *diff, int side, cairn_state *sta
 }
 
 static cairn_status load_batch(struct diff *diff, int side, cairn_error *error) {
-    struct selector selector = {.kind = SELECT_NUMBER,
-                                .number = diff->listings[side]->version->version};
+    struct selector selector = {.kind = SELECT_ID,
+                                .number = strtoull(diff->listings[side]->version->id, NULL, 16)};
     cairn_load_options options = {.size = sizeof options, .exact = true, .peek = true};
     if (diff->saved_rank != SHARED) {
         options.per_rank = CAIRN_PER_RANK_FROM;

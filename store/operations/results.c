@@ -39,7 +39,8 @@ const cairn_version_info *describe_version(struct arena *arena, const struct cat
                                .note = own.note,
                                .tags = tags_of(arena, catalog, version->number),
                                .metric_count = own.metric_count,
-                               .metrics = own.metrics};
+                               .metrics = own.metrics,
+                               .id = arena_string(arena, id_text(version->id).text)};
     return arena_copy(arena, &info, sizeof info);
 }
 
@@ -132,6 +133,22 @@ cairn_status describe_history(const cairn_store *store, const cairn_log_options 
     result->items = items;
     cairn_status status = result_status(result, error);
     *history = result_if(status, result);
+    return status;
+}
+
+cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **info,
+                                 cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(store->nodes);
+    const struct version *version = catalog_find(catalog, saver_last_id(store->saver));
+    if (version == NULL) return fail(error, CAIRN_NOT_FOUND, "this handle has saved no version");
+    cairn_version_info *result = result_new(sizeof *result);
+    if (result == NULL) return fail_memory(error);
+    struct arena *arena = result_arena(result);
+    const cairn_version_info *described =
+        describe_version(arena, catalog, catalog_line(catalog, arena), version);
+    if (described != NULL) *result = *described;
+    cairn_status status = result_status(result, error);
+    *info = result_if(status, result);
     return status;
 }
 

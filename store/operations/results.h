@@ -16,6 +16,8 @@ const cairn_tensor_info *describe_tensor(struct arena *arena, const struct index
 
 cairn_status describe_history(const cairn_store *store, const cairn_log_options *options,
                               cairn_history **history, cairn_error *error);
+cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **info,
+                                 cairn_error *error);
 cairn_status describe_store(const cairn_store *store, cairn_store_info **info, cairn_error *error);
 
 #endif

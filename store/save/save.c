@@ -18,12 +18,17 @@ struct saver {
     struct tier *archive;
     struct plan plan;
     struct staging snapshot;
+    uint64_t last_id;
 };
 
 struct saver *saver_new(struct committer *committer, struct tier *archive) {
     struct saver *saver = calloc(1, sizeof *saver);
     if (saver != NULL) *saver = (struct saver){.committer = committer, .archive = archive};
     return saver;
+}
+
+uint64_t saver_last_id(const struct saver *saver) {
+    return saver->last_id;
 }
 
 void saver_free(struct saver *saver) {
@@ -211,9 +216,10 @@ static cairn_status commit(struct save *save, cairn_error *error) {
     }
     status = retention_apply(&next->retention, next, error);
     status = change_commit(&save->change, status, error);
-    if (status == CAIRN_OK)
-        committer_continue_from(save->saver->committer, catalog_head(tier_catalog(tier)));
-    return status;
+    if (status != CAIRN_OK) return status;
+    save->saver->last_id = save->version.id;
+    committer_continue_from(save->saver->committer, catalog_head(tier_catalog(tier)));
+    return CAIRN_OK;
 }
 
 /* After a failure, a layout that this save brought is of no use to any version. */

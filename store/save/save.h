@@ -15,6 +15,8 @@ struct saver;
 /* Local. `archive` may be NULL. NULL when out of memory. */
 struct saver *saver_new(struct committer *committer, struct tier *archive);
 void saver_free(struct saver *saver);
+/* The id of the last version that it committed, or 0. */
+uint64_t saver_last_id(const struct saver *saver);
 
 struct save {
     struct saver *saver;

@@ -226,13 +226,6 @@ static cairn_status choose(struct discovery *s, struct candidate **chosen, cairn
                        (*chosen)->site, candidates[choice.rival].site, error);
 }
 
-static bool has_version(const struct catalog *catalog, uint64_t id) {
-    for (size_t i = catalog->version_count; i > 0; i--) {
-        if (catalog->versions[i - 1].id == id) return true;
-    }
-    return false;
-}
-
 static cairn_status list_unknown_tables(const struct discovery *s, const struct catalog *catalog,
                                         struct buffer *found, cairn_error *error) {
     cairn_status status = CAIRN_OK;
@@ -243,7 +236,7 @@ static cairn_status list_unknown_tables(const struct discovery *s, const struct 
         for (size_t i = 0; i < listing.count; i++) {
             struct file_id file = listing.files[i].file;
             if (file.kind != FILE_TABLE || listing.files[i].is_draft ||
-                has_version(catalog, file.id))
+                catalog_find(catalog, file.id) != NULL)
                 continue;
             put_copy(found, (struct copy){.file = file, .site = site});
         }

@@ -223,6 +223,25 @@ static void an_unchanged_layout_is_not_exchanged_again(test_rank *me) {
     CHECK_BETWEEN(many[1], 1, few[1] + 64);
 }
 
+static void a_polled_save_ends_and_tells_its_version(test_rank *me) {
+    test_open(me, NULL);
+    hold_state(me);
+    cairn_version_info *saved = NULL;
+    CHECK_REFUSED(me, cairn_last_saved(me->store, &saved, &me->error), CAIRN_NOT_FOUND, "saved no");
+    test_save(me, 10);
+    start_save(me, 20, NULL);
+    while (!cairn_poll(me->store)) usleep(1000);
+    CHECK_EQUAL(head_on_disk(me), 2);
+    CHECK_OK(me, cairn_wait(me->store, &me->error));
+    CHECK_OK(me, cairn_last_saved(me->store, &saved, &me->error));
+    CHECK(saved->version == 2 && saved->iteration == 20);
+    test_save(me, 30);
+    LOAD(me, test_format("id:%s", saved->id).text, 20);
+    cairn_free(saved);
+    CHECK_REFUSED(me, test_try_load(me, "id:0000000000000001", NULL, NULL), CAIRN_NOT_FOUND,
+                  "no version has the id");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(2, a_snapshot_is_safe_from_later_changes),
@@ -230,6 +249,7 @@ int main(int argc, char **argv) {
         TEST_ON(1, a_budget_below_one_chunk_still_saves),
         TEST_ON(2, a_lazy_save_outlives_its_state_handle_and_options),
         TEST_ON(2, a_save_commits_with_no_further_call),
+        TEST_ON(2, a_polled_save_ends_and_tells_its_version),
         TEST_ON(2, a_group_bound_to_one_thread_commits_in_the_next_call),
         TEST_ON(2, a_second_writer_is_refused_while_a_save_is_in_flight),
         TEST_ON(2, an_error_surfaces_once_at_the_next_call_which_does_nothing_else),

@@ -151,6 +151,7 @@ Report = _struct(
     unused=Names,
     cast=Names,
     skipped=Names,
+    id=c_char_p,
 )
 VersionInfo = _struct(
     "cairn_version_info",
@@ -170,6 +171,7 @@ VersionInfo = _struct(
     tags=Names,
     metric_count=c_size_t,
     metrics=POINTER(Metric),
+    id=c_char_p,
 )
 History = _struct("cairn_history", **_list_of(VersionInfo))
 LogOptions = _struct(
@@ -317,6 +319,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_save": _save,
     "cairn_save_async": _save,
     "cairn_fence": (None, _store),
+    "cairn_poll": (c_bool, _store),
+    "cairn_last_saved": _fallible(_store, _out(VersionInfo)),
     "cairn_wait": _fallible(_store),
     "cairn_load": _load,
     "cairn_rollback": _load,

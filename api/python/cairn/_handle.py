@@ -89,6 +89,7 @@ class Flight:
         self.outcome = _capi.Error()
         """The library writes it here, where an interruption of the wait cannot lose it."""
         self.error: Error | None = None
+        self.version: _results.Version | None = None
 
 
 class Handle:
@@ -262,6 +263,13 @@ class Handle:
             raise error
         return flight
 
+    def last_saved(self) -> _results.Version:
+        return self.fetch("cairn_last_saved", _results.version)
+
+    def poll(self) -> bool:
+        self._refuse_child()
+        return not self._pointer or bool(self._library.cairn_poll(self._pointer))
+
     def fence(self) -> None:
         if self.flight and self.flight.borrowed is not None:
             self._library.cairn_fence(self._pointer)
@@ -296,6 +304,8 @@ class Handle:
             self._run(lambda: call(flight.outcome))
         if flight.outcome.status != _capi.OK:
             flight.error = self._error(flight.outcome.status, flight.outcome)
+        elif flight is self.flight:
+            flight.version = self.last_saved()
         self.flight = flight.borrowed = None
         if flight.error and flight.watched:
             warn(f"an asynchronous save failed: {flight.error}")

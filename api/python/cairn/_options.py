@@ -19,7 +19,7 @@ PerRankChoice = Literal["own", "skip"] | int
 
 def selector(version: Selector) -> bytes:
     if isinstance(version, Version):
-        return b"@%d" % version.version
+        return f"id:{version.id}".encode() if version.id else b"@%d" % version.version
     if isinstance(version, str):
         return _capi.string(version, "a selector")
     return b"%d" % unsigned(version, "a selector that is no string")

@@ -25,6 +25,7 @@ class Report:
     unused: list[str]
     cast: list[str]
     skipped: list[str]
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Version:
     on_line: bool
     has_data: bool
     clean: bool
+    id: str = ""
+    """Unlike its number, a version's id never changes."""
 
 
 @dataclass(frozen=True)

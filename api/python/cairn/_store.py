@@ -16,7 +16,7 @@ from ._history import History
 from ._loading import Load
 from ._options import AnyPath, PerRankChoice, Selector
 from ._plan import Finish, Plan
-from ._results import Report
+from ._results import Report, Version
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -55,9 +55,16 @@ class PendingSave:
         if self._store._handle.flight is self._flight:
             self._store.fence()
 
-    def wait(self) -> None:
-        """Wait until the version is durable, or raise the reason why it is not. Collective."""
+    def done(self) -> bool:
+        """Whether the save has ended on this rank, well or badly. Local, and never waits."""
+        handle = self._store._handle
+        return handle.flight is not self._flight or handle.poll()
+
+    def wait(self) -> Version:
+        """Return the version once it is durable, or raise the reason why it is not. Collective."""
         self._store._handle.wait_for(self._flight)
+        assert self._flight.version is not None
+        return self._flight.version
 
 
 class Store(History):
@@ -151,8 +158,8 @@ class Store(History):
         tag: str | None = None,
         new_root: bool = False,
         allow_pickle: bool = False,
-    ) -> None:
-        """Commit `state` as a version and make it the head. Durable on return.
+    ) -> Version:
+        """Commit `state` as a version, make it the head and return it. Durable on return.
 
         Rank 0's metrics, note and tag are the version's. `new_root` starts a line with no parent.
         """
@@ -161,6 +168,7 @@ class Store(History):
                 iteration, state, metrics, note, tag, new_root=new_root, allow_pickle=allow_pickle
             )
             self._handle.call("cairn_save", *arguments)
+            return self._handle.last_saved()
 
     def save_async(
         self,
