@@ -26,8 +26,8 @@ struct job {
 };
 
 static cairn_status load(const struct job *job, cairn_state *state, cairn_error *error) {
-    char selector[sizeof "@18446744073709551615"];
-    snprintf(selector, sizeof selector, "@%" PRIu64, job->request->listing->version->version);
+    char selector[sizeof "id:0123456789abcdef"];
+    snprintf(selector, sizeof selector, "id:%s", job->request->listing->version->id);
     const cairn_load_options options = {
         .size = sizeof options, .exact = true, .cast = true, .peek = true};
     return cairn_load(job->store, selector, state, &options, NULL, error);

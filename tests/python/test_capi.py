@@ -14,6 +14,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (INCLUDE / "cairn.h").read_text(), flags=re.DO
 
 SCALARS = {
     ctypes.c_bool: "bool",
+    ctypes.c_uint8: "uint8_t",
     ctypes.c_int: "int",
     ctypes.c_uint: "unsigned",
     ctypes.c_uint64: "uint64_t",
