@@ -33,7 +33,8 @@
  *  - A struct that the library returns is freed, with all it points to, by cairn_free(). It is
  *    NULL after a failure unless stated. Such structs may grow, so lists hold pointers to them.
  *  - `error` may be NULL. Strings and arrays are copied; tensor data is not.
- *  - The library never prints, exits or installs a signal handler.
+ *  - The library never prints or exits. It handles only the signals that are named to
+ *    cairn_preemption_open().
  *
  *  Caveats
  *
@@ -352,7 +353,7 @@ CAIRN_API void cairn_fence(cairn_store *store);
 
 /** Whether no save is at work in the background on this rank, so that the next call will not wait
  *  for one. Local, and never waits. Ranks may get different answers; cairn_wait() gives the
- * outcome.
+ *  outcome.
  */
 CAIRN_API bool cairn_poll(cairn_store *store);
 
@@ -745,6 +746,41 @@ CAIRN_API cairn_status cairn_open_group(const cairn_group *group, const char *pa
  *  `error`; all receive those of the lowest such rank. Collective.
  */
 CAIRN_API cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *error);
+
+/* ---- Preemption ------------------------------------------------------------------------------ */
+
+/** Tells all ranks, at the same step, that any one of them got a signal or passed a deadline. */
+typedef struct cairn_preemption cairn_preemption;
+
+typedef struct cairn_preemption_options {
+    size_t size;
+    const int *signals; /**< To handle until it is closed, such as SIGTERM. Default: none. */
+    size_t signal_count;
+    double deadline; /**< Seconds since 1970, by this rank's clock. Default: none. */
+    double timeout;  /**< Seconds to wait for another rank. Default: 1800. */
+} cairn_preemption_options;
+
+/** Begin to watch. `group` is NULL for one process. It must not be a store's, and needs no
+ *  `exchange`. Local.
+ */
+CAIRN_API cairn_status cairn_preemption_open(const cairn_group *group,
+                                             const cairn_preemption_options *options,
+                                             cairn_preemption **preemption, cairn_error *error);
+
+/** Set `due` to whether the job should save and stop now. Once true it stays true.
+ *
+ *  Collective: every rank asks equally often, usually once a step. Most calls send no message, and
+ *  none waits for a save in the background. At a steady rate of steps the answer changes within a
+ *  quarter of a second or one step, and at any rate within 32 calls.
+ */
+CAIRN_API cairn_status cairn_preemption_due(cairn_preemption *preemption, bool *due,
+                                            cairn_error *error);
+
+/** Act as if a signal had come. Local, and safe on any thread and in a signal handler. */
+CAIRN_API void cairn_preemption_request(cairn_preemption *preemption);
+
+/** Put back the earlier signal handlers, and release the group. NULL is allowed. */
+CAIRN_API void cairn_preemption_close(cairn_preemption *preemption);
 
 #ifdef __cplusplus
 }

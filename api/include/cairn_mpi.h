@@ -19,6 +19,13 @@ extern "C" {
 CAIRN_API cairn_status cairn_open_mpi(MPI_Comm comm, const char *path, const cairn_options *options,
                                       cairn_store **store, cairn_error *error);
 
+/** Like cairn_preemption_open(), on a private duplicate of `comm`. Collective. It works at any
+ *  thread level. Close it before MPI_Finalize().
+ */
+CAIRN_API cairn_status cairn_preemption_open_mpi(MPI_Comm comm,
+                                                 const cairn_preemption_options *options,
+                                                 cairn_preemption **preemption, cairn_error *error);
+
 #ifdef __cplusplus
 }
 #endif

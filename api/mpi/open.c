@@ -269,7 +269,7 @@ static void release(void *context) {
 static cairn_status refuse(cairn_error *error, cairn_status status, const char *reason) {
     if (error == NULL) return status;
     *error = (cairn_error){.status = status, .rank = -1};
-    (void)snprintf(error->message, sizeof error->message, "cannot open the store: %s", reason);
+    (void)snprintf(error->message, sizeof error->message, "cannot connect the ranks: %s", reason);
     return status;
 }
 
@@ -282,12 +282,12 @@ static const char *objection_to(MPI_Comm comm) {
     return is_inter ? "the communicator is an intercommunicator; merge it first" : NULL;
 }
 
-/* Options that are not valid are left for cairn_open_group() to refuse on all ranks. */
-static double timeout_of(const cairn_options *options) {
-    bool given = options != NULL &&
-                 options->size >= offsetof(cairn_options, timeout) + sizeof options->timeout;
-    return given && options->timeout > 0 ? options->timeout : default_timeout;
-}
+/* Options that are not valid are left for libcairn to refuse. */
+#define TIMEOUT_OF(type, options)                                                        \
+    ((options) != NULL && (options)->size >= offsetof(type, timeout) + sizeof(double) && \
+             (options)->timeout > 0                                                      \
+         ? (options)->timeout                                                            \
+         : default_timeout)
 
 static cairn_status duplicate(MPI_Comm comm, struct channel *channel, double timeout) {
     MPI_Request request;
@@ -297,21 +297,20 @@ static cairn_status duplicate(MPI_Comm comm, struct channel *channel, double tim
     return status;
 }
 
-cairn_status cairn_open_mpi(MPI_Comm comm, const char *path, const cairn_options *options,
-                            cairn_store **store, cairn_error *error) {
-    if (store != NULL) *store = NULL;
+static cairn_status connect_group(MPI_Comm comm, double timeout, cairn_group *group,
+                                  cairn_error *error) {
     const char *objection = objection_to(comm);
     if (objection != NULL) return refuse(error, CAIRN_INVALID, objection);
     struct channel *channel = calloc(1, sizeof *channel);
     if (channel == NULL) return refuse(error, CAIRN_NO_MEMORY, "out of memory");
 
-    cairn_status status = duplicate(comm, channel, timeout_of(options));
+    cairn_status status = duplicate(comm, channel, timeout);
     if (status != CAIRN_OK) {
         channel->failed = true;
         release(channel);
         return refuse(error, status,
                       status == CAIRN_TIMEOUT
-                          ? "a rank did not call cairn_open_mpi() within the timeout"
+                          ? "a rank did not make the same call within the timeout"
                           : "MPI could not duplicate the communicator");
     }
 
@@ -320,13 +319,30 @@ cairn_status cairn_open_mpi(MPI_Comm comm, const char *path, const cairn_options
     (void)MPI_Query_thread(&thread_level);
     (void)MPI_Comm_rank(channel->comm, &rank);
     (void)MPI_Comm_size(channel->comm, &channel->ranks);
-    cairn_group group = {.size = sizeof group,
-                         .context = channel,
-                         .rank = rank,
-                         .ranks = channel->ranks,
-                         .all_gather = all_gather,
-                         .exchange = exchange,
-                         .release = release,
-                         .any_thread = thread_level == MPI_THREAD_MULTIPLE};
-    return cairn_open_group(&group, path, options, store, error);
+    *group = (cairn_group){.size = sizeof *group,
+                           .context = channel,
+                           .rank = rank,
+                           .ranks = channel->ranks,
+                           .all_gather = all_gather,
+                           .exchange = exchange,
+                           .release = release,
+                           .any_thread = thread_level == MPI_THREAD_MULTIPLE};
+    return CAIRN_OK;
+}
+
+cairn_status cairn_open_mpi(MPI_Comm comm, const char *path, const cairn_options *options,
+                            cairn_store **store, cairn_error *error) {
+    if (store != NULL) *store = NULL;
+    cairn_group group;
+    cairn_status status = connect_group(comm, TIMEOUT_OF(cairn_options, options), &group, error);
+    return status == CAIRN_OK ? cairn_open_group(&group, path, options, store, error) : status;
+}
+
+cairn_status cairn_preemption_open_mpi(MPI_Comm comm, const cairn_preemption_options *options,
+                                       cairn_preemption **preemption, cairn_error *error) {
+    if (preemption != NULL) *preemption = NULL;
+    cairn_group group;
+    double timeout = TIMEOUT_OF(cairn_preemption_options, options);
+    cairn_status status = connect_group(comm, timeout, &group, error);
+    return status == CAIRN_OK ? cairn_preemption_open(&group, options, preemption, error) : status;
 }

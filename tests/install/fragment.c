@@ -1,6 +1,7 @@
 /* What a fragment of C in the documentation may take for granted: an open `store` with iterations
  * 100 to 300, the `state` that they were saved from, and the other parameters of fragment(). */
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,6 +1,9 @@
 /* Whole jobs, with each rank a process under mpiexec. */
-#include "support/storm.h"
+#include <cairn_mpi.h>
+#include <signal.h>
+
 #include "launch.h"
+#include "support/storm.h"
 
 static void a_wrapped_job_resumes_bare_on_more_ranks_with_shuffled_directories(test_rank *me) {
     test_shard w = test_whole("module.w", CAIRN_F32, SHAPE(1301, 700));
@@ -34,10 +37,29 @@ static void processes_share_a_directory_and_an_error(test_rank *me) {
     CHECK_STRING(test_log(me, NULL).text, "1");
 }
 
+static void a_signal_to_one_process_stops_all_at_one_step(test_rank *me) {
+    cairn_preemption *preemption = NULL;
+    const int signals[] = {SIGTERM};
+    cairn_preemption_options options = {
+        .size = sizeof options, .signals = signals, .signal_count = 1};
+    CHECK_OK(me, cairn_preemption_open_mpi(MPI_COMM_WORLD, &options, &preemption, &me->error));
+    test_open(me, NULL);
+    test_add_rows(me, test_whole("w", CAIRN_F32, SHAPE(13, 7)));
+    uint64_t step = 0;
+    for (bool due = false; !due; step++) {
+        if (step == 100 && me->rank == 1) raise(SIGTERM);
+        CHECK_OK(me, cairn_preemption_due(preemption, &due, &me->error));
+    }
+    CHECK_BETWEEN(step, 101, 132);
+    test_save(me, step); /* It fails unless all ranks give one iteration. */
+    cairn_preemption_close(preemption);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON_MPI(a_wrapped_job_resumes_bare_on_more_ranks_with_shuffled_directories),
         TEST_ON_MPI(processes_share_a_directory_and_an_error),
+        TEST_ON_MPI(a_signal_to_one_process_stops_all_at_one_step),
         TEST_ON_MPI(storm_of_saves),
     };
     return TEST_MPI_MAIN(tests, argc, argv);

@@ -33,7 +33,7 @@ def agrees(declaration, ctype):
     """Whether a C declaration, such as "const char *name", is what `ctype` passes."""
     stars = declaration.count("*")
     base = next(word for word in re.findall(r"\w+", declaration) if word != "const")
-    if base in ("cairn_store", "cairn_state"):
+    if base in ("cairn_store", "cairn_state", "cairn_preemption"):
         base = "void"
     while stars and hasattr(ctype, "contents"):
         stars, ctype = stars - 1, ctype._type_

@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 
 import pytest
 import torch
@@ -221,6 +222,22 @@ class Batches(torch.utils.data.Dataset):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_save_tells_its_version_and_can_be_polled(tmp_path):
+    release = threading.Event()
+    release.set()
+    with cairn.Store(tmp_path, progress=lambda *_: release.wait()) as store:
+        first = store.save(1, {"w": torch.ones(8)}, metrics={"loss": 2})
+        release.clear()
+        pending = store.save_async(2, {"w": torch.zeros(8)}, lazy=True)
+        assert not pending.done()
+        release.set()
+        while not pending.done():
+            time.sleep(0.001)
+        store.save(3, {"w": torch.ones(8)})
+        assert (first.version, first.metrics) == (1, {"loss": 2})
+        assert (pending.wait().version, pending.wait().iteration) == (2, 2)
+
+
 def test_forked_workers_leave_a_pending_save_alone(store):
     pending = store.save_async(1, {"w": torch.ones(1 << 22)})
     loader = torch.utils.data.DataLoader(

@@ -284,6 +284,14 @@ Group = _struct(
     release=CFUNCTYPE(None, c_void_p),
     any_thread=c_bool,
 )
+PreemptionOptions = _struct(
+    "cairn_preemption_options",
+    size=c_size_t,
+    signals=POINTER(c_int),
+    signal_count=c_size_t,
+    deadline=c_double,
+    timeout=c_double,
+)
 
 
 def _fallible(*arguments: Any) -> tuple[Any, ...]:
@@ -294,7 +302,7 @@ def _out(result: Any) -> Any:
     return POINTER(POINTER(result))
 
 
-_store = _state = c_void_p
+_store = _state = _preemption = c_void_p
 _save = _fallible(_store, c_uint64, _state, POINTER(SaveOptions))
 _load = _fallible(_store, c_char_p, _state, POINTER(LoadOptions), _out(Report))
 
@@ -341,6 +349,12 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_repair": _fallible(_store, c_char_p, _out(Health)),
     "cairn_archive": _fallible(_store, c_char_p, c_char_p),
     "cairn_agree": _fallible(_store, c_int),
+    "cairn_preemption_open": _fallible(
+        POINTER(Group), POINTER(PreemptionOptions), POINTER(_preemption)
+    ),
+    "cairn_preemption_due": _fallible(_preemption, POINTER(c_bool)),
+    "cairn_preemption_request": (None, _preemption),
+    "cairn_preemption_close": (None, _preemption),
 }
 
 
