@@ -6,13 +6,15 @@
     store.save(iteration, state, metrics={"loss": loss})
 
 `cairn.dcp` plugs a store into torch.distributed.checkpoint, and `cairn.convert` brings existing
-checkpoints in. Only those two import torch.
+checkpoints in. `cairn.transformers`, `cairn.lightning`, `cairn.accelerate` and `cairn.deepspeed`
+stand in for those trainers' own classes. Only these modules import torch.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 from ._capi import VERSION as __version__  # noqa: N811
+from ._checkpoints import Checkpoint, Checkpoints
 from ._errors import (
     AbortedError,
     BusyError,
@@ -35,6 +37,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._markers import RNG, FlatShard, LowestRank, PerRank, Shard, Shards
+from ._preemption import Preempted, Preemption
 from ._results import (
     Change,
     Fault,
@@ -55,7 +58,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("convert", "dcp"):
+        if name in ("accelerate", "convert", "dcp", "deepspeed", "lightning", "transformers"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -65,6 +68,8 @@ __all__ = [
     "AbortedError",
     "BusyError",
     "Change",
+    "Checkpoint",
+    "Checkpoints",
     "ConflictError",
     "DamagedError",
     "DeviceError",
@@ -85,6 +90,8 @@ __all__ = [
     "NotFoundError",
     "PendingSave",
     "PerRank",
+    "Preempted",
+    "Preemption",
     "Report",
     "Retention",
     "Shard",

@@ -1,0 +1,320 @@
+"""Checkpoints that have paths, as trainers expect, and are versions of one store."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, SupportsFloat, TypeVar
+from urllib.parse import quote, unquote
+
+from ._errors import NotFoundError
+from ._handle import warn
+from ._options import AnyPath
+from ._placeholders import Placeholders, write_whole
+from ._results import Report, Version
+from ._store import Store, _job
+
+STORE = "_cairn"
+"""The store's name in its folder. Transformers leaves names with an underscore out of uploads."""
+_TAG = "path/"
+
+_Item = TypeVar("_Item")
+
+
+def _tag(name: str) -> str:
+    return _TAG + quote(name, safe="/=+,")
+
+
+def _versions(store: Store) -> dict[str, Version]:
+    """A store's checkpoints by name, oldest first."""
+    return {
+        unquote(tag.removeprefix(_TAG)): version
+        for version in reversed(store.history(all=True))
+        for tag in version.tags
+        if tag.startswith(_TAG) and version.has_data
+    }
+
+
+def _absolute(path: AnyPath) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One checkpoint, to load from. Its methods are collective."""
+
+    store: Store
+    version: Version
+    allow_pickle: bool
+
+    def load(self, state: Any, **options: Any) -> Report:
+        """Fill `state`. The options are those of `Store.load`."""
+        report = self.store.load(state, self.version, allow_pickle=self.allow_pickle, **options)
+        assert report
+        return report
+
+    def read(self, name: str, **options: Any) -> Any:
+        """Fetch what was saved as `name`. The options are those of `Store.read`."""
+        return self.store.read(name, self.version, allow_pickle=self.allow_pickle, **options)
+
+    def parts(self) -> set[str]:
+        """The keys of the state that was saved, up to their first dot."""
+        return {name.partition(".")[0] for name in self.store.inspect(self.version)}
+
+
+class Checkpoints:
+    """The checkpoints in a folder. All ranks open it, each with a folder that it can see, and all
+    make the same calls in the same order, except those marked local.
+
+    The data is in the store `folder/_cairn`, which takes `options`. A checkpoint's name is its path
+    within the folder, and its version is tagged "path/NAME". The path itself holds a placeholder,
+    and deleting that on any rank deletes the checkpoint. A rank that lacks placeholders, because it
+    is new or missed some saves, gets them on opening.
+    """
+
+    def __init__(
+        self,
+        folder: AnyPath,
+        *,
+        placeholders: Placeholders | None = None,
+        allow_pickle: bool = False,
+        **options: Any,
+    ) -> None:
+        self.folder = _absolute(folder)
+        self.restored = False
+        """Whether opening had to put back a placeholder on some rank."""
+        self._placeholders = placeholders or Placeholders()
+        self._allow_pickle = allow_pickle
+        self._archive = options.get("archive")
+        self._group = None if options.get("local") else options.get("group") or _job()
+        # Tags keep the checkpoints, so retention drops only versions that have lost theirs.
+        self._store = Store(self.folder / STORE, **{"keep_last": 1, **options})
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="cairn-checkpoints")
+        self._jobs: list[Future[None]] = []
+        line = self._store.history()
+        self._parent_step = line[0].iteration if line else 0
+        self._names: list[str] = []
+        self._deleted: set[str] = set()
+        self._match_placeholders()
+
+    def __enter__(self) -> Checkpoints:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @property
+    def store(self) -> Store:
+        """The store, once the work in the background has ended. Local."""
+        self.wait()
+        return self._store
+
+    def paths(self) -> list[Path]:
+        """Every checkpoint in the store, oldest first. Local."""
+        return [self._path(name) for name in self._names]
+
+    def is_unfinished(self, path: AnyPath) -> bool:
+        """Whether `path` has a placeholder for this store, which has no such checkpoint. Local."""
+        path = _absolute(path)
+        pointer = self._placeholders.read(path)
+        return (
+            pointer is not None
+            and _absolute(path / pointer.folder) == self.folder
+            and pointer.name not in self._names
+            and not self._placeholders.is_stock(path)
+        )
+
+    def reserve(self, path: AnyPath) -> None:
+        """Write a checkpoint's placeholder before its save, so other files can go there. Local."""
+        self.wait()
+        self._record.unlink(missing_ok=True)
+        name = self._name(path)
+        self._placeholders.write(self._path(name), self.folder, name)
+
+    def save(
+        self,
+        path: AnyPath | Sequence[AnyPath],
+        step: int,
+        state: Any,
+        *,
+        metrics: Mapping[str, SupportsFloat] | None = None,
+        rotate: Callable[[], object] | None = None,
+    ) -> None:
+        """Save `state` in the background, under one path or several. Rank 0's names are used.
+
+        `rotate` may delete older checkpoints' paths. Their data goes once this save is durable.
+        """
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        names = self._gather([self._name(each) for each in paths])[0]
+        for name in names:
+            self.reserve(self._path(name))
+        self._store.save_async(
+            step,
+            state,
+            metrics=metrics,
+            tag=_tag(names[0]),
+            new_root=step < self._parent_step,
+            allow_pickle=self._allow_pickle,
+        )
+        self._parent_step = step
+        self._jobs.append(self._worker.submit(self._finish_save, names))
+        # Deleting a stock checkpoint takes effect at once, so the store must have one by then.
+        if rotate and not self._names and self._has_stock_beside(self._path(names[0])):
+            self._jobs[-1].exception()
+        self._names = [name for name in self._names if name not in names] + names
+        self._deleted -= set(names)
+        if rotate:
+            rotate()
+        self.prune()
+
+    def prune(self) -> None:
+        """Drop, in the background, the checkpoints whose paths were deleted. So does a save."""
+        absent = {name for name in self._names if not os.path.lexists(self._path(name))}
+        deleted, self._deleted = self._deleted.union(*self._gather(absent)), set()
+        self._names = [name for name in self._names if name not in deleted]
+        self._jobs.append(self._worker.submit(self._drop, sorted(deleted), list(self._jobs)))
+
+    def agree(self, path: AnyPath | None) -> Path | None:
+        """This rank's path to the checkpoint that the lowest rank with a `path` names. A rank that
+        looked for checkpoints on its own disk may have found none, or an older one."""
+        mine = None if path is None else _absolute(path)
+        given = [(each, folder) for each, folder in self._gather((mine, self.folder)) if each]
+        if not given:
+            return None
+        theirs, their_folder = given[0]
+        if theirs.is_relative_to(their_folder):
+            return self.folder / theirs.relative_to(their_folder)
+        return mine or theirs
+
+    @contextlib.contextmanager
+    def find(self, path: AnyPath, *, resuming: bool = True) -> Iterator[Checkpoint | None]:
+        """The checkpoint at `path`, in this store or another, or None for a stock checkpoint.
+
+        Pass `resuming=False` if it is loaded only with `peek`. Raises NotFoundError.
+        """
+        self.wait()
+        path = _absolute(path)
+        pointer = self._placeholders.read(path)
+        stock = self._placeholders.is_stock(path) or (pointer is None and path.exists())
+        in_this_store = pointer is None or _absolute(path / pointer.folder) == self.folder
+        seen = self._gather((stock, pointer, in_this_store, self._name(path)))
+        stocks, pointers, in_this_stores, names = zip(*seen, strict=True)
+        if all(stocks):
+            yield None
+            return
+        pointer = next(filter(None, pointers), None)
+        name = pointer.name if pointer else names[0]
+        with contextlib.ExitStack() as stack:
+            store = self._store
+            if pointer and not all(in_this_stores):
+                other = _absolute(path / pointer.folder) / STORE
+                store = stack.enter_context(Store(other, group=self._group, local=not self._group))
+            store.refresh()
+            version = (
+                None
+                if store is self._store and name in self._deleted
+                else _versions(store).get(name)
+            )
+            if version is None and not any(stocks):
+                raise NotFoundError(self._why_absent(path, unfinished=pointer is not None))
+            if version and resuming and store is self._store:
+                self._parent_step = version.iteration
+            yield Checkpoint(store, version, self._allow_pickle) if version else None
+
+    def wait(self) -> None:
+        """Wait for the work in the background, and raise its error. Local."""
+        jobs, self._jobs = self._jobs, []
+        errors = [job.exception() for job in jobs]
+        if error := next(filter(None, errors), None):
+            self._names = [name for name in _versions(self._store) if name not in self._deleted]
+            raise error
+
+    def close(self, *, archive: bool = False) -> None:
+        """Finish the work in the background. With `archive`, archive the newest version first."""
+        self.wait()
+        self._worker.shutdown()
+        if archive and self._archive:
+            self._store.archive(self._archive, "latest")
+        self._store.close()
+
+    def _name(self, path: AnyPath) -> str:
+        # The last part may be a link to another checkpoint, which is about to be replaced.
+        path = Path(path).expanduser()
+        whole = (
+            _absolute(path.parent) / path.name if self._placeholders.are_files else _absolute(path)
+        )
+        return os.path.relpath(whole, self.folder)
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self.folder / name))
+
+    def _gather(self, mine: _Item) -> list[_Item]:
+        if self._group is None:
+            return [mine]
+        import torch.distributed as dist
+
+        everyones = [mine] * self._group.size()
+        dist.all_gather_object(everyones, mine, group=self._group)
+        return everyones
+
+    def _has_stock_beside(self, path: Path) -> bool:
+        return any(map(self._placeholders.is_stock, path.parent.glob(f"*{path.suffix}")))
+
+    def _why_absent(self, path: Path, *, unfinished: bool) -> str:
+        cause = "its save did not finish, or its data is lost" if unfinished else "nothing is there"
+        newest = f"; the newest is {self.paths()[-1]}" if self._names else ""
+        return f"cannot load the checkpoint {path}: {cause}{newest}"
+
+    # A missing placeholder means a deletion only where the folder is known to have had it. So a
+    # record says which head the placeholders last matched, and is absent during a save.
+
+    @property
+    def _record(self) -> Path:
+        return self.folder / f"{STORE}.head"
+
+    def _head(self) -> bytes:
+        info = self._store.describe()
+        return f"{info.id} @{info.head}\n".encode()
+
+    def _match_placeholders(self) -> None:
+        versions = _versions(self._store)
+        absent = {name for name in versions if not os.path.lexists(self._path(name))}
+        matched = self._record.is_file() and self._record.read_bytes() == self._head()
+        self._deleted.update(*self._gather(absent if matched else set()))
+        self._names = [name for name in versions if name not in self._deleted]
+        lacking = absent - self._deleted
+        for name in lacking:
+            self._placeholders.write(self._path(name), self.folder, name)
+            os.utime(self._path(name), (versions[name].time,) * 2)
+        self.restored = any(self._gather(bool(lacking)))
+
+    # These two run on the worker's thread.
+
+    def _finish_save(self, names: list[str]) -> None:
+        try:
+            # Like any collective call this waits for the save, but not for its archiving.
+            self._store.refresh()
+        except Exception as error:
+            warn(f"the checkpoint {self._path(names[0])} was not saved: {error}")
+            raise
+        for name in names[1:]:
+            self._store.tag("latest", _tag(name), move=True)
+        for name in names:
+            self._placeholders.replace_stock(self._path(name), self.folder, name)
+
+    def _drop(self, names: list[str], earlier: list[Future[None]]) -> None:
+        if any(job.exception() for job in earlier):
+            return
+        for name in names:
+            with contextlib.suppress(NotFoundError):
+                self._store.untag(_tag(name))
+            if name != os.curdir:
+                self._placeholders.remove(self._path(name))
+        if names:
+            self._store.prune()
+        if self._names:
+            write_whole(self._record, self._head())
