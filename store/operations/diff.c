@@ -1,22 +1,21 @@
-/* The two listings settle most tensors. The rest are loaded from both versions, a
- * batch of flat ranges at a time, which hides how either was sharded. Every rank loads the same
- * ranges, so all take the same steps and reach the same answer with nothing more to exchange. */
+/* The listings of the two versions classify many tensors (diff_pairing.h). The rest are loaded from
+ * both versions in batches of flat ranges, so it does not matter how either was sharded. Every rank
+ * loads the same ranges, so all take the same steps and reach the same answer. */
 #include "operations/diff.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/result.h"
-#include "kernels/cast.h"
-#include "kernels/dtype.h"
 #include "load/load.h"
+#include "operations/diff_measure.h"
+#include "operations/diff_pairing.h"
 #include "operations/query.h"
 
 enum { BEFORE, AFTER, SIDES };
-enum { BATCH_BYTES = 32 << 20, BATCH_RANGES = 1 << 14, BLOCK_NUMBERS = 1024 };
+enum { BATCH_BYTES = 32 << 20, BATCH_RANGES = 1 << 14 };
 
-/* In place of a saved rank: the tensors that are not per-rank. */
+/* For `saved_rank`: the batch holds tensors that are not per-rank. */
 enum { SHARED = -1 };
 
 /* Elements [first, first + count) of a tensor, or of one rank's part of it. */
@@ -35,175 +34,13 @@ struct diff {
     cairn_change *changes;
     size_t count;
 
-    int saved_rank; /* Whose parts the batch holds. */
+    int saved_rank; /* The saved rank whose per-rank state the batch holds, or SHARED. */
     struct range *ranges;
     size_t range_count;
     size_t batch_bytes;
     unsigned char *buffers[SIDES];
     size_t capacity;
 };
-
-/* ---- What the listings tell ------------------------------------------------------------------ */
-
-static bool same_shape(int ndim, const uint64_t *a, const uint64_t *b) {
-    return ndim == 0 || memcmp(a, b, (size_t)ndim * sizeof *a) == 0;
-}
-
-static bool same_ranks(const cairn_tensor_info *a, const cairn_tensor_info *b) {
-    bool same = a->part_count == b->part_count;
-    for (size_t i = 0; i < a->part_count && same; i++)
-        same = a->parts[i]->rank == b->parts[i]->rank;
-    return same;
-}
-
-static bool same_shapes(const cairn_tensor_info *a, const cairn_tensor_info *b) {
-    bool same = a->ndim == b->ndim && same_shape(a->ndim, a->shape, b->shape);
-    for (size_t i = 0; i < a->part_count && same; i++) {
-        same = same_shape(a->ndim, a->parts[i]->shape, b->parts[i]->shape);
-    }
-    return same;
-}
-
-static bool same_number(double a, double b) {
-    return a == b || (isnan(a) && isnan(b));
-}
-
-/* The norm is left out: its rounding depends on the sharding. */
-static bool statistics_differ(const cairn_statistics *a, const cairn_statistics *b) {
-    if (a == NULL || b == NULL) return false;
-    return a->nans != b->nans || a->infinities != b->infinities || !same_number(a->min, b->min) ||
-           !same_number(a->max, b->max);
-}
-
-/* CAIRN_UNCHANGED here means that only the bytes can tell. */
-static cairn_change_kind first_guess(const cairn_tensor_info *a, const cairn_tensor_info *b,
-                                     bool measure) {
-    if (a == NULL) return CAIRN_ADDED;
-    if (b == NULL) return CAIRN_REMOVED;
-    if (a->is_value != b->is_value) return CAIRN_RETYPED;
-    if (!same_ranks(a, b)) return CAIRN_RESHAPED;
-    if (a->is_value && a->tag != b->tag) return CAIRN_RETYPED;
-    if (!same_shapes(a, b)) return a->is_value ? CAIRN_CHANGED : CAIRN_RESHAPED;
-    if (a->dtype != b->dtype) return CAIRN_RETYPED;
-    bool differ = !measure && statistics_differ(a->statistics, b->statistics);
-    return differ ? CAIRN_CHANGED : CAIRN_UNCHANGED;
-}
-
-static void add_change(struct diff *diff, const cairn_tensor_info *before,
-                       const cairn_tensor_info *after) {
-    cairn_change_kind kind = first_guess(before, after, diff->measure);
-    bool measured = diff->measure && kind == CAIRN_UNCHANGED && dtype_has_statistics(after->dtype);
-    double size = measured ? 0 : NAN;
-    diff->changes[diff->count++] = (cairn_change){
-        .kind = kind, .before = before, .after = after, .largest = size, .norm = size};
-}
-
-/* Tensors of one version, in the order of their canonical and then their saved names. */
-struct run {
-    const cairn_tensor_info **items;
-    size_t count;
-};
-
-static int by_names(const void *left, const void *right) {
-    const cairn_tensor_info *a = *(const cairn_tensor_info *const *)left;
-    const cairn_tensor_info *b = *(const cairn_tensor_info *const *)right;
-    int order = strcmp(a->canonical, b->canonical);
-    return order != 0 ? order : strcmp(a->name, b->name);
-}
-
-static struct run sorted_run(struct arena *arena, const cairn_listing *listing) {
-    struct run run = {.items = arena_new(arena, const cairn_tensor_info *, listing->count)};
-    if (run.items == NULL) return run;
-    for (; run.count < listing->count; run.count++)
-        run.items[run.count] = listing->items[run.count];
-    qsort(run.items, run.count, sizeof *run.items, by_names);
-    return run;
-}
-
-static struct run take_namesakes(struct run *rest, const char *canonical) {
-    struct run run = {.items = rest->items};
-    while (run.count < rest->count && strcmp(run.items[run.count]->canonical, canonical) == 0) {
-        run.count++;
-    }
-    rest->items += run.count;
-    rest->count -= run.count;
-    return run;
-}
-
-/* As in a load, several names with one canonical name match only if both sides have the same. */
-static void pair_namesakes(struct diff *diff, struct run before, struct run after) {
-    bool match = before.count == after.count;
-    for (size_t i = 0; match && before.count > 1 && i < before.count; i++) {
-        match = strcmp(before.items[i]->name, after.items[i]->name) == 0;
-    }
-    for (size_t i = 0; i < before.count; i++) {
-        add_change(diff, before.items[i], match ? after.items[i] : NULL);
-    }
-    for (size_t i = 0; !match && i < after.count; i++) add_change(diff, NULL, after.items[i]);
-}
-
-static void pair_tensors(struct diff *diff, struct run before, struct run after) {
-    while (before.count > 0 || after.count > 0) {
-        bool before_first =
-            after.count == 0 || (before.count > 0 && by_names(before.items, after.items) < 0);
-        const char *canonical = (before_first ? before : after).items[0]->canonical;
-        pair_namesakes(diff, take_namesakes(&before, canonical), take_namesakes(&after, canonical));
-    }
-}
-
-/* ---- Comparing bytes ------------------------------------------------------------------------- */
-
-static uint64_t count_differing(const unsigned char *a, const unsigned char *b, size_t bytes,
-                                size_t width) {
-    uint64_t count = 0;
-    for (size_t at = 0; at < bytes; at += width) {
-        unsigned differ = 0;
-        for (size_t i = at; i < at + width; i++) differ |= a[i] ^ b[i];
-        count += differ != 0;
-    }
-    return count;
-}
-
-/* A number that becomes, or ceases to be, NaN or infinite has changed infinitely. */
-static void measure_block(cairn_change *change, const unsigned char *a, const unsigned char *b,
-                          size_t count) {
-    cairn_dtype dtype = change->after->dtype;
-    if (!dtype_is_float(dtype)) dtype = dtype == CAIRN_C64 ? CAIRN_F32 : CAIRN_F64;
-    double steps[BLOCK_NUMBERS];
-    double after[BLOCK_NUMBERS];
-    cast_floats(CAIRN_F64, steps, dtype, a, count);
-    cast_floats(CAIRN_F64, after, dtype, b, count);
-    double largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        double step = same_number(steps[i], after[i]) ? 0 : fabs(after[i] - steps[i]);
-        steps[i] = isnan(step) ? INFINITY : step;
-        if (steps[i] > largest) largest = steps[i];
-    }
-    /* Scaled, so that the squares neither overflow nor vanish. */
-    double sum = 1;
-    if (largest > 0 && isfinite(largest)) {
-        sum = 0;
-        for (size_t i = 0; i < count; i++) sum += (steps[i] / largest) * (steps[i] / largest);
-    }
-    change->largest = fmax(change->largest, largest);
-    change->norm = hypot(change->norm, largest * sqrt(sum));
-}
-
-static void compare_range(const struct range *range, const unsigned char *a, const unsigned char *b,
-                          bool measure) {
-    if (memcmp(a, b, range->bytes) == 0) return;
-    cairn_change *change = range->change;
-    change->kind = CAIRN_CHANGED;
-    if (!measure) return;
-    cairn_dtype dtype = change->after->dtype;
-    change->elements += count_differing(a, b, range->bytes, (cairn_dtype_bits(dtype) + 7) / 8);
-    size_t word = dtype_word_size(dtype);
-    for (size_t at = 0; at < range->bytes && dtype_has_statistics(dtype);
-         at += BLOCK_NUMBERS * word) {
-        size_t left = (range->bytes - at) / word;
-        measure_block(change, a + at, b + at, left < BLOCK_NUMBERS ? left : BLOCK_NUMBERS);
-    }
-}
 
 /* ---- Loading batches ------------------------------------------------------------------------- */
 
@@ -247,6 +84,13 @@ static cairn_status load_batch(struct diff *diff, int side, cairn_error *error) 
     return status;
 }
 
+static void compare_range(const struct range *range, const unsigned char *before,
+                          const unsigned char *after, bool measure) {
+    if (memcmp(before, after, range->bytes) == 0) return;
+    range->change->kind = CAIRN_CHANGED;
+    if (measure) diff_measure(range->change, before, after, range->bytes);
+}
+
 static cairn_status compare_batch(struct diff *diff, cairn_error *error) {
     if (diff->range_count == 0) return CAIRN_OK;
     cairn_status status = load_batch(diff, BEFORE, error);
@@ -262,8 +106,9 @@ static cairn_status compare_batch(struct diff *diff, cairn_error *error) {
     return status;
 }
 
-/* The fewest elements at whose multiples a flat range becomes boxes that end between bytes. */
-static uint64_t cutting_unit(const cairn_tensor_info *tensor, const uint64_t *shape) {
+/* The smallest number of elements at whose multiples the flattened tensor can be split into boxes
+ * that end on byte boundaries. It is 1 except for dtypes that are smaller than a byte. */
+static uint64_t split_unit(const cairn_tensor_info *tensor, const uint64_t *shape) {
     uint64_t bits = cairn_dtype_bits(tensor->dtype);
     uint64_t unit = 1;
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
@@ -275,7 +120,8 @@ static uint64_t cutting_unit(const cairn_tensor_info *tensor, const uint64_t *sh
     return unit;
 }
 
-/* Only a packed tensor with odd axes can have a unit larger than a batch. The batch is empty. */
+/* Call this only while the batch is empty. Only a tensor with odd axes and a dtype that is smaller
+ * than a byte can need more room than BATCH_BYTES. */
 static void grow_buffers(struct diff *diff, size_t capacity) {
     for (int side = 0; side < SIDES; side++) {
         free(diff->buffers[side]);
@@ -284,7 +130,7 @@ static void grow_buffers(struct diff *diff, size_t capacity) {
     diff->capacity = capacity;
 }
 
-static bool is_open(const struct diff *diff, const cairn_change *change) {
+static bool needs_comparing(const struct diff *diff, const cairn_change *change) {
     if (change->kind == CAIRN_UNCHANGED) return true;
     return diff->measure && change->kind == CAIRN_CHANGED && change->elements > 0;
 }
@@ -292,11 +138,11 @@ static bool is_open(const struct diff *diff, const cairn_change *change) {
 static cairn_status queue_ranges(struct diff *diff, cairn_change *change, const uint64_t *shape,
                                  uint64_t bytes, cairn_error *error) {
     if (bytes == 0) return CAIRN_OK;
-    uint64_t unit = cutting_unit(change->after, shape);
+    uint64_t unit = split_unit(change->after, shape);
     uint64_t unit_bytes = unit * cairn_dtype_bits(change->after->dtype) / 8;
     uint64_t units = bytes / unit_bytes;
     cairn_status status = CAIRN_OK;
-    for (uint64_t done = 0; done < units && status == CAIRN_OK && is_open(diff, change);) {
+    for (uint64_t done = 0; done < units && status == CAIRN_OK && needs_comparing(diff, change);) {
         uint64_t room = (diff->capacity - diff->batch_bytes) / unit_bytes;
         uint64_t taken = room < units - done ? room : units - done;
         if (taken == 0 || diff->range_count == BATCH_RANGES) {
@@ -327,7 +173,7 @@ static cairn_status compare_rank(struct diff *diff, int saved_rank, cairn_error 
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < diff->count && status == CAIRN_OK; i++) {
         cairn_change *change = &diff->changes[i];
-        if (!is_open(diff, change)) continue;
+        if (!needs_comparing(diff, change)) continue;
         const cairn_tensor_info *tensor = change->after;
         const cairn_rank_part *part = part_of(tensor, saved_rank);
         if (part != NULL) {
@@ -339,7 +185,7 @@ static cairn_status compare_rank(struct diff *diff, int saved_rank, cairn_error 
     return status == CAIRN_OK ? compare_batch(diff, error) : status;
 }
 
-/* ---- The whole ------------------------------------------------------------------------------- */
+/* ---- Comparing versions ---------------------------------------------------------------------- */
 
 static cairn_status inspect(struct diff *diff, int side, const struct selector *selector,
                             cairn_error *error) {
@@ -353,20 +199,17 @@ static cairn_status inspect(struct diff *diff, int side, const struct selector *
                 version->version, version->iteration);
 }
 
-/* Local. The changes point into the listings, which the result is to adopt. */
+/* Make the result, with the changes that the listings show. Local. The changes point into the
+ * listings, so the result must adopt those. */
 static cairn_status prepare(struct diff *diff, cairn_changes **changes, cairn_error *error) {
     cairn_changes *result = *changes = result_new(sizeof *result);
     if (result == NULL) return fail_memory(error);
     struct arena *arena = result_arena(result);
-    struct run before = sorted_run(arena, diff->listings[BEFORE]);
-    struct run after = sorted_run(arena, diff->listings[AFTER]);
-    diff->changes = arena_new(arena, cairn_change, before.count + after.count);
-    const cairn_change **items = arena_new(arena, const cairn_change *, before.count + after.count);
+    diff->changes = diff_pair_tensors(arena, diff->listings[BEFORE], diff->listings[AFTER],
+                                      diff->measure, &diff->count);
+    const cairn_change **items = arena_new(arena, const cairn_change *, diff->count);
     diff->ranges = calloc(BATCH_RANGES, sizeof *diff->ranges);
-    if (!before.items || !after.items || !diff->changes || !items || !diff->ranges) {
-        return fail_memory(error);
-    }
-    pair_tensors(diff, before, after);
+    if (diff->changes == NULL || items == NULL || diff->ranges == NULL) return fail_memory(error);
     for (size_t i = 0; i < diff->count; i++) items[i] = &diff->changes[i];
     *result = (cairn_changes){.before = diff->listings[BEFORE]->version,
                               .after = diff->listings[AFTER]->version,
