@@ -1,4 +1,4 @@
-/* The public functions on states. */
+/* Implements the functions of cairn.h that describe a state. */
 #include <stdlib.h>
 
 #include "call.h"
@@ -17,7 +17,9 @@ void cairn_state_free(cairn_state *state) {
     free(state);
 }
 
-static cairn_status remember(cairn_state *state, cairn_status status, const cairn_error *error) {
+/* Keep the first refusal in the state, so that a save fails even if the caller ignored it. */
+static cairn_status remember_refusal(cairn_state *state, cairn_status status,
+                                     const cairn_error *error) {
     if (status != CAIRN_OK && state != NULL && state->refusal.status == CAIRN_OK) {
         state->refusal = *error;
     }
@@ -37,7 +39,7 @@ cairn_status cairn_state_add(cairn_state *state, const cairn_shard *shard, cairn
     cairn_shard own;
     cairn_status status = take_shard(state, shard, &own, error);
     if (status == CAIRN_OK) status = state_add(state, &own, error);
-    return remember(state, status, error);
+    return remember_refusal(state, status, error);
 }
 
 cairn_status cairn_state_add_flat(cairn_state *state, const cairn_shard *shard, uint64_t first,
@@ -47,7 +49,7 @@ cairn_status cairn_state_add_flat(cairn_state *state, const cairn_shard *shard, 
     cairn_shard own;
     cairn_status status = take_shard(state, shard, &own, error);
     if (status == CAIRN_OK) status = state_add_flat(state, &own, first, count, error);
-    return remember(state, status, error);
+    return remember_refusal(state, status, error);
 }
 
 static cairn_status take_value(const cairn_state *state, const cairn_value *value, cairn_value *own,
@@ -64,7 +66,7 @@ cairn_status cairn_state_set_value(cairn_state *state, const cairn_value *value,
     cairn_value own;
     cairn_status status = take_value(state, value, &own, error);
     if (status == CAIRN_OK) status = state_set_value(state, &own, error);
-    return remember(state, status, error);
+    return remember_refusal(state, status, error);
 }
 
 cairn_status cairn_state_get_value(const cairn_state *state, const char *name, cairn_value *value,

@@ -24,7 +24,8 @@ static struct arena_block *add_block(struct arena *arena, size_t bytes) {
     struct arena_block *block = calloc(1, sizeof *block + capacity);
     if (block == NULL) return NULL;
     block->capacity = capacity;
-    /* A block for one large array goes second, so that the room left in the first is used. */
+    /* A large array gets a block of its own. That block goes second in the list, so that later
+     * allocations still use the free space in the first. */
     struct arena_block **link = alone && current != NULL ? &current->next : &arena->blocks;
     block->next = *link;
     *link = block;

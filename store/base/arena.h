@@ -1,5 +1,6 @@
-/* Many allocations that are freed at once. An arena remembers a failure, so that code which only
- * stores the pointers it gets can check once, at the end. */
+/* An arena holds many allocations that are all freed at once. A zeroed arena is empty. It remembers
+ * a failed allocation in `failed`, so a caller that only stores the pointers can check once, at the
+ * end. Not thread-safe. */
 #ifndef CAIRN_BASE_ARENA_H
 #define CAIRN_BASE_ARENA_H
 
@@ -11,7 +12,7 @@ struct arena {
     bool failed;
 };
 
-/* Zeroed, and not NULL for a count of 0. NULL when out of memory. */
+/* Allocate `count` zeroed items. Returns NULL only when out of memory, even if `count` is 0. */
 void *arena_array(struct arena *arena, size_t count, size_t size);
 #define arena_new(arena, type, count) ((type *)arena_array(arena, count, sizeof(type)))
 
@@ -20,7 +21,7 @@ void *arena_copy(struct arena *arena, const void *data, size_t size);
 /* A copy of `count` items, followed by `more` zeroed ones. */
 void *arena_extend(struct arena *arena, const void *items, size_t count, size_t more, size_t size);
 
-/* A copy with a NUL after it. arena_string() gives NULL for NULL. */
+/* Copy a string into the arena, with a terminating NUL. arena_string() returns NULL for NULL. */
 char *arena_text(struct arena *arena, const char *text, size_t length);
 char *arena_string(struct arena *arena, const char *text);
 

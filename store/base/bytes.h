@@ -1,5 +1,6 @@
-/* Fixed-width little-endian encoding. A buffer and a reader both remember their first failure,
- * so a run of puts or gets is checked once. */
+/* Encoding and decoding of fixed-width little-endian data. A buffer is a growing array of bytes, to
+ * which the put functions append. A reader is a position in existing bytes, from which the get
+ * functions take. Both remember their first failure, so a sequence of calls is checked once. */
 #ifndef CAIRN_BASE_BYTES_H
 #define CAIRN_BASE_BYTES_H
 
@@ -9,7 +10,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 
-/* Bytes that grow; also a list of structs. Zero is empty. */
+/* A zeroed buffer is empty. With buffer_items() it also serves as a growing array of structs. */
 struct buffer {
     uint8_t *data;
     size_t size;
@@ -17,7 +18,7 @@ struct buffer {
     bool failed;
 };
 
-/* `size` more bytes at the end, not zeroed. NULL when out of memory. */
+/* Append `size` uninitialised bytes and return their address, or NULL when out of memory. */
 void *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_free(struct buffer *buffer);
 
@@ -35,11 +36,11 @@ void put_u64(struct buffer *buffer, uint64_t value);
 void put_u64s(struct buffer *buffer, const uint64_t *values, size_t count);
 void put_f64(struct buffer *buffer, double value);
 void put_hash(struct buffer *buffer, struct hash hash);
-/* A u32 size, then that many bytes ending in the only NUL. Size 0 stands for NULL. */
+/* Writes a u32 size, then the string with its NUL. A size of 0 stands for a NULL string. */
 void put_text(struct buffer *buffer, const char *text);
 
-/* Reading past the end, or a value that reader_require() refuses, fails the reader. From then on
- * every get gives zero. */
+/* A reader fails when it is read past its end, or when reader_require() is given a false condition.
+ * From then on every get function returns zero. */
 struct reader {
     const uint8_t *data;
     size_t left;
@@ -59,7 +60,7 @@ static inline bool reader_has_more(const struct reader *reader) {
     return reader->left > 0;
 }
 
-/* Whether it read to the end, and no further. */
+/* Whether the reader consumed exactly all of its bytes, without failing. */
 static inline bool reader_is_done(const struct reader *reader) {
     return !reader->failed && reader->left == 0;
 }
@@ -94,9 +95,11 @@ bool get_bool(struct reader *reader);
 void get_u64s(struct reader *reader, uint64_t *values, size_t count);
 double get_f64(struct reader *reader);
 struct hash get_hash(struct reader *reader);
-/* Points into the reader's bytes. NULL if NULL was put, or on failure. */
+/* Returns a pointer into the reader's bytes, or NULL if NULL was encoded or the reader has
+ * failed. */
 const char *get_text(struct reader *reader, size_t longest);
-/* A u32 count of items, believed only if that many of `smallest` bytes each can follow. */
+/* Read a u32 count of items. The reader fails unless that many items, of at least `smallest` bytes
+ * each, fit in what is left. So a damaged count cannot cause a huge allocation. */
 size_t get_count(struct reader *reader, size_t smallest);
 
 #endif

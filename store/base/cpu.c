@@ -8,8 +8,8 @@
 static bool has_avx2;
 
 static void detect(void) {
-    /* The builtin also asks whether the system saves the wide registers, but not every compiler's
-     * knows F16C. */
+    /* __builtin_cpu_supports() also checks that the operating system saves the wide registers. Some
+     * compilers do not know its "f16c", so that feature is read with CPUID. */
     unsigned eax, ebx, ecx, edx;
     __builtin_cpu_init();
     has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

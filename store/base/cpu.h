@@ -1,17 +1,19 @@
-/* What the kernels, which touch every byte, ask of the compiler and the processor. */
+/* Which vector instructions this processor has. The kernels, which process every byte of a tensor,
+ * use this to choose an implementation at run time. */
 #ifndef CAIRN_BASE_CPU_H
 #define CAIRN_BASE_CPU_H
 
 #include <stdbool.h>
 
-/* For a function that is written once and compiled anew for each constant dtype or width. */
+/* Forces inlining, so that the compiler specialises the function for each constant dtype or
+ * width. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-/* AVX2, FMA and F16C: what files named *_avx2.c are compiled for. They are empty except on
- * x86-64, so calls to them stand under `#ifdef __x86_64__`. */
+/* Whether code in *_avx2.c files may run: it needs AVX2, FMA and F16C. Those files are empty on
+ * other architectures than x86-64, so calls to them go under `#ifdef __x86_64__`. */
 bool cpu_has_avx2(void);
 
-/* Likewise AVX-512F, for *_avx512.c. */
+/* Whether code in *_avx512.c files may run: it needs AVX-512F. */
 bool cpu_has_avx512(void);
 
 #endif

@@ -1,4 +1,5 @@
-/* A hash built up from several things, the same on every machine. */
+/* A digest is a hash of a sequence of numbers and strings, the same on every machine. Ranks compare
+ * digests to check that they were given the same arguments. */
 #ifndef CAIRN_BASE_DIGEST_H
 #define CAIRN_BASE_DIGEST_H
 
@@ -16,7 +17,7 @@ static inline struct hash digest_number(struct hash digest, uint64_t number) {
     return hash_chain(digest, &number, sizeof number);
 }
 
-/* NULL differs from the empty text. */
+/* NULL and the empty string give different digests. */
 static inline struct hash digest_text(struct hash digest, const char *text) {
     return hash_chain(digest, text, text != NULL ? strlen(text) + 1 : 0);
 }

@@ -7,8 +7,8 @@
 
 enum { CAPACITY = sizeof(((cairn_error *)0)->message) };
 
-/* Names come from files and peers, so nothing that steers a terminal may pass: neither the ASCII
- * controls nor, in UTF-8, U+0080 to U+009F. */
+/* Messages quote names from files and other ranks, so characters that could control a terminal are
+ * escaped: the ASCII controls and, in UTF-8, U+0080 to U+009F. */
 static bool is_control(const unsigned char *text, size_t at) {
     if (text[at] < 0x20 || text[at] == 0x7f) return true;
     if (text[at] == 0xc2) return text[at + 1] >= 0x80 && text[at + 1] < 0xa0;

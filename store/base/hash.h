@@ -1,4 +1,6 @@
-/* XXH3-128, with the instruction set chosen at run time. It detects damage; it proves nothing. */
+/* A hash is the XXH3-128 of some bytes, computed with the best instructions that the processor has.
+ * It detects accidental damage. It is not cryptographic, so equal hashes do not prove equal
+ * bytes. */
 #ifndef CAIRN_BASE_HASH_H
 #define CAIRN_BASE_HASH_H
 
@@ -18,7 +20,7 @@ struct hash hash_bytes(const void *data, size_t size);
  * 32 little-endian bytes previous.low, previous.high, h.low, h.high. */
 struct hash hash_chain(struct hash previous, const void *data, size_t size);
 
-/* Gives what hash_bytes() would for all the parts, end to end. */
+/* A hasher computes a hash incrementally. The result is hash_bytes() of all that was added. */
 struct hasher {
     _Alignas(64) uint8_t state[640];
 };

@@ -1,3 +1,4 @@
+/* Implements hash_paths.h with AVX-512. */
 #include "base/hash_body.h"
 
 #ifdef __x86_64__

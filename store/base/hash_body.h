@@ -1,4 +1,4 @@
-/* A hash path's functions, for whichever instruction set the including file is compiled. */
+/* The functions of one struct hash_path, compiled for the instruction set of the including file. */
 #ifndef CAIRN_BASE_HASH_BODY_H
 #define CAIRN_BASE_HASH_BODY_H
 

@@ -1,5 +1,5 @@
-/* Hashing for each instruction set. Some builds of libxxhash lack its own run-time dispatch, so
- * each path compiles xxHash into itself, from hash_body.h. */
+/* A hash path is the implementation of hashing for one instruction set. Some builds of libxxhash
+ * lack run-time dispatch, so each path compiles its own copy of xxHash, from hash_body.h. */
 #ifndef CAIRN_BASE_HASH_PATHS_H
 #define CAIRN_BASE_HASH_PATHS_H
 

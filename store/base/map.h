@@ -1,4 +1,4 @@
-/* A hash map from byte strings to indexes. Zero is empty. */
+/* A map is a hash table from byte strings to array indexes. A zeroed map is empty. */
 #ifndef CAIRN_BASE_MAP_H
 #define CAIRN_BASE_MAP_H
 
@@ -15,6 +15,7 @@ struct map {
     struct arena keys;
 };
 
+/* The index stored under the key, or MAP_ABSENT. */
 size_t map_get(const struct map *map, const void *key, size_t size);
 
 /* Add or replace. The key is copied. False when out of memory. */

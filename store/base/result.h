@@ -6,20 +6,21 @@
 #include "base/arena.h"
 #include "base/error.h"
 
-/* Zeroed. NULL when out of memory. */
+/* Allocate a zeroed result of `size` bytes. Returns NULL when out of memory. */
 void *result_new(size_t size);
-/* NULL is allowed. */
+/* Free a result, its arena and the results that it adopted. NULL is allowed. */
 void result_free(const void *result);
 
 struct arena *result_arena(void *result);
 
-/* Have the result `other`, which has adopted nothing itself, freed with `result`. */
+/* Make `result` the owner of the result `other`, so that both are freed together. `other` must not
+ * have adopted any result itself. */
 void result_adopt(void *result, const void *other);
 
 /* CAIRN_NO_MEMORY if the result is NULL or its arena has failed. */
 cairn_status result_status(void *result, cairn_error *error);
 
-/* The result if `status` is OK. Otherwise it is freed, and this gives NULL. */
+/* Returns `result` if `status` is CAIRN_OK. Otherwise frees it and returns NULL. */
 void *result_if(cairn_status status, void *result);
 
 #endif

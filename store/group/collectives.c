@@ -1,15 +1,17 @@
-/* Moving bytes of any size. Each call votes on the sizes, makes room, votes on that, and only then
- * moves anything, so running out of memory is agreed like any other failure. */
+/* Implements the calls of group.h that move any number of bytes. Each votes on the sizes, allocates
+ * memory, votes on that, and only then transfers anything. So all ranks agree on running out of
+ * memory, as on any other failure. */
 #include "base/numbers.h"
 #include "group/group.h"
+#include "group/transfer_private.h"
 
-/* Bytes this few travel in the first vote, and need nothing more. */
+/* Up to this many bytes are sent inline, as part of the first vote, and need no transfer. */
 enum { MOST_INLINE = MOST_ANSWER_BYTES - sizeof(uint64_t) };
 
 static const uint64_t largest_part = UINT64_C(1) << 36;
 
-static cairn_status announce(struct group *group, cairn_status status, const struct buffer *mine,
-                             cairn_error *error) {
+static cairn_status announce_size(struct group *group, cairn_status status,
+                                  const struct buffer *mine, cairn_error *error) {
     uint8_t answer[MOST_ANSWER_BYTES] = {0};
     uint64_t size = htole64(mine->size);
     memcpy(answer, &size, sizeof size);
@@ -20,8 +22,8 @@ static cairn_status announce(struct group *group, cairn_status status, const str
     return keep_failure(status, group_all_gather(group, status, answer, sizeof answer, error));
 }
 
-/* Its `data` is valid only if it is short enough to be inline. */
-static struct reader announced(const struct group *group, int rank) {
+/* What a rank announced. `left` is its size, and `data` is valid only up to MOST_INLINE bytes. */
+static struct reader announcement_of(const struct group *group, int rank) {
     struct reader answer = group_answer(group, rank);
     uint64_t size = get_u64(&answer);
     return reader_of(answer.data, min_u64(size, largest_part));
@@ -37,10 +39,10 @@ cairn_status group_broadcast(struct group *group, cairn_status status, int root,
     bool is_root = group->rank == root;
     if (status == CAIRN_OK && !is_root) status = make_room(bytes, MOST_INLINE, error);
     if (!is_root) bytes->size = 0;
-    status = announce(group, status, bytes, error);
+    status = announce_size(group, status, bytes, error);
     if (status != CAIRN_OK || group->size == 1) return status;
 
-    struct reader part = announced(group, root);
+    struct reader part = announcement_of(group, root);
     if (!is_root) status = make_room(bytes, part.left, error);
     if (part.left <= MOST_INLINE) {
         if (!is_root && part.left > 0) memcpy(bytes->data, part.data, part.left);
@@ -69,7 +71,8 @@ static size_t bytes_of_ranks(const struct gathered *parts, int first, int end) {
     return total;
 }
 
-/* Give the parts of these ranks their places, one after another. */
+/* Allocate room for the bytes of ranks [first, end), one after another, and point their readers at
+ * it. */
 static cairn_status lay_out(struct gathered *parts, int first, int end, cairn_error *error) {
     cairn_status status = make_room(&parts->bytes, bytes_of_ranks(parts, first, end), error);
     const uint8_t *at = parts->bytes.data;
@@ -80,7 +83,7 @@ static cairn_status lay_out(struct gathered *parts, int first, int end, cairn_er
     return status;
 }
 
-/* In the binomial tree under rank 0, the ranks below one follow it without a gap. */
+/* In the binomial tree whose root is rank 0, a rank's subtree is the ranks [rank, end). */
 static int end_of_subtree(const struct group *group, int rank) {
     int span = rank & -rank;
     return rank == 0 || span > group->size - rank ? group->size : rank + span;
@@ -110,11 +113,11 @@ cairn_status group_gather(struct group *group, cairn_status status, const struct
     if (status == CAIRN_OK) {
         status = gathered_begin(group, parts, (size_t)group->size * MOST_INLINE, error);
     }
-    status = announce(group, status, mine, error);
+    status = announce_size(group, status, mine, error);
     if (status != CAIRN_OK) return status;
     bool all_inline = true;
     for (int rank = 0; rank < group->size; rank++) {
-        parts->of[rank] = announced(group, rank);
+        parts->of[rank] = announcement_of(group, rank);
         all_inline &= parts->of[rank].left <= MOST_INLINE;
     }
     if (all_inline) {
@@ -162,27 +165,27 @@ struct all_to_all {
     uint64_t *sizes; /* Outgoing by rank, then incoming. */
 };
 
-static cairn_status exchange_sizes(struct group *group, const struct all_to_all *swap,
+static cairn_status exchange_sizes(struct group *group, const struct all_to_all *plan,
                                    const struct buffer *outgoing, struct gathered *incoming,
                                    cairn_error *error) {
     size_t count = 0;
     for (int rank = 0; rank < group->size; rank++) {
         if (rank == group->rank) continue;
-        swap->sizes[rank] = htole64(outgoing[rank].size);
-        swap->sends[count] = (cairn_message){rank, &swap->sizes[rank], sizeof(uint64_t)};
-        swap->receives[count++] =
-            (cairn_message){rank, &swap->sizes[group->size + rank], sizeof(uint64_t)};
+        plan->sizes[rank] = htole64(outgoing[rank].size);
+        plan->sends[count] = (cairn_message){rank, &plan->sizes[rank], sizeof(uint64_t)};
+        plan->receives[count++] =
+            (cairn_message){rank, &plan->sizes[group->size + rank], sizeof(uint64_t)};
     }
-    cairn_status status = group_exchange(group, swap->sends, count, swap->receives, count, error);
+    cairn_status status = group_exchange(group, plan->sends, count, plan->receives, count, error);
     for (int rank = 0; rank < group->size && status == CAIRN_OK; rank++) {
-        incoming->of[rank].left = le64toh(swap->sizes[group->size + rank]);
+        incoming->of[rank].left = le64toh(plan->sizes[group->size + rank]);
         if (incoming->of[rank].left <= LARGEST_MESSAGE) continue;
         status = fail(error, CAIRN_INVALID, "rank %d asks for too many chunks at once", rank);
     }
     return status == CAIRN_OK ? lay_out(incoming, 0, group->size, error) : status;
 }
 
-static cairn_status exchange_bytes(struct group *group, const struct all_to_all *swap,
+static cairn_status exchange_bytes(struct group *group, const struct all_to_all *plan,
                                    const struct buffer *outgoing, const struct gathered *incoming,
                                    cairn_error *error) {
     size_t sends = 0;
@@ -190,23 +193,23 @@ static cairn_status exchange_bytes(struct group *group, const struct all_to_all 
     for (int rank = 0; rank < group->size; rank++) {
         const struct reader *part = &incoming->of[rank];
         if (rank != group->rank && outgoing[rank].size > 0) {
-            swap->sends[sends++] = (cairn_message){rank, outgoing[rank].data, outgoing[rank].size};
+            plan->sends[sends++] = (cairn_message){rank, outgoing[rank].data, outgoing[rank].size};
         }
         if (part->left > 0) {
-            swap->receives[receives++] = (cairn_message){rank, (void *)part->data, part->left};
+            plan->receives[receives++] = (cairn_message){rank, (void *)part->data, part->left};
         }
     }
-    return group_exchange(group, swap->sends, sends, swap->receives, receives, error);
+    return group_exchange(group, plan->sends, sends, plan->receives, receives, error);
 }
 
 cairn_status group_all_to_all(struct group *group, cairn_status status,
                               const struct buffer *outgoing, struct gathered *incoming,
                               cairn_error *error) {
     size_t size = (size_t)group->size;
-    struct all_to_all swap = {calloc(size, sizeof *swap.sends), calloc(size, sizeof *swap.receives),
-                              calloc(2 * size, sizeof *swap.sizes)};
+    struct all_to_all plan = {calloc(size, sizeof *plan.sends), calloc(size, sizeof *plan.receives),
+                              calloc(2 * size, sizeof *plan.sizes)};
     if (status == CAIRN_OK) status = gathered_begin(group, incoming, 0, error);
-    if (status == CAIRN_OK && (swap.sends == NULL || swap.receives == NULL || swap.sizes == NULL)) {
+    if (status == CAIRN_OK && (plan.sends == NULL || plan.receives == NULL || plan.sizes == NULL)) {
         status = fail_memory(error);
     }
     for (size_t rank = 0; rank < size && status == CAIRN_OK; rank++) {
@@ -214,12 +217,12 @@ cairn_status group_all_to_all(struct group *group, cairn_status status,
     }
     status = group_vote(group, status, error);
     if (status == CAIRN_OK) {
-        status = group_vote(group, exchange_sizes(group, &swap, outgoing, incoming, error), error);
+        status = group_vote(group, exchange_sizes(group, &plan, outgoing, incoming, error), error);
     }
-    if (status == CAIRN_OK) status = exchange_bytes(group, &swap, outgoing, incoming, error);
-    free(swap.sends);
-    free(swap.receives);
-    free(swap.sizes);
+    if (status == CAIRN_OK) status = exchange_bytes(group, &plan, outgoing, incoming, error);
+    free(plan.sends);
+    free(plan.receives);
+    free(plan.sizes);
     return status;
 }
 

@@ -1,4 +1,5 @@
-/* The geometry of boxes in a row-major tensor. Positions and lengths are in elements. */
+/* A box is a rectangular part of a row-major tensor: an offset and an extent on each axis. A shape
+ * is the extents of the whole tensor. Positions and lengths here count elements, not bytes. */
 #ifndef CAIRN_MODEL_BOX_H
 #define CAIRN_MODEL_BOX_H
 
@@ -17,7 +18,8 @@ uint64_t shape_bytes(cairn_dtype dtype, int ndim, const uint64_t *shape);
 int shape_compare(int ndim, const uint64_t *a, const uint64_t *b);
 
 bool box_is_inside(int ndim, struct box box, const uint64_t *shape);
-/* Whether every row of the box begins and ends between bytes. Only packed dtypes can fail. */
+/* Whether every row of the box begins and ends on a byte boundary. This can be false only for
+ * dtypes that are smaller than a byte. */
 bool box_is_byte_aligned(cairn_dtype dtype, int ndim, struct box box, const uint64_t *shape);
 
 /* The largest box that holds only elements of [first, end) of the flattened tensor and begins at
@@ -32,8 +34,8 @@ struct box_text {
 struct box_text shape_text(int ndim, const uint64_t *shape);
 struct box_text box_text(int ndim, struct box box);
 
-/* The elements that a stored and a wanted box share, numbered in row-major order. They form runs
- * that are contiguous in both boxes, repeated along the outer axes. */
+/* An overlap is the elements that a stored box and a wanted box share, numbered in row-major order.
+ * They form runs that are contiguous in both boxes, repeated along the outer axes. */
 struct overlap {
     uint64_t elements;
     uint64_t run;
@@ -47,13 +49,15 @@ struct overlap {
     } axis[CAIRN_MAX_AXES]; /* Innermost first. */
 };
 
-/* False if the boxes share nothing. */
+/* Compute the overlap of two boxes. Returns false if they share no element. */
 bool overlap_find(int ndim, struct box stored, struct box wanted, struct overlap *overlap);
 
 /* How many of the shared elements lie before `position` in the stored box. */
 uint64_t overlap_before(const struct overlap *overlap, uint64_t position);
 
-/* `rows` runs of `width` elements, whose starts lie a pitch apart in each box. */
+/* A block is a two-dimensional copy: `rows` runs of `width` elements. The first run starts at
+ * position `stored` of the stored box and `wanted` of the wanted box, and each further run starts
+ * one pitch later. */
 struct block {
     uint64_t stored;
     uint64_t wanted;

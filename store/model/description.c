@@ -5,7 +5,7 @@ static bool can_be_tied(const struct entry *entry) {
     return entry->bytes > 0 && !entry->spec.is_value && entry->location.memory != CAIRN_FILE;
 }
 
-/* Zero for two names of the same box at the same address. */
+/* Orders entries by the memory that they view. Zero means the same box at the same address. */
 static int compare_views(const struct entry *a, const struct entry *b) {
     int ndim = a->spec.ndim;
     int order = compare_u64((uintptr_t)a->location.data, (uintptr_t)b->location.data);
@@ -26,11 +26,12 @@ static int compare_views_then_names(const void *left, const void *right) {
     return order != 0 ? order : strcmp(a->spec.name, b->spec.name);
 }
 
-/* For each entry, the first name of the same view if that is another entry's, or NULL. */
-static const char **find_originals(struct arena *arena, const cairn_state *state) {
+/* Find tied tensors. For each entry, gives the alphabetically first name that views the same
+ * memory, or NULL if that is the entry's own name. */
+static const char **find_ties(struct arena *arena, const cairn_state *state) {
     const struct entry *entries = state_entries(state);
     const struct entry **views = arena_new(arena, const struct entry *, state_count(state));
-    const char **originals = arena_new(arena, const char *, state_count(state));
+    const char **tied_to = arena_new(arena, const char *, state_count(state));
     if (arena->failed) return NULL;
     size_t count = 0;
     for (size_t i = 0; i < state_count(state); i++) {
@@ -41,22 +42,22 @@ static const char **find_originals(struct arena *arena, const cairn_state *state
         if (compare_views(views[first], views[i]) != 0) {
             first = i;
         } else {
-            originals[views[i] - entries] = views[first]->spec.name;
+            tied_to[views[i] - entries] = views[first]->spec.name;
         }
     }
-    return originals;
+    return tied_to;
 }
 
 cairn_status describe_state(struct buffer *description, const cairn_state *state,
                             cairn_error *error) {
     struct arena arena = {0};
-    const char **originals = find_originals(&arena, state);
-    for (size_t i = 0; originals != NULL && i < state_count(state); i++) {
+    const char **tied_to = find_ties(&arena, state);
+    for (size_t i = 0; tied_to != NULL && i < state_count(state); i++) {
         const struct entry *entry = &state_entries(state)[i];
         spec_encode(description, &entry->spec);
         spec_encode_box(description, &entry->spec, entry->box);
-        put_text(description, originals[i]);
+        put_text(description, tied_to[i]);
     }
     arena_free(&arena);
-    return originals != NULL ? buffer_status(description, error) : fail_memory(error);
+    return tied_to != NULL ? buffer_status(description, error) : fail_memory(error);
 }

@@ -1,4 +1,5 @@
-/* Which files lie where. A site is a directory as a job sees it, numbered from 0. */
+/* An inventory lists which files each site holds. A site is one of the store's directories,
+ * numbered from 0 in the same way on all ranks of a job. A copy is one file at one site. */
 #ifndef CAIRN_MODEL_INVENTORY_H
 #define CAIRN_MODEL_INVENTORY_H
 
@@ -13,7 +14,7 @@ struct copy {
 void put_copy(struct buffer *buffer, struct copy copy);
 struct copy get_copy(struct reader *reader);
 
-/* A list of copies. Zero is empty. Sort it before asking anything. */
+/* A zeroed inventory is empty. After adding copies, call inventory_sort() before any query. */
 struct inventory {
     struct buffer list;
 };
@@ -25,18 +26,20 @@ struct copies {
 
 void inventory_add(struct inventory *inventory, struct copy copy);
 void inventory_sort(struct inventory *inventory);
-/* Leaves it sorted. */
+/* Remove one copy, if it is listed. The inventory stays sorted. */
 void inventory_remove(struct inventory *inventory, struct file_id file, uint32_t site);
 void inventory_free(struct inventory *inventory);
 
 struct copies inventory_all(const struct inventory *inventory);
-/* In order of sites. */
+/* The copies of a file, in the order of their sites. */
 struct copies inventory_find(const struct inventory *inventory, struct file_id file);
-/* The same or, if there are none, those of its twin. */
+/* The copies that a file can be rebuilt from: its own or, if there are none, those of its twin (the
+ * second file with the same contents; see file.h). */
 struct copies inventory_sources(const struct inventory *inventory, struct file_id file);
 bool inventory_has(const struct inventory *inventory, struct file_id file, uint32_t site);
 
-/* How many sites hold all of a bundle that is not empty. They go to `sites` unless it is NULL. */
+/* Count the sites that hold every file of a bundle, which must not be empty. Unless `sites` is
+ * NULL, it receives their numbers. */
 size_t inventory_holders(const struct inventory *inventory, const struct bundle *bundle,
                          uint32_t *sites);
 

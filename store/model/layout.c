@@ -106,7 +106,8 @@ static bool decode_shard(struct reader *reader, struct layout *layout,
     return reader_require(reader, shard->owner < layout->ranks && shard->writer_count > 0);
 }
 
-/* The merge checked the tiling. This much is cheap enough to check again at every load. */
+/* Whether the shards' sizes add up to the tensor's. The full check of the tiling ran at the save;
+ * this one is cheap enough to repeat at every load. */
 static bool adds_up(const struct tensor *tensor) {
     uint64_t left = tensor_bytes(tensor);
     for (size_t i = 0; i < tensor->shard_count; i++) {

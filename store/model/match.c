@@ -5,12 +5,12 @@
 struct spelling {
     const char *canonical;
     const char *name;  /* After renames. */
-    const char *given; /* Before. */
+    const char *given; /* Before renames. */
     size_t index;
 };
 
-/* Spellings that share a canonical name. */
-struct family {
+/* The spellings that share one canonical name. */
+struct name_group {
     const struct spelling *members;
     size_t count;
 };
@@ -22,8 +22,8 @@ static int compare_spellings(const void *left, const void *right) {
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
-static struct spelling spell(struct naming naming, const char *given, size_t index,
-                             struct arena *arena) {
+static struct spelling spelling_of(struct naming naming, const char *given, size_t index,
+                                   struct arena *arena) {
     struct spelling spelling = {.name = given, .given = given, .index = index};
     if (naming.renames != NULL) {
         spelling.name = rules_rename(naming.renames, naming.table, given, arena);
@@ -33,16 +33,17 @@ static struct spelling spell(struct naming naming, const char *given, size_t ind
     return spelling;
 }
 
-/* Skip to, and past, the family of `canonical` in sorted spellings. It may be empty. */
-static struct family take_family(const struct spelling **at, const struct spelling *end,
-                                 const char *canonical) {
+/* Return the spellings of `canonical`, which may be none, from a sorted array. Moves `*at` past
+ * them. */
+static struct name_group take_group(const struct spelling **at, const struct spelling *end,
+                                    const char *canonical) {
     while (*at < end && strcmp((*at)->canonical, canonical) < 0) ++*at;
-    struct family family = {.members = *at};
-    for (; *at < end && strcmp((*at)->canonical, canonical) == 0; ++*at) family.count++;
-    return family;
+    struct name_group group = {.members = *at};
+    for (; *at < end && strcmp((*at)->canonical, canonical) == 0; ++*at) group.count++;
+    return group;
 }
 
-static bool families_match(struct family saved, struct family wanted) {
+static bool groups_match(struct name_group saved, struct name_group wanted) {
     if (saved.count != wanted.count) return false;
     for (size_t i = 0; saved.count > 1 && i < saved.count; i++) {
         if (strcmp(saved.members[i].name, wanted.members[i].name) != 0) return false;
@@ -50,17 +51,18 @@ static bool families_match(struct family saved, struct family wanted) {
     return true;
 }
 
-static void list_family(struct family family, cairn_error *error) {
-    for (size_t i = 0; i < family.count; i++) {
-        error_append(error, "%s\"%s\"", i > 0 ? ", " : "", family.members[i].given);
+static void append_names(struct name_group group, cairn_error *error) {
+    for (size_t i = 0; i < group.count; i++) {
+        error_append(error, "%s\"%s\"", i > 0 ? ", " : "", group.members[i].given);
     }
 }
 
-static cairn_status refuse(struct family saved, struct family wanted, cairn_error *error) {
+static cairn_status fail_ambiguous(struct name_group saved, struct name_group wanted,
+                                   cairn_error *error) {
     error_set(error, CAIRN_MISMATCH, "\"%s\" is ambiguous: wanted as ", saved.members->canonical);
-    list_family(wanted, error);
+    append_names(wanted, error);
     error_append(error, " and saved as ");
-    list_family(saved, error);
+    append_names(saved, error);
     error_append(error, "; load with renames, or with exact names");
     return CAIRN_MISMATCH;
 }
@@ -72,14 +74,14 @@ static cairn_status match_sorted(const struct layout *layout, const struct spell
     const struct spelling *wanted_end = wanted + count;
     while (wanted < wanted_end) {
         const char *canonical = wanted->canonical;
-        struct family asking = take_family(&wanted, wanted_end, canonical);
-        struct family offered = take_family(&saved, saved_end, canonical);
-        if (offered.count > 0 && !families_match(offered, asking)) {
-            return refuse(offered, asking, error);
+        struct name_group wanted_group = take_group(&wanted, wanted_end, canonical);
+        struct name_group saved_group = take_group(&saved, saved_end, canonical);
+        if (saved_group.count > 0 && !groups_match(saved_group, wanted_group)) {
+            return fail_ambiguous(saved_group, wanted_group, error);
         }
-        for (size_t i = 0; i < asking.count; i++) {
-            matches[asking.members[i].index] =
-                offered.count > 0 ? &layout->tensors[offered.members[i].index] : NULL;
+        for (size_t i = 0; i < wanted_group.count; i++) {
+            matches[wanted_group.members[i].index] =
+                saved_group.count > 0 ? &layout->tensors[saved_group.members[i].index] : NULL;
         }
     }
     return CAIRN_OK;
@@ -89,20 +91,20 @@ cairn_status match_names(const struct layout *layout, struct naming naming,
                          const char *const *wanted, size_t count, const struct tensor **matches,
                          cairn_error *error) {
     struct arena arena = {0};
-    struct spelling *offered = arena_new(&arena, struct spelling, layout->count);
-    struct spelling *asking = arena_new(&arena, struct spelling, count);
+    struct spelling *saved_spellings = arena_new(&arena, struct spelling, layout->count);
+    struct spelling *wanted_spellings = arena_new(&arena, struct spelling, count);
     for (size_t i = 0; i < layout->count && !arena.failed; i++) {
-        offered[i] = spell(naming, layout->tensors[i].spec.name, i, &arena);
+        saved_spellings[i] = spelling_of(naming, layout->tensors[i].spec.name, i, &arena);
     }
     naming.renames = NULL;
     for (size_t i = 0; i < count && !arena.failed; i++) {
-        asking[i] = spell(naming, wanted[i], i, &arena);
+        wanted_spellings[i] = spelling_of(naming, wanted[i], i, &arena);
     }
     cairn_status status = arena.failed ? fail_memory(error) : CAIRN_OK;
     if (status == CAIRN_OK) {
-        sort(offered, layout->count, sizeof *offered, compare_spellings);
-        sort(asking, count, sizeof *asking, compare_spellings);
-        status = match_sorted(layout, offered, asking, count, matches, error);
+        sort(saved_spellings, layout->count, sizeof *saved_spellings, compare_spellings);
+        sort(wanted_spellings, count, sizeof *wanted_spellings, compare_spellings);
+        status = match_sorted(layout, saved_spellings, wanted_spellings, count, matches, error);
     }
     arena_free(&arena);
     return status;
@@ -115,7 +117,8 @@ cairn_status match_one(const struct layout *layout, const struct rules *table, c
     return match_names(layout, (struct naming){.table = table}, &name, 1, match, error);
 }
 
-/* Levenshtein's, over the ends of the two names: that is where they tell tensors apart. */
+/* The Levenshtein distance between the ends of two names, which is where tensor names differ
+ * most. */
 static size_t edit_distance(const char *a, const char *b) {
     enum { COMPARED = 96 };
     size_t a_length = min_u64(strlen(a), COMPARED);
@@ -136,7 +139,8 @@ static size_t edit_distance(const char *a, const char *b) {
     return row[b_length];
 }
 
-/* Whether one name is the other behind a prefix: the usual mistake, however long the prefix. */
+/* Whether one name is the other with a prefix added. That is the most common mistake, so it counts
+ * as the closest match however long the prefix is. */
 static bool differs_by_prefix(const char *a, const char *b) {
     const char *longer = strlen(a) > strlen(b) ? a : b;
     const char *shorter = longer == a ? b : a;

@@ -103,7 +103,9 @@ static bool is_better(const struct placement_site *a, const struct placement_sit
     return a->receiving < b->receiving;
 }
 
-/* Ties go to the next site after `origin`, so that equal ranks all send at the same distance. */
+/* Choose the next site to get the bundle. A tie goes to the first site after `origin`, so that in a
+ * uniform job every rank sends to the rank at the same distance, and the transfers run in
+ * parallel. */
 static uint32_t best_site(const struct placement *placement, const struct bundle *bundle,
                           size_t origin) {
     const struct placement_site *best = NULL;

@@ -1,4 +1,6 @@
-/* Which files to copy where. Every rank works out the same plan from the same inventory. */
+/* A placement is a plan of which files to copy to which sites, so that each has enough copies. A
+ * transfer is one such copy. A domain is a set of sites that fail together, such as those of one
+ * host. Every rank computes the same plan from the same inventory. */
 #ifndef CAIRN_MODEL_PLACEMENT_H
 #define CAIRN_MODEL_PLACEMENT_H
 
@@ -6,7 +8,7 @@
 
 struct transfer {
     struct copy from;
-    struct file_id file; /* As it will be named: the source's, or its twin. */
+    struct file_id file; /* The name of the new copy: the source's, or that of its twin. */
     uint32_t to;
     size_t previous; /* The transfer of the same file that was planned before, or MAP_ABSENT. */
 };
@@ -20,22 +22,25 @@ struct placement {
     bool failed; /* Out of memory. */
 };
 
-/* `domains` says, for each site, what fails together with it. */
+/* Begin an empty plan. `domains` has each site's domain. */
 void placement_begin(struct placement *placement, const struct inventory *inventory,
                      const uint64_t *domains, size_t site_count);
 void placement_free(struct placement *placement);
 
-/* Count what the sites hold as if they were receiving it, so that an empty one fills up first. */
+/* Count the bytes that each site already holds as bytes that it receives, so that the plan fills
+ * empty sites first. */
 void placement_weigh_holdings(struct placement *placement);
 
-/* Plan one transfer, whatever the inventory says. */
+/* Plan one transfer, even if the site already has the file. */
 void place_copy(struct placement *placement, struct copy from, struct file_id file, uint32_t site);
 
-/* These plan only what is missing, and return false, planning nothing, if there is no source. */
+/* Plan a copy of the file to `site`, unless it has one or will get one. Returns false, and plans
+ * nothing, if no site has the file. */
 
 bool place_file(struct placement *placement, struct file_id file, uint32_t site);
-/* Until `copies` sites, or all, hold the whole bundle. It prefers a domain that has no copy, then
- * the site that lacks least, then the one that receives least. */
+/* Plan transfers until `copies` sites, or all sites, hold the whole bundle. Prefers a domain that
+ * has no copy, then the site that lacks the fewest bytes, then the one that receives the fewest.
+ * Returns false, and plans nothing, if no site has some file of the bundle. */
 bool place_bundle(struct placement *placement, const struct bundle *bundle, size_t copies);
 
 #endif

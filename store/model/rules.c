@@ -9,7 +9,7 @@ const char default_rules[] = "drop module\n"
                              "drop _fsdp_wrapped_module\n"
                              "drop _checkpoint_wrapped_module\n";
 
-/* Either side may be empty. */
+/* A prefix rule. Both `from` and `to` may be empty. */
 struct prefix_rule {
     const char *from;
     const char *to;
@@ -24,7 +24,8 @@ static bool is_dropped(const struct rules *rules, const char *part, size_t lengt
     return false;
 }
 
-/* The last part of a name stays. That of a prefix goes, as it is not last in any longer name. */
+/* Apply the drop rules. The last part of a name is never dropped. The last part of a prefix can be,
+ * because other parts follow it in the names that it matches. */
 static const char *drop_parts(const struct rules *rules, const char *name, bool is_prefix,
                               struct arena *arena) {
     char *kept = NULL;
@@ -97,7 +98,7 @@ static size_t space_length(const char *text) {
     return strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
 }
 
-/* Cut a line into words, in place. Returns how many, of which the first three are kept. */
+/* Split a line into words, in place. Returns their number, and stores the first three. */
 static size_t split_words(char *line, char *words[3]) {
     size_t count = 0;
     line[strcspn(line, "#")] = '\0';
@@ -159,8 +160,9 @@ static int compare_prefixes(const void *left, const void *right) {
     return order != 0 ? order : compare_u64(a->line, b->line);
 }
 
-/* Prefixes meet names after the drops, so one that spelt a dropped part would never match. */
-static cairn_status settle_prefixes(struct rules *rules, cairn_error *error) {
+/* Apply the drop rules to the prefix rules, and refuse two rules for one prefix. Prefixes are
+ * matched against names after the drops, so one that contained a dropped part would never match. */
+static cairn_status normalize_prefixes(struct rules *rules, cairn_error *error) {
     struct prefix_rule *prefixes = buffer_items(&rules->prefixes, struct prefix_rule);
     size_t count = buffer_count(&rules->prefixes, struct prefix_rule);
     for (size_t i = 0; i < count; i++) {
@@ -197,7 +199,7 @@ static cairn_status parse_text(struct rules *rules, const char *text, cairn_erro
         if (status != CAIRN_OK) return status;
         line = next;
     }
-    return settle_prefixes(rules, error);
+    return normalize_prefixes(rules, error);
 }
 
 cairn_status rules_parse(struct rules *rules, const char *text, cairn_error *error) {

@@ -1,4 +1,6 @@
-/* The rewrite table, which maps every spelling of a name to its canonical one. */
+/* A rewrite table maps every spelling of a tensor's name to its canonical name. A name consists of
+ * parts separated by dots. A drop rule removes a part, such as a wrapper's "module", and a prefix
+ * rule replaces the leading parts. cairn.h gives the syntax. */
 #ifndef CAIRN_MODEL_RULES_H
 #define CAIRN_MODEL_RULES_H
 
@@ -7,21 +9,23 @@
 
 extern const char default_rules[];
 
-/* Zero is the table with no rules. */
+/* A zeroed struct is the table with no rules. */
 struct rules {
     struct arena arena;
     struct buffer drops;    /* Of strings. */
     struct buffer prefixes; /* Of struct prefix_rule. */
 };
 
-/* Into zeroed rules, to be cleared whatever the status. A message names the line at fault. */
+/* Parse `text` into zeroed rules. Call rules_clear() afterwards, also after a failure.
+ * CAIRN_INVALID, with CAIRN_CAUSE_BAD_RULES: the text is malformed, and the message names the
+ * line. */
 cairn_status rules_parse(struct rules *rules, const char *text, cairn_error *error);
 void rules_clear(struct rules *rules);
 
-/* These return `name` itself or a string in the arena, and NULL when out of memory. */
+/* The canonical name: `name` itself or a string in the arena. NULL when out of memory. */
 const char *rules_apply(const struct rules *rules, const char *name, struct arena *arena);
-/* Apply one-off renames to the name as saved or, if none matches that, to what is left of it
- * after the drops of `table`. */
+/* Apply a load's renames to a saved name. If none matches the name as saved, they are tried on the
+ * name after the drop rules of `table`. Returns a string as rules_apply() does. */
 const char *rules_rename(const struct rules *renames, const struct rules *table, const char *name,
                          struct arena *arena);
 

@@ -116,7 +116,7 @@ static cairn_status check_location(const struct entry *entry, cairn_error *error
     return fail(error, CAIRN_INVALID, "\"%s\" has %s", entry->spec.name, fault);
 }
 
-/* Add a copy of the entry that borrows nothing but its data. */
+/* Append a copy of the entry. Its name, shape and box are copied too; its data is not. */
 static cairn_status append(cairn_state *state, struct entry entry, cairn_error *error) {
     if (state_count(state) >= CAIRN_MAX_TENSORS) {
         return fail(error, CAIRN_INVALID, "a state holds at most %d shards", CAIRN_MAX_TENSORS);
@@ -179,7 +179,7 @@ cairn_status state_add_flat(cairn_state *state, const cairn_shard *shard, uint64
                     "%" PRIu64,
                     count, first, shard->name, elements);
     }
-    /* An empty range still declares the tensor, which no rank may hold any of. */
+    /* An empty range still declares the tensor, since it may have no elements on any rank. */
     if (count == 0 && shard->ndim > 0) {
         return add_box(state, shard, (struct box){origin, origin}, 0, error);
     }
@@ -199,7 +199,8 @@ void entry_take_value(struct entry *entry, void *data, uint64_t length, uint32_t
     entry->location.data = data;
     entry->spec.tag = tag;
     entry->bytes = length;
-    *(uint64_t *)entry->spec.shape = length; /* In the state's arena, and also the extent. */
+    /* The shape lies in the state's arena, and the box's extent points to it too. */
+    *(uint64_t *)entry->spec.shape = length;
 }
 
 static cairn_status find_or_add_value(cairn_state *state, const char *name, struct entry **entry,

@@ -1,4 +1,5 @@
-/* What one rank holds: checked shards and values, and where their bytes lie. */
+/* A state is what one rank saves or loads: a list of entries. An entry is a shard of a tensor or a
+ * value, and has a spec (name, shape and dtype), a box, and the location of its bytes. */
 #ifndef CAIRN_MODEL_STATE_H
 #define CAIRN_MODEL_STATE_H
 
@@ -17,7 +18,7 @@ struct tensor_spec {
     uint32_t tag;
 };
 
-/* Whether each shard is a whole of its own shape, rather than a part of a common one. */
+/* Whether each rank's shard has a shape of its own, and is not a part of one global shape. */
 static inline bool spec_has_free_shape(const struct tensor_spec *spec) {
     return spec->is_value || spec->sharing == CAIRN_PER_RANK;
 }
@@ -27,13 +28,14 @@ static inline bool specs_can_be_tied(const struct tensor_spec *a, const struct t
            !b->is_value;
 }
 
-/* Room for a decoded form's shape. The name stays in the reader's bytes. */
+/* A decoded spec, with storage for its shape. Its name points into the reader's bytes. */
 struct decoded_spec {
     struct tensor_spec spec;
     uint64_t shape[CAIRN_MAX_AXES];
 };
 
-/* A value's length is left out, so that a change in it is no change of layout. */
+/* The encoding leaves out a value's length, so that a change of length does not change the
+ * layout. */
 void spec_encode(struct buffer *buffer, const struct tensor_spec *spec);
 bool spec_decode(struct reader *reader, struct decoded_spec *decoded);
 void spec_encode_box(struct buffer *buffer, const struct tensor_spec *spec, struct box box);
@@ -60,6 +62,7 @@ struct cairn_state {
     struct arena arena;
     struct buffer entries;
     struct map values; /* From name to entry. */
+    /* The first error in adding an entry. Every save or load of this state fails with it. */
     cairn_error refusal;
 };
 
@@ -80,7 +83,7 @@ const struct entry *state_find_value(const cairn_state *state, const char *name)
 /* Give a value new bytes, which come from malloc() and now belong to the state. */
 void entry_take_value(struct entry *entry, void *data, uint64_t length, uint32_t tag);
 
-/* Into a zeroed state. Values are copied; tensor data is not. */
+/* Copy a state into a zeroed one. The bytes of values are copied, and those of tensors are not. */
 cairn_status state_copy(cairn_state *copy, const cairn_state *state, cairn_error *error);
 void state_clear(cairn_state *state);
 

@@ -1,13 +1,16 @@
-/* The part of an index that belongs to one version: segments, lengths of values, statistics. */
+/* A table is the part of a version's index that belongs to that version alone: which segments hold
+ * its chunks, the lengths of its values, and its tensors' statistics. layout.h has the other
+ * part. */
 #ifndef CAIRN_MODEL_TABLE_H
 #define CAIRN_MODEL_TABLE_H
 
+#include "kernels/statistics.h"
 #include "model/file.h"
 #include "model/layout.h"
-#include "kernels/statistics.h"
 
-/* The segments that one slot's chunks lie in: its own first, then those that it refers to.
- * A directory serves the slot only if it holds them all. Empty if the slot has no chunks. */
+/* A bundle is the segments that hold one slot's chunks: the one that it wrote, then the older ones
+ * that it refers to. A directory has a copy of the slot's data only if it holds them all. The
+ * bundle is empty if the slot has no chunks. */
 struct bundle {
     struct file_id *files;
     size_t count;
@@ -41,11 +44,11 @@ void put_bundle(struct buffer *buffer, const struct bundle *bundle);
 struct bundle get_bundle(struct reader *reader, struct arena *arena);
 
 void table_encode(struct buffer *buffer, const struct table *table);
-/* Into a zeroed table, to be cleared whatever the status. */
+/* Decode into a zeroed table. Call table_clear() afterwards, also after a failure. */
 cairn_status table_decode(struct table *table, const void *data, size_t size, cairn_error *error);
 void table_clear(struct table *table);
 
-/* Check that the two belong together, and give the layout's values their lengths. */
+/* Check that the table belongs to the layout, and set the lengths of the layout's values. */
 cairn_status table_apply(const struct table *table, struct layout *layout, cairn_error *error);
 
 #endif
