@@ -6,7 +6,11 @@
  *  see another's. A trainer describes its state once, as named shards (boxes of global tensors)
  *  and values (byte strings). Each save commits a version; versions form a tree, whose head is
  *  what "latest" means. Any later job loads any version, whatever its rank count, sharding,
- *  wrappers or placement.
+ *  wrappers or placement. The head's line is the head and its ancestors, and any other version is
+ *  on a branch.
+ *
+ *  A save writes tensors in chunks of about 1 MiB, into files called segments. The catalog, of
+ *  which every directory has a copy, lists the versions and says which is the head.
  *
  *      cairn_open("/local/run", NULL, &store, &error);
  *      cairn_state_new(&state, &error);
@@ -40,7 +44,8 @@
  *
  *  - A handle serves one thread at a time. In a forked child it refuses every call, and closing
  *    it there does nothing.
- *  - A job that cannot see `copies` or more of a store's directories may see a stale history.
+ *  - With two copies, a job that is missing two directories may not see the newest versions,
+ *    and likewise for any other number of `copies`.
  *  - Checksums guard against damage, not against a forged store.
  */
 #ifndef CAIRN_H
@@ -77,8 +82,8 @@ extern "C" {
 typedef enum cairn_status {
     CAIRN_OK = 0,
     CAIRN_INVALID = 1,      /**< A bad argument, or shards that do not tile their tensor. */
-    CAIRN_EMPTY = 2,        /**< The store never had a version. Never stands for lost data. */
-    CAIRN_NOT_FOUND = 3,    /**< No version answers to the selector, or its data was pruned. */
+    CAIRN_EMPTY = 2,        /**< The store never had a version. Lost data is never reported so. */
+    CAIRN_NOT_FOUND = 3,    /**< The selector matches no version, or its data was pruned. */
     CAIRN_MISMATCH = 4,     /**< Names, shapes or dtypes do not match, or replicas differ. */
     CAIRN_CONFLICT = 5,     /**< Someone else moved the head. Load, then go on. */
     CAIRN_BUSY = 6,         /**< Another writer holds a directory. */
@@ -107,7 +112,7 @@ typedef enum cairn_cause {
 /** Callers allocate it, so its size and offsets never change. */
 typedef struct cairn_error {
     cairn_status status;
-    int rank;             /**< The rank where the failure began, or -1 if all saw it alike. */
+    int rank;             /**< The rank that failed, or -1 if no single rank did. */
     bool buffers_changed; /**< A load failed after it began to fill the state. */
     char message[1024];   /**< One line, with control characters escaped. */
     uint8_t cause;        /**< A cairn_cause. */
@@ -145,7 +150,7 @@ typedef enum cairn_dtype {
     CAIRN_F8_E4M3FNUZ = 18,
     CAIRN_F8_E5M2FNUZ = 19,
     CAIRN_F8_E8M0 = 20,
-    CAIRN_F6_E2M3 = 21, /**< This and the next two are packed: cut them only between bytes. */
+    CAIRN_F6_E2M3 = 21, /**< F6 and F4 are packed: a shard's rows must be whole bytes. */
     CAIRN_F6_E3M2 = 22,
     CAIRN_F4 = 23
 } cairn_dtype;
@@ -196,7 +201,7 @@ typedef struct cairn_value {
     const char *name;
     const void *data;
     size_t length;
-    uint32_t tag; /**< The caller's own word on how to read the bytes. Equal on all ranks. */
+    uint32_t tag; /**< For the caller's use, such as a type code. Must match on all ranks. */
     cairn_sharing sharing;
 } cairn_value;
 
@@ -215,8 +220,8 @@ CAIRN_API void cairn_state_free(cairn_state *state);
 CAIRN_API cairn_status cairn_state_add(cairn_state *state, const cairn_shard *shard,
                                        cairn_error *error);
 
-/** Add elements [first, first + count) of the flattened tensor, as ZeRO cuts it. They lie
- *  contiguous at `shard->data`, and become at most 2 * ndim - 1 boxes. `shard->offset` and
+/** Add elements [first, first + count) of the flattened tensor, which is how ZeRO shards it. They
+ *  are contiguous at `shard->data`, and become at most 2 * ndim - 1 boxes. `shard->offset` and
  *  `shard->extent` must be NULL.
  */
 CAIRN_API cairn_status cairn_state_add_flat(cairn_state *state, const cairn_shard *shard,
@@ -253,7 +258,7 @@ typedef struct cairn_retention {
 /** When a chunk counts as equal to its parent version's, and is stored as a reference. */
 typedef enum cairn_reuse {
     CAIRN_REUSE_EQUAL_BYTES = 0,  /**< The stored chunk is read back and compared. */
-    CAIRN_REUSE_EQUAL_HASHES = 1, /**< Reads nothing, but trusts XXH3 and inherits unseen rot. */
+    CAIRN_REUSE_EQUAL_HASHES = 1, /**< Compares only hashes, so misses damage to the old chunk. */
     CAIRN_REUSE_NEVER = 2
 } cairn_reuse;
 
@@ -267,9 +272,9 @@ typedef struct cairn_options {
     size_t size;
     const char *const *directories; /**< Further directories of the store that this rank sees. */
     size_t directory_count;
-    const char *domain; /**< What fails together with this rank. Default: its host's name. */
-    const char *rules;  /**< A rewrite table to use now and keep from the next change on. */
-    const cairn_retention *retention; /**< Likewise. Default: the one kept in the store. */
+    const char *domain; /**< Its failure domain, such as a rack. Default: the host's name. */
+    const char *rules;  /**< A rewrite table, used at once and stored at the next change. */
+    const cairn_retention *retention; /**< Stored at the next change. Default: the stored one. */
     const char *archive; /**< A store to load from when this one has nothing, has lost "latest"
                               or is behind it. Rank 0 writes it; ranks that see it read it. */
     uint64_t
@@ -300,8 +305,9 @@ CAIRN_API cairn_status cairn_open(const char *path, const cairn_options *options
  */
 CAIRN_API cairn_status cairn_close(cairn_store *store, cairn_error *error);
 
-/** The oldest warning not yet taken (fewer copies than before, damage read around), or NULL.
- *  Local. Valid until the next call on the store.
+/** Take the oldest unread warning, or NULL if there is none. Warnings report, for example, fewer
+ *  copies than before, or damage that a load avoided by reading another copy. Local. The text is
+ *  valid until the next call on the store.
  */
 CAIRN_API const char *cairn_next_warning(cairn_store *store);
 
@@ -340,14 +346,15 @@ CAIRN_API cairn_status cairn_save(cairn_store *store, uint64_t iteration, const 
  *
  *  One save is in flight at a time: the next collective call waits for it and, if it failed,
  *  returns its error and does nothing else. If the group may not be used from another thread,
- *  nothing commits before that call. Local calls wait too, but for cairn_next_warning().
+ *  nothing commits before that call. Local calls wait too, except cairn_next_warning() and
+ *  cairn_poll().
  */
 CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
                                         const cairn_state *state, const cairn_save_options *options,
                                         cairn_error *error);
 
-/** Wait until a lazy save has its snapshot. Until then its tensors may be read, but neither
- *  changed nor freed. Local.
+/** Wait until a lazy save has copied its tensors. Until then the caller may read them, but must not
+ *  change or free them. Local.
  */
 CAIRN_API void cairn_fence(cairn_store *store);
 
@@ -380,7 +387,7 @@ typedef struct cairn_load_options {
     bool exact;         /**< Do not pass names through the store's rewrite table. */
     bool allow_missing; /**< Leave what was not saved untouched. Something must still match. */
     bool cast;          /**< Convert between float types of 8 bits or more, to nearest even. */
-    bool peek;          /**< Only look: the next save's parent stays what it was. */
+    bool peek;          /**< Do not make the loaded version the next save's parent. */
 } cairn_load_options;
 
 typedef struct cairn_names {
@@ -392,11 +399,11 @@ typedef struct cairn_names {
 typedef struct cairn_report {
     uint64_t version;
     uint64_t iteration;
-    int ranks; /**< That saved it. */
+    int ranks; /**< How many ranks saved it. */
     bool from_archive;
     const char *fallback; /**< Why the head was not loaded, or NULL. Also given as a warning. */
-    cairn_names missing;  /**< Wanted, not saved. */
-    cairn_names unused;   /**< Saved, not wanted; as saved. */
+    cairn_names missing;  /**< Names that were wanted but not saved. */
+    cairn_names unused;   /**< Names that were saved but not wanted, spelled as saved. */
     cairn_names cast;     /**< Converted to another dtype. */
     cairn_names skipped;  /**< Per-rank state that some rank did not receive. */
     const char *id;       /**< The version's, for the selector "id:". */
@@ -405,12 +412,15 @@ typedef struct cairn_report {
 /** Fill `state` from a version, checking every byte. A rank's state may be empty.
  *
  *  Collective; `selector` must match on all ranks. Names, shapes, dtypes and the presence of
- *  the data are checked everywhere before any buffer changes. Damage is met from another copy;
- *  failing that, "latest" alone falls back along the head's line. `report` may be NULL.
- *  The saved sharing governs, and a value may be read as one axis of CAIRN_U8. Shards may share
- *  memory if their saved bytes agree; that alone is found only after buffers have changed.
+ *  the data are checked everywhere before any buffer changes. Damaged data is read from another
+ *  copy. If there is none, "latest" falls back to an older version on the head's line, and any
+ *  other selector fails. `report` may be NULL.
+ *
+ *  A shard's `sharing` is ignored in favour of the saved one. A value may be loaded as a tensor
+ *  with one axis of CAIRN_U8. Shards may share memory if their saved bytes are equal; if they are
+ *  not, the load fails after buffers have changed.
  *  CAIRN_EMPTY: nothing was ever saved, so start afresh.
- *  CAIRN_MISMATCH: if it was a version fallen back to that did not match, `report` says which.
+ *  CAIRN_MISMATCH: after a fallback, `report` is still set, and names the version that was tried.
  */
 CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
                                   const cairn_load_options *options, cairn_report **report,
@@ -420,7 +430,7 @@ CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cair
  *  With a `state` (on all ranks or none), load it first, as cairn_load() does.
  *
  *  Collective; `selector` must match on all ranks. Durable on return.
- *  CAIRN_NOT_FOUND: no version answers to `selector`, or its data was pruned.
+ *  CAIRN_NOT_FOUND: `selector` matches no version, or its data was pruned.
  */
 CAIRN_API cairn_status cairn_rollback(cairn_store *store, const char *selector, cairn_state *state,
                                       const cairn_load_options *options, cairn_report **report,
@@ -457,8 +467,8 @@ typedef struct cairn_log_options {
     size_t size;
     const uint64_t *first_iteration; /**< Inclusive bounds; NULL for none. */
     const uint64_t *last_iteration;
-    const char *metric;  /**< Only versions that have this metric... */
-    const double *above; /**< ...strictly between these bounds; NULL for none. */
+    const char *metric;  /**< List only versions that have this metric. */
+    const double *above; /**< Exclusive bounds on that metric; NULL for none. */
     const double *below;
     bool all; /**< Every branch, not only the head's line. */
 } cairn_log_options;
@@ -480,7 +490,7 @@ CAIRN_API cairn_status cairn_refresh(cairn_store *store, cairn_error *error);
 typedef struct cairn_statistics {
     uint64_t nans;
     uint64_t infinities;
-    double min; /**< This and the next are over finite elements, and NaN if there are none. */
+    double min; /**< `min` and `max` are over finite elements, and NaN if there are none. */
     double max;
     double norm; /**< L2, over finite elements. */
     bool bad;    /**< It has a NaN, or more infinities than in its first version. */
@@ -557,7 +567,7 @@ typedef struct cairn_change {
     const cairn_tensor_info *after;  /**< NULL if removed. */
     uint64_t elements; /**< When measured: elements (for packed dtypes, bytes) that differ. */
     double largest;    /**< When measured, for floats: the largest difference. Otherwise NaN. */
-    double norm;       /**< Likewise, the L2 norm of the difference. */
+    double norm;       /**< When measured, for floats: the difference's L2 norm. Otherwise NaN. */
 } cairn_change;
 
 typedef struct cairn_changes {
@@ -581,11 +591,11 @@ CAIRN_API cairn_status cairn_diff(cairn_store *store, const char *before, const 
 
 typedef struct cairn_store_info {
     const char *id;     /**< In hexadecimal; NULL until the store is first changed. */
-    int rank;           /**< Of this handle, and... */
-    int ranks;          /**< ...the size of its group. */
+    int rank;           /**< This handle's rank. */
+    int ranks;          /**< The number of ranks in its group. */
     uint64_t head;      /**< 0 if there is no version. */
-    size_t directories; /**< That the catalog lists, and... */
-    size_t visible;     /**< ...how many of those some rank sees. */
+    size_t directories; /**< How many directories the store has. */
+    size_t visible;     /**< How many of them some rank can see. */
     const char *rules;  /**< The rewrite table in force, as text. */
     const cairn_retention *retention;
     uint64_t bytes_read; /**< Chunk bytes that this handle has read from files. */
@@ -619,7 +629,7 @@ typedef struct cairn_prune_options {
 } cairn_prune_options;
 
 typedef struct cairn_verdict {
-    const cairn_version_info *version; /**< As it was before. */
+    const cairn_version_info *version; /**< As it was before the prune. */
     bool kept;
     const char *reason;
 } cairn_verdict;
@@ -665,15 +675,15 @@ typedef enum cairn_fault_kind {
 
 typedef struct cairn_fault {
     cairn_fault_kind kind;
-    uint64_t version;    /**< The newest that it touches; 0 for a catalog. */
+    uint64_t version;    /**< The newest version that it affects; 0 for a catalog. */
     const char *tensor;  /**< Or NULL. */
     const char *file;    /**< Or NULL. */
-    int rank;            /**< That sees the file, or -1. */
+    int rank;            /**< A rank that sees the file, or -1. */
     const char *message; /**< All of the above, as one line. */
 } cairn_fault;
 
 typedef struct cairn_health {
-    uint64_t versions; /**< Checked, as were... */
+    uint64_t versions; /**< How many versions, files and bytes were checked. */
     uint64_t files;
     uint64_t bytes;
     uint64_t restored; /**< Files that a repair wrote. */
@@ -733,6 +743,8 @@ typedef struct cairn_group {
     void (*release)(void *context);
     /** The functions may be called from another thread, while the caller's does other work. */
     bool any_thread;
+    /** A warning for this rank's cairn_next_warning(), about how the job was launched, or NULL. */
+    const char *warning;
 } cairn_group;
 
 /** Like cairn_open(), for a group. Collective. Each rank names its own directory; ranks may

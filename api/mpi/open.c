@@ -12,6 +12,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "launcher.h"
+
 enum { PIECE = 512 << 10, DEPTH = 2, POLLS_IN_A_BURST = 32, TAG = 0 };
 
 static const double default_timeout = 1800;
@@ -335,7 +337,12 @@ cairn_status cairn_open_mpi(MPI_Comm comm, const char *path, const cairn_options
     if (store != NULL) *store = NULL;
     cairn_group group;
     cairn_status status = connect_group(comm, TIMEOUT_OF(cairn_options, options), &group, error);
-    return status == CAIRN_OK ? cairn_open_group(&group, path, options, store, error) : status;
+    if (status != CAIRN_OK) return status;
+    int world_size = 0;
+    (void)MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    char warning[512];
+    if (world_size == 1 && launcher_mismatch(warning, sizeof warning)) group.warning = warning;
+    return cairn_open_group(&group, path, options, store, error);
 }
 
 cairn_status cairn_preemption_open_mpi(MPI_Comm comm, const cairn_preemption_options *options,

@@ -13,6 +13,7 @@ static const double hasty = 0.05;
 
 static int rank;
 static cairn_group group;
+static char warning[512];
 
 static _Noreturn void fail(int line, const char *condition) {
     fprintf(stderr, "%s:%d: rank %d: not true: %s\n", __FILE__, line, rank, condition);
@@ -24,6 +25,7 @@ cairn_status cairn_open_group(const cairn_group *given, const char *path,
                               cairn_error *error) {
     (void)path, (void)options, (void)store, (void)error;
     group = *given;
+    (void)snprintf(warning, sizeof warning, "%s", given->warning != NULL ? given->warning : "");
     return CAIRN_OK;
 }
 
@@ -176,6 +178,13 @@ static void opening_without_a_rank_times_out(void) {
     MPI_Comm_free(&comm);
 }
 
+static void a_store_of_one_rank_in_a_larger_world_is_no_mistake(void) {
+    CHECK(setenv("OMPI_COMM_WORLD_SIZE", "3", 1) == 0);
+    CHECK(try_open(MPI_COMM_SELF, patient, NULL) == CAIRN_OK);
+    CHECK(warning[0] == '\0');
+    group.release(group.context);
+}
+
 static void check_refused(MPI_Comm comm, const char *words) {
     cairn_error error;
     CHECK(try_open(comm, patient, NULL) == CAIRN_INVALID);
@@ -194,6 +203,7 @@ int main(int argc, char **argv) {
     run(a_gather_that_timed_out_leaves_its_buffer_alone);
     run(an_exchange_that_timed_out_leaves_its_buffers_alone);
     run(a_short_message_disconnects);
+    a_store_of_one_rank_in_a_larger_world_is_no_mistake();
     opening_without_a_rank_times_out();
     MPI_Finalize();
     check_refused(MPI_COMM_WORLD, "MPI_Finalize");

@@ -283,6 +283,7 @@ Group = _struct(
     exchange=Exchange,
     release=CFUNCTYPE(None, c_void_p),
     any_thread=c_bool,
+    warning=c_char_p,
 )
 PreemptionOptions = _struct(
     "cairn_preemption_options",

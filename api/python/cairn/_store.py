@@ -13,6 +13,7 @@ from ._capi import optional_string, path_string, unsigned
 from ._errors import EmptyError, Error, InvalidError
 from ._handle import Flight, Handle
 from ._history import History
+from ._launcher import warn_if_one_of_several_tasks
 from ._loading import Load
 from ._options import AnyPath, PerRankChoice, Selector
 from ._plan import Finish, Plan
@@ -317,6 +318,8 @@ class Store(History):
         """The arguments of a save."""
         with self._handle.agreed():
             self._check_job()
+            if self._expects_no_job:
+                warn_if_one_of_several_tasks()
             return (
                 unsigned(iteration, "the iteration"),
                 _saving.flatten(state, allow_pickle=allow_pickle, lazy=lazy),
