@@ -1,10 +1,11 @@
+/* Growing an array one item at a time. */
 #ifndef CAIRN_SAFETENSORS_ARRAY_H
 #define CAIRN_SAFETENSORS_ARRAY_H
 
 #include <stdlib.h>
 
-/* `items`, with room for one more than `count`, or NULL. Room doubles at each power of two, so
- * an array that only grows this way needs no record of its capacity. */
+/* Returns `items`, reallocated if needed to hold `count` + 1, or NULL when out of memory. The
+ * capacity doubles at each power of two, so it need not be stored. */
 static inline void *array_grow(void *items, size_t count, size_t size) {
     if ((count & (count - 1)) != 0) return items;
     return reallocarray(items, count == 0 ? 1 : 2 * count, size);

@@ -4,9 +4,9 @@
 
 #include "safetensors.h"
 
-/* The file's text, for free(), from a value that holds it as bytes or as a Python string. After a
- * `cast`, the text names the new dtype, which loaders would otherwise convert back from.
- * CAIRN_INVALID: the value is something else. */
+/* Returns the file's text, from a value that holds it as bytes or as a Python string. The caller
+ * frees it. With a `cast`, the text names the new dtype, or else loaders would convert the weights
+ * back. CAIRN_INVALID: the value is something else. */
 cairn_status config_text(const cairn_value *value, cairn_dtype cast, safetensors_warn warn,
                          char **text, cairn_error *error);
 

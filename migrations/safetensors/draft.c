@@ -16,8 +16,8 @@
 struct entry {
     char name[NAME_MAX + 1];
     char fresh[NAME_MAX + 1]; /* The new file's hidden name. */
-    char aside[NAME_MAX + 1]; /* The earlier file's, while publishing can still be undone. */
-    int fd;                   /* -1 if the name is only retired. */
+    char aside[NAME_MAX + 1]; /* The old file's hidden name, until publishing ends. */
+    int fd;                   /* -1 if the old file is only to be removed. */
     bool named;
     bool set_aside;
     bool installed;
@@ -36,9 +36,10 @@ struct draft {
     struct sigaction earlier[ENDINGS];
 };
 
-/* ---- Signals. Any thread may get one, so whoever takes `idle` has the draft to itself. ------
- */
+/* ---- Signals --------------------------------------------------------------------------------- */
 
+/* Any thread may get a signal. Whoever swaps `idle` for NULL has exclusive use of the draft. A
+ * handler that finds NULL there leaves its signal in `deferred`, for allow_signals() to act on. */
 static struct draft *_Atomic idle;
 static atomic_int deferred;
 
@@ -59,7 +60,7 @@ static void end_by_signal(int number) {
 }
 
 static void hold_signals(void) {
-    /* If it is taken, a handler on another thread is ending the process. */
+    /* If `idle` is NULL, a handler on another thread is ending the process. */
     while (atomic_exchange(&idle, NULL) == NULL) pause();
 }
 
@@ -191,7 +192,7 @@ static bool name_file(const struct draft *draft, struct entry *entry) {
 
 static bool set_aside(const struct draft *draft, struct entry *entry) {
     int folder = draft->folder_fd;
-    /* A lone file keeps its name until one rename replaces it. */
+    /* A single old file is not moved aside, since one rename replaces it atomically. */
     entry->set_aside =
         (draft->count == 1 && linkat(folder, entry->name, folder, entry->aside, 0) == 0) ||
         renameat(folder, entry->name, folder, entry->aside) == 0;
@@ -225,7 +226,8 @@ static void undo(struct draft *draft) {
     }
     for (size_t i = 0; i < draft->count; i++) {
         struct entry *entry = &draft->entries[i];
-        /* A file that cannot go back stays aside, and is not removed. */
+        /* If an old file cannot be renamed back, it keeps its hidden name, so that it is not
+         * lost. */
         if (entry->set_aside && renameat(folder, entry->aside, folder, entry->name) != 0) {
             entry->set_aside = false;
         }

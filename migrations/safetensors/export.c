@@ -1,6 +1,6 @@
-/* From a version into safetensors files. Rank 0 creates them and writes their headers. Each file
- * then has one writer, which describes the space after the header as its state. One load fills
- * them all, while the other ranks only serve their chunks.
+/* Implements safetensors_export(). Rank 0 creates the files and writes their headers. Each file
+ * then has one writer, which adds the space after the header to its state as CAIRN_FILE shards. One
+ * load fills them all, and ranks that write no file only supply their chunks.
  *
  * No file has two writers, because NFS clients that write to one page overwrite each other. */
 #include <inttypes.h>
@@ -21,7 +21,7 @@ struct job {
     bool in_parallel; /* Ranks other than 0 may write. */
     struct selection selection;
     struct output output;
-    json_t *metadata; /* This and the next are rank 0's alone. */
+    json_t *metadata; /* This and the next are set on rank 0 only. */
     char *config;
 };
 
@@ -108,8 +108,8 @@ static bool can_help(struct job *job, int draft, int file_count, int checksum) {
     return fd >= 0;
 }
 
-/* Collective. The ranks that can write take the files in turn. A file is a rank's own if its `fd`
- * is set afterwards. */
+/* Assign the files round-robin to the ranks that can write them. Afterwards a file's `fd` is set on
+ * the rank that writes it. Collective. */
 static cairn_status share_files(struct job *job, cairn_error *error) {
     int file_count = from_rank_0(job, (int)job->output.summary.files);
     if (file_count == 1) return CAIRN_OK;
@@ -150,7 +150,7 @@ static cairn_status describe_file(const struct output_file *file, cairn_state *s
     return status;
 }
 
-/* Rank 0's sync would not reach what another host has cached. */
+/* Each writer syncs its own files, since a sync on rank 0 would not flush another host's cache. */
 static cairn_status sync_own_files(const struct output *output, cairn_error *error) {
     for (size_t i = 0; i < output->summary.files; i++) {
         const struct output_file *file = &output->files[i];

@@ -1,4 +1,5 @@
-/* Filling a cairn_error outside the library. Whoever prints the message escapes it. */
+/* Functions that fill a cairn_error, for code that uses only the public headers. They do not escape
+ * the message, so the code that prints it must. */
 #ifndef CAIRN_SAFETENSORS_FAILURE_H
 #define CAIRN_SAFETENSORS_FAILURE_H
 

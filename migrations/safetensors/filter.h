@@ -1,4 +1,5 @@
-/* Applying the patterns of a safetensors_filter. */
+/* A filter applies the `only` and `skip` patterns of a safetensors_filter to names, and records
+ * which patterns have matched. */
 #ifndef CAIRN_SAFETENSORS_FILTER_H
 #define CAIRN_SAFETENSORS_FILTER_H
 

@@ -1,4 +1,4 @@
-/* Parsing and checking the header of a safetensors file. */
+/* Implements the functions of format.h that parse and check the header of a safetensors file. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
-/* From safetensors files into a store. The files' data, end to end, is cut into one equal share
- * for each rank, at the nearest rows. */
+/* Implements safetensors_import(). The data of all files, end to end, is divided into one equal
+ * share for each rank, rounded to whole rows. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +18,9 @@ static struct share share_of(uint64_t bytes, int rank, int ranks) {
     return (struct share){.begin = each * (uint64_t)rank, .end = each * ((uint64_t)rank + 1)};
 }
 
-/* Of the rows of a tensor that lies at `start`, those that begin before `position`. Rows that end
- * within a byte cannot be cut apart, and go with the first. */
+/* For a tensor whose data begins at byte `start`, count the rows that begin before byte `position`.
+ * A tensor whose rows are not whole bytes cannot be divided, so all its rows count with the
+ * first. */
 static uint64_t rows_before(const struct safetensors_tensor *tensor, uint64_t start,
                             uint64_t position) {
     uint64_t rows = tensor->shape[0];
@@ -29,12 +30,12 @@ static uint64_t rows_before(const struct safetensors_tensor *tensor, uint64_t st
     return (position - start - 1) / (bytes / rows) + 1;
 }
 
-/* Every rank names every tensor, most often with no rows. So ranks that see different files are
- * refused for the gaps, and cannot leave a tensor out between them. */
+/* Every rank adds every tensor, usually with no rows. If ranks see different files, the save then
+ * fails because of a gap, and does not silently leave a tensor out. */
 static cairn_status add_tensor(cairn_state *state, const struct source_file *file,
                                const struct safetensors_tensor *tensor, const char *prefix,
                                uint64_t start, struct share share, cairn_error *error) {
-    /* With room to be too long, which the state then refuses. */
+    /* Longer than the limit, so that the state refuses a long name and none is cut short. */
     char name[2 * CAIRN_MAX_NAME];
     int length = prefix_length(prefix);
     snprintf(name, sizeof name, "%.*s%s%s", length, length > 0 ? prefix : "", length > 0 ? "." : "",

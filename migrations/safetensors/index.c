@@ -1,4 +1,4 @@
-/* Parsing the index of a safetensors set. */
+/* Implements the functions of format.h that parse the index of a safetensors set. */
 #include <string.h>
 
 #include "array.h"
@@ -14,7 +14,7 @@ static cairn_status add_entry(struct safetensors_index *index, const char *name,
         return failure(error, CAIRN_INVALID, "the file of \"%.200s\" is not a string", name);
     }
     if (strncmp(file, "./", 2) == 0) file += 2;
-    /* An index comes with a download, and must not reach files elsewhere. */
+    /* An index may come from a download, so it must not name files outside its folder. */
     if (strchr(file, '/') != NULL || file[strspn(file, ".")] == '\0') {
         return failure(error, CAIRN_INVALID,
                        "\"%.200s\" is mapped to \"%.200s\", which is not a file beside the index",

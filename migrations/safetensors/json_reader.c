@@ -19,7 +19,7 @@ static cairn_status malformed(const struct json_reader *reader, const char *caus
                    cause);
 }
 
-/* Names the slips of hand-edited files where it can. */
+/* Report a syntax error, naming the usual mistakes of hand-edited files where it can. */
 static cairn_status unexpected(struct json_reader *reader, const char *otherwise,
                                cairn_error *error) {
     char found = json_peek(reader);

@@ -211,7 +211,8 @@ cairn_status output_publish(struct output *output, char **written, cairn_error *
     *written = strdup(is_set(output) ? output->index_path : output->path);
     cairn_status status =
         *written != NULL ? draft_publish(output->draft, error) : memory_failure(error);
-    /* The other form was not named as the output, and may be the very input. */
+    /* An export is one file or a set. If the other kind exists under this name, it is not removed:
+     * the user did not name it as the output, and it may be the imported model. */
     const char *other = is_set(output) ? output->path : output->index_path;
     if (status == CAIRN_OK && access(other, F_OK) == 0) {
         warning(output->request->warn,
@@ -227,7 +228,7 @@ void output_free(struct output *output) {
         free(output->files[i].name);
     }
     draft_close(output->draft);
-    /* This removes it only if nothing was published. */
+    /* rmdir() succeeds only if the folder is empty, so only if nothing was published. */
     if (output->made_folder) rmdir(output->request->path);
     free(output->files);
     free(output->path);

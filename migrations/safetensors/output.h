@@ -1,5 +1,5 @@
-/* The files of an export: their names, which tensors each holds, and all that is written but the
- * tensors' data. Any rank may plan them. Rank 0 creates and publishes them. */
+/* An output is the files of an export: their names, which tensors each holds, and their headers and
+ * index. Any rank may plan them. Rank 0 creates and publishes them. */
 #ifndef CAIRN_SAFETENSORS_OUTPUT_H
 #define CAIRN_SAFETENSORS_OUTPUT_H
 
@@ -12,7 +12,7 @@ struct output_file {
     struct selected *tensors; /* A part of the selection, in the order of the data. */
     size_t count;
     int fd;              /* Once created or opened; otherwise -1. */
-    uint64_t data_start; /* Likewise. */
+    uint64_t data_start; /* Set along with `fd`. */
 };
 
 /* A set for "model.safetensors" is "model-00001-of-00002.safetensors" and so on, and
@@ -41,7 +41,8 @@ int output_checksum(const struct output *output);
 cairn_status output_create(struct output *output, const json_t *metadata, const char *config,
                            bool shared, cairn_error *error);
 
-/* Once the data is written. `written` receives the path of the file or the index, for free(). */
+/* Publish the files, after their data is written. `written` receives the path of the file or the
+ * index, which the caller frees. */
 cairn_status output_publish(struct output *output, char **written, cairn_error *error);
 
 /* Discards what was not published. */

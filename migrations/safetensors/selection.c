@@ -44,7 +44,8 @@ bool selection_describes_model(const cairn_tensor_info *saved) {
             strcmp(saved->name, SAFETENSORS_CONFIG) == 0);
 }
 
-/* Whether the Python package saved this only to rebuild a container, so that nobody misses it. */
+/* Whether the Python package saved this value only to rebuild a container. Leaving it out needs no
+ * warning. */
 static bool is_outline(const cairn_tensor_info *saved) {
     const uint32_t mask = 0xFFFF0001;
     const uint32_t outline_tag = 0x50790001;
@@ -133,36 +134,37 @@ static cairn_status check_names(const struct selection *selection, cairn_error *
     return CAIRN_OK;
 }
 
-/* What the user is warned of. */
-struct remarks {
+/* The names that are left out or changed, of which the user is warned. */
+struct pending_warnings {
     struct examples left_out[NO_OBSTACLE];
     struct examples overflowing;
     size_t filtered_out;
 };
 
-static void warn_of(const struct remarks *remarks, cairn_dtype cast, safetensors_warn warn) {
+static void warn_of(const struct pending_warnings *warnings, cairn_dtype cast,
+                    safetensors_warn warn) {
     for (size_t i = 0; i < NO_OBSTACLE; i++) {
-        const struct examples *names = &remarks->left_out[i];
+        const struct examples *names = &warnings->left_out[i];
         if (names->count == 0) continue;
         warning(warn, "leaving out %zu %s%s, which safetensors cannot hold: %s", names->count,
                 obstacle_names[i], names->count == 1 ? "" : "s", names->text);
     }
-    if (remarks->overflowing.count == 0) return;
+    if (warnings->overflowing.count == 0) return;
     warning(warn, "numbers that are too large for %s can become infinite in %s",
-            cairn_dtype_name(cast), remarks->overflowing.text);
+            cairn_dtype_name(cast), warnings->overflowing.text);
 }
 
 /* Whether to write the tensor. If so, its dtype and size are set. */
 static bool admit(struct selected *item, struct filter *filter, cairn_dtype cast,
-                  struct remarks *remarks) {
+                  struct pending_warnings *warnings) {
     const cairn_tensor_info *saved = item->saved;
     enum obstacle obstacle = obstacle_of(saved);
     if (!filter_passes(filter, item->name)) {
-        remarks->filtered_out++;
+        warnings->filtered_out++;
         return false;
     }
     if (obstacle != NO_OBSTACLE) {
-        examples_add(&remarks->left_out[obstacle], saved->name, strlen(saved->name));
+        examples_add(&warnings->left_out[obstacle], saved->name, strlen(saved->name));
         return false;
     }
     item->dtype = saved->dtype;
@@ -171,7 +173,7 @@ static bool admit(struct selected *item, struct filter *filter, cairn_dtype cast
     item->dtype = cast;
     item->bytes = saved->bytes * cairn_dtype_bits(cast) / cairn_dtype_bits(saved->dtype);
     if (float_overflows(saved, cast)) {
-        examples_add(&remarks->overflowing, saved->name, strlen(saved->name));
+        examples_add(&warnings->overflowing, saved->name, strlen(saved->name));
     }
     return true;
 }
@@ -182,21 +184,21 @@ cairn_status selection_make(cairn_store *store, const struct safetensors_export 
     const cairn_listing *listing = request->listing;
     *selection = (struct selection){.items = calloc(listing->count + 1, sizeof *selection->items)};
     if (selection->items == NULL) return memory_failure(error);
-    struct remarks remarks = {0};
+    struct pending_warnings warnings = {0};
     struct filter filter;
     cairn_status status = filter_begin(&filter, &request->filter, error);
     for (size_t i = 0; i < listing->count && status == CAIRN_OK; i++) {
         struct selected item = {.saved = listing->items[i]};
         if (selection_describes_model(item.saved) || is_outline(item.saved)) continue;
         status = export_name(store, request, item.saved, &item.name, error);
-        if (item.name != NULL && admit(&item, &filter, request->cast, &remarks)) {
+        if (item.name != NULL && admit(&item, &filter, request->cast, &warnings)) {
             selection->items[selection->count++] = item;
         } else {
             free(item.name);
         }
     }
-    warn_of(&remarks, request->cast, warn);
-    if (status == CAIRN_OK && selection->count + remarks.filtered_out == 0) {
+    warn_of(&warnings, request->cast, warn);
+    if (status == CAIRN_OK && selection->count + warnings.filtered_out == 0) {
         status = nothing_selected(request, error);
     }
     if (status == CAIRN_OK) status = filter_check(&filter, warn, error);

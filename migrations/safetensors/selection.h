@@ -1,4 +1,5 @@
-/* Which of a version's tensors an export writes, and under what names. */
+/* A selection is the tensors of a version that an export writes, with the names and dtypes that
+ * they get. */
 #ifndef CAIRN_SAFETENSORS_SELECTION_H
 #define CAIRN_SAFETENSORS_SELECTION_H
 
@@ -6,7 +7,7 @@
 
 struct selected {
     const cairn_tensor_info *saved;
-    char *name; /* This and the rest are as written. */
+    char *name; /* This and the fields below describe the tensor as it is written. */
     cairn_dtype dtype;
     uint64_t bytes;
 };
@@ -16,7 +17,8 @@ struct selection {
     size_t count;
 };
 
-/* Warns of what safetensors cannot hold. Local. Free `selection` whatever the status. */
+/* Choose the tensors, and warn of those that safetensors cannot hold. Local. Free `selection` also
+ * after a failure. */
 cairn_status selection_make(cairn_store *store, const struct safetensors_export *request,
                             safetensors_warn warn, struct selection *selection, cairn_error *error);
 void selection_free(struct selection *selection);

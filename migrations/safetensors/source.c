@@ -41,8 +41,8 @@ static cairn_status read_json(int fd, uint64_t offset, uint64_t size, char **tex
     return *text == NULL ? memory_failure(error) : read_range(fd, offset, *text, size, error);
 }
 
-/* What people hand over by mistake, known by the bytes where the header's length should be. */
-static const char *impostor(const char start[SAFETENSORS_LENGTH_BYTES]) {
+/* Recognise other kinds of file that people import by mistake, from the first 8 bytes. */
+static const char *other_file_kind(const char start[SAFETENSORS_LENGTH_BYTES]) {
     static const char *const kinds[][2] = {
         {"version ", "a Git LFS pointer; fetch the file with `git lfs pull`"},
         {"PK\3\4", "a zip archive, as torch.save writes; convert it with the Python package"},
@@ -68,7 +68,7 @@ static cairn_status read_header_length(int fd, uint64_t size, uint64_t *length,
     if (*length > SAFETENSORS_MAX_HEADER) {
         return failure(error, CAIRN_INVALID,
                        "it does not begin with a safetensors header, and looks like %s",
-                       impostor(start));
+                       other_file_kind(start));
     }
     if (*length + sizeof start <= size) return CAIRN_OK;
     return failure(error, CAIRN_INVALID, "the file is cut short, within its header");
@@ -178,8 +178,8 @@ cairn_status source_read_config(const char *model, char **text, cairn_error *err
     return status;
 }
 
-/* In a download cache every file is a link, and its siblings stand beside the link. A user's own
- * link to an index has them beside its target. */
+/* The path of a file that an index names. In a download cache every file is a link, and the others
+ * are beside the link. If a user made the link, they are beside its target. */
 static char *sibling_path(const char *index, const char *name) {
     char *near = text_format("%.*s%s", path_folder_length(index), index, name);
     if (near == NULL || access(near, F_OK) == 0) return near;
@@ -306,7 +306,8 @@ static cairn_status add_path(struct source *source, const char *path, safetensor
     return (text_ends_with(path, ".json") ? add_set : add_file)(source, path, warn, error);
 }
 
-/* Looks for the names that from_pretrained looks for, in its order. */
+/* Find the model in a folder. Tries the names that Transformers' from_pretrained() tries, in the
+ * same order. */
 static cairn_status add_folder(struct source *source, const char *folder, safetensors_warn warn,
                                cairn_error *error) {
     static const char *const names[] = {SAFETENSORS_USUAL_NAME,

@@ -1,4 +1,5 @@
-/* The open and checked files of a model: one safetensors file, or all that an index names. */
+/* A source is a model to import, with its files open and checked: one safetensors file, or all
+ * those that an index names. */
 #ifndef CAIRN_SAFETENSORS_SOURCE_H
 #define CAIRN_SAFETENSORS_SOURCE_H
 
@@ -18,7 +19,7 @@ struct source {
     json_t *metadata; /* Of all the files, or NULL. */
 };
 
-/* Close `source` whatever the status. `warn` may be NULL. */
+/* Open a model. Close `source` also after a failure. `warn` may be NULL. */
 cairn_status source_open(const char *path, safetensors_warn warn, struct source *source,
                          cairn_error *error);
 void source_close(struct source *source);

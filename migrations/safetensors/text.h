@@ -1,3 +1,4 @@
+/* Small functions on strings, paths and tensor names. */
 #ifndef CAIRN_SAFETENSORS_TEXT_H
 #define CAIRN_SAFETENSORS_TEXT_H
 

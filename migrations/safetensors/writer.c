@@ -23,7 +23,7 @@ static cairn_status close_stream(FILE *stream, bool written, cairn_error *error)
     return fclose(stream) == 0 ? status : failure(error, CAIRN_IO, "%m");
 }
 
-/* An entry at a time, so that there is never a tree of the whole header. */
+/* Write the header one entry at a time, so that it is never in memory as one JSON tree. */
 static bool put_entry(FILE *stream, const struct selected *tensor, uint64_t begin) {
     const cairn_tensor_info *saved = tensor->saved;
     json_t *name = json_string(tensor->name);
@@ -63,7 +63,7 @@ cairn_status write_header(int fd, const struct selected *tensors, size_t count,
                        "its header would be over the limit of %d bytes; lower --max-file-size",
                        SAFETENSORS_MAX_HEADER);
     }
-    /* A disk that is too small is found now, and not after an hour. */
+    /* Reserve the space now, so that a disk that is too small fails the export at once. */
     if (fallocate(fd, 0, 0, (off_t)(*data_start + bytes)) == 0) return CAIRN_OK;
     bool no_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
     return no_room ? failure(error, CAIRN_IO, "%m") : CAIRN_OK;

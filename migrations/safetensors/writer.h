@@ -1,4 +1,5 @@
-/* Writing the JSON parts of an export. Failures give only their cause. */
+/* Writes the JSON parts of an export: the header of each file, and the index. A failure's message
+ * gives only the reason, and the caller adds the file's name. */
 #ifndef CAIRN_SAFETENSORS_WRITER_H
 #define CAIRN_SAFETENSORS_WRITER_H
 

@@ -8,7 +8,7 @@
 #include "text.h"
 #include "verb.h"
 
-/* Keeps the first problem. */
+/* Record a usage error, unless there is one already. */
 static void PRINTS(2, 3) refuse(struct arguments *arguments, const char *format, ...) {
     if (arguments->problem[0] != '\0') return;
     va_list values;
@@ -104,7 +104,7 @@ static void take_operand(struct arguments *arguments, const char *word) {
         refuse(arguments, "\"%s\" is one argument too many", word);
         return;
     }
-    /* An unset shell variable must not pass for a default. */
+    /* An empty argument usually comes from an unset shell variable, so it is refused. */
     if (word[0] == '\0' && strcmp(verb->operands[at], "TEXT") != 0) {
         refuse(arguments, "%s is empty", verb->operands[at]);
     }

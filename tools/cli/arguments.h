@@ -1,4 +1,5 @@
-/* The command line: the options that exist, and what one invocation gave. */
+/* The parsed command line. An option is a flag that the program knows, a setting is one use of an
+ * option with its value, and an operand is a positional argument. */
 #ifndef CAIRN_CLI_ARGUMENTS_H
 #define CAIRN_CLI_ARGUMENTS_H
 
@@ -6,12 +7,12 @@
 
 enum option {
     END_OF_OPTIONS,
-    /* Those of every verb. */
+    /* Options that every verb accepts. */
     OPT_DIR,
     OPT_DOMAIN,
     OPT_TIMEOUT,
     OPT_HELP,
-    /* Those that a verb must list. */
+    /* Options that only the verbs that list them accept. */
     OPT_ABOVE,
     OPT_ALL,
     OPT_BELOW,
@@ -84,7 +85,7 @@ struct arguments {
     const char *operands[MAX_OPERANDS]; /* The first is the store. NULL where left out. */
     struct setting *settings;
     size_t count;
-    int (*least)(int number); /* The launcher's, for verbs that divide work among ranks. */
+    int (*least)(int number); /* The minimum over all ranks, for verbs that divide their work. */
     bool wants_help;
     bool wants_version;
     char problem[512]; /* Empty unless the usage is wrong. */

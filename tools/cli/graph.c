@@ -11,7 +11,8 @@ struct junction {
     size_t right;
 };
 
-/* The first lane from `from` on that leads to `version`, or the count of lanes. */
+/* The first lane, at or after `from`, that leads to `version`. Returns the number of lanes if there
+ * is none. */
 static size_t find_lane(const struct graph *graph, size_t from, uint64_t version) {
     while (from < graph->count && graph->lanes[from] != version) from++;
     return from;

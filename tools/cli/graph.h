@@ -1,4 +1,5 @@
-/* The tree of versions, drawn one row a version beside the log, newest first:
+/* The graph draws the tree of versions beside the log, one row for each version, newest first. A
+ * lane is one column of it, which follows a branch down to its parent:
  *
  *      *      @6   the head
  *      | *    @5

@@ -19,7 +19,7 @@ void json_push(json_t *array, json_t *value) {
 
 void json_print(json_t *value) {
     progress_erase();
-    /* In ASCII, so that no name can steer a terminal. */
+    /* Escape all that is not ASCII, so that no name can control a terminal. */
     bool written = json_dumpf(must(value), stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0;
     must(written || ferror(stdout) ? value : NULL);
     putchar('\n');

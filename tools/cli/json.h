@@ -1,5 +1,6 @@
-/* The library's results as JSON. JSON has no NaN, no infinity and no bytes that are not UTF-8, and
- * Jansson no integers past 2^63, so those become strings: "NaN", "-Infinity", "\\xff". */
+/* Converts the library's results to JSON. JSON cannot hold NaN, infinities or bytes that are not
+ * UTF-8, and Jansson cannot hold integers above 2^63. Those become strings: "NaN", "-Infinity",
+ * "\\xff". */
 #ifndef CAIRN_CLI_JSON_H
 #define CAIRN_CLI_JSON_H
 
@@ -14,7 +15,7 @@ json_t *json_of_version(const cairn_version_info *version);
 json_t *json_of_tensor(const cairn_tensor_info *tensor); /* null for NULL */
 json_t *json_of_listing(const cairn_listing *listing);   /* Of one version. */
 
-/* These take over `value`. */
+/* These take ownership of `value`. */
 void json_put(json_t *object, const char *key, json_t *value);
 void json_push(json_t *array, json_t *value);
 void json_print(json_t *value);

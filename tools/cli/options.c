@@ -1,4 +1,5 @@
-/* Every option, and how its value is read. */
+/* Implements the table of options that arguments.h declares, with a parser for each kind of
+ * value. */
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -14,7 +15,8 @@ static bool is_blank(const char *text) {
     return text[strspn(text, SPACES)] == '\0';
 }
 
-/* What follows the digits, or NULL. strtoull() alone would take "-1" for a large number. */
+/* Parse an unsigned number, and return the text after it, or NULL. strtoull() alone would accept
+ * "-1" as a large number. */
 static char *read_count(char *text, uint64_t *count) {
     text += strspn(text, SPACES);
     if (!isdigit((unsigned char)*text)) return NULL;
@@ -83,7 +85,7 @@ static const char *parse_float_type(struct setting *setting) {
     return setting->count != 0 ? NULL : "bf16, f16, f32 or f64";
 }
 
-/* Leaves the name as the text. */
+/* Parses NAME=NUMBER, and leaves NAME in the setting's text. */
 static const char *parse_metric(struct setting *setting) {
     char *name = setting->text + strspn(setting->text, SPACES);
     char *end = strrchr(name, '=');
@@ -96,7 +98,7 @@ static const char *parse_metric(struct setting *setting) {
     return NULL;
 }
 
-/* Leaves the selector as the text. */
+/* Parses COUNT:SELECTOR, and leaves SELECTOR in the setting's text. */
 static const char *parse_best(struct setting *setting) {
     char *rest = read_count(setting->text, &setting->count);
     size_t length = strlen(":min:");

@@ -18,7 +18,8 @@ const struct verb *const verbs[] = {&import_verb, &export_verb, &log_verb,      
                                     &untag_verb,  &note_verb,   &prune_verb,    &rules_verb,
                                     &verify_verb, &repair_verb, &archive_verb,  NULL};
 
-/* A copy for free(), with this rank's number in place of each "{rank}". NULL for NULL. */
+/* Returns a copy of `text` with this rank's number in place of each "{rank}", or NULL for NULL. The
+ * caller frees it. */
 static char *for_rank(const struct launcher *launcher, const char *text) {
     static const char mark[] = "{rank}";
     if (text == NULL) return NULL;
@@ -61,7 +62,8 @@ static cairn_status open_store(const struct launcher *launcher, const struct arg
     return status;
 }
 
-/* To the library a missing directory is a store that is yet to begin. Here it is mostly a slip. */
+/* Fail unless a store exists at `path`. The library treats a missing directory as a new store, but
+ * on a command line it is usually a typing mistake. */
 static cairn_status expect_store(cairn_store *store, const char *path, cairn_error *error) {
     cairn_store_info *info = NULL;
     cairn_status status = cairn_describe(store, &info, error);
@@ -70,7 +72,7 @@ static cairn_status expect_store(cairn_store *store, const char *path, cairn_err
                          path, access(path, F_OK) == 0 ? "is empty" : "does not exist");
     }
     cairn_free(info);
-    /* That is a store, and the verb may be the one that mends it. */
+    /* A diverged store does exist, and the verb may be `repair`. */
     if (status == CAIRN_DIVERGED) status = CAIRN_OK;
     return cairn_agree(store, status, error);
 }
@@ -93,7 +95,7 @@ static bool run_verb(const struct launcher *launcher, const struct arguments *ar
     }
     cairn_status closed = cairn_close(store, status == CAIRN_OK ? &error : NULL);
     if (status == CAIRN_OK) status = closed;
-    /* The rank that was lost may be rank 0. */
+    /* After a loss of contact every rank reports, since rank 0 may be the one that died. */
     bool cut_off = status == CAIRN_TIMEOUT || status == CAIRN_DISCONNECTED;
     if (status != CAIRN_OK && (launcher->rank == 0 || cut_off)) complain("%s", error.message);
     if (cut_off && launcher->abandon != NULL) launcher->abandon();
@@ -101,32 +103,34 @@ static bool run_verb(const struct launcher *launcher, const struct arguments *ar
     return status == CAIRN_OK;
 }
 
-/* A number for what decides the course of a run, and so must be the same on all ranks. */
-static int course_of(const struct arguments *arguments) {
-    static const enum option steering[] = {OPT_TENSOR, OPT_FIRST_BAD, OPT_SET, OPT_RESET,
+/* Encodes the verb and the options that decide which collective calls a run makes. All ranks must
+ * get the same number. */
+static int call_sequence_of(const struct arguments *arguments) {
+    static const enum option deciding[] = {OPT_TENSOR, OPT_FIRST_BAD, OPT_SET, OPT_RESET,
                                            OPT_MEASURE};
-    int course = 0;
-    while (verbs[course] != arguments->verb) course++;
-    course = 4 * course + 2 * arguments->wants_help + arguments->wants_version;
-    for (size_t i = 0; i < sizeof steering / sizeof *steering; i++) {
-        course = 2 * course + has(arguments, steering[i]);
+    int sequence = 0;
+    while (verbs[sequence] != arguments->verb) sequence++;
+    sequence = 4 * sequence + 2 * arguments->wants_help + arguments->wants_version;
+    for (size_t i = 0; i < sizeof deciding / sizeof *deciding; i++) {
+        sequence = 2 * sequence + has(arguments, deciding[i]);
     }
-    return course;
+    return sequence;
 }
 
-/* Each rank has a command line of its own, and none may wait for one that has given up. */
+/* Each rank has its own command line. The ranks agree on whether all are valid, so that none waits
+ * for one that has exited. */
 static bool usage_is_right(const struct launcher *launcher, const struct arguments *arguments) {
     int first_wrong = launcher->least(arguments->problem[0] != '\0' ? launcher->rank : INT_MAX);
     if (first_wrong == launcher->rank) help_with_problem(launcher->program, arguments);
     if (first_wrong != INT_MAX) return false;
-    int course = course_of(arguments);
-    int lowest = launcher->least(course);
-    if (lowest == -launcher->least(-course)) return true;
+    int sequence = call_sequence_of(arguments);
+    int lowest = launcher->least(sequence);
+    if (lowest == -launcher->least(-sequence)) return true;
     if (launcher->rank == 0) complain("the ranks were given different verbs or options");
     return false;
 }
 
-/* A set of safetensors files is open all at once. */
+/* An import or export keeps all files of a sharded model open at once. */
 static void allow_many_files(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

@@ -1,4 +1,5 @@
-/* One line on standard error that is drawn over and over, and erased before any other output. */
+/* The progress line is one line on standard error. It is redrawn as work advances, and erased
+ * before any other output. */
 #ifndef CAIRN_CLI_PROGRESS_H
 #define CAIRN_CLI_PROGRESS_H
 
@@ -7,9 +8,9 @@
 
 struct progress {
     const char *activity; /* Such as "importing". */
-    bool open_ended;      /* The work is many calls, so no total is the whole. */
-    uint64_t done;        /* In the current call, and... */
-    uint64_t earlier;     /* ...in those before it. */
+    bool open_ended;      /* The work takes many calls, so its total is not known. */
+    uint64_t done;        /* Bytes done in the current call to the library. */
+    uint64_t earlier;     /* Bytes done in earlier calls. */
     double drawn_at;
 };
 

@@ -10,7 +10,7 @@ enum { GUTTER = 2 };
 struct column {
     char *title;
     enum alignment alignment;
-    int before; /* The widest cell on each side of the place where cells line up. */
+    int before; /* The largest widths before and after the point at which the cells align. */
     int after;
 };
 
@@ -74,7 +74,8 @@ void table_skip(struct table *table, int cells) {
     table->rows[table->row_count - 1].count += (size_t)cells;
 }
 
-/* The heading if `row` is NULL. Padding is owed until text follows, so no line ends in spaces. */
+/* Print one row, or the heading if `row` is NULL. Padding is written only once text follows it, so
+ * no line ends in spaces. */
 static void print_row(const struct table *table, const struct row *row) {
     struct builder line;
     builder_begin(&line);

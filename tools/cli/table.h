@@ -1,4 +1,5 @@
-/* Aligned columns. Add the columns, then the rows. A column with nothing in it is not shown. */
+/* A table prints cells in aligned columns. Add the columns, then the rows. A column whose cells are
+ * all empty is not shown. */
 #ifndef CAIRN_CLI_TABLE_H
 #define CAIRN_CLI_TABLE_H
 
@@ -22,7 +23,7 @@ void table_row(struct table *table, enum style style);
 /* The next cell of the last row. A row may end early. */
 void table_cell(struct table *table, const char *format, ...) PRINTS(2, 3);
 
-/* Likewise, from text that is then freed. */
+/* Add the next cell from `text`, and free that text. */
 void table_take(struct table *table, char *text);
 
 void table_skip(struct table *table, int cells);

@@ -17,8 +17,8 @@
 
 static bool has_colour;
 
-/* Were a standard descriptor closed, the next file opened would take its place and be printed
- * into. The stand-in is read-only, so that lost output is still noticed. */
+/* If a standard descriptor is closed, the next file to be opened gets its number, and output would
+ * go into that file. So open a placeholder. It is read-only, so that writing to it still fails. */
 static void fill_standard_descriptors(void) {
     int fd = 0;
     while (fd >= 0 && fd <= STDERR_FILENO) fd = open("/dev/null", O_RDONLY);
@@ -28,7 +28,7 @@ static void fill_standard_descriptors(void) {
 void terminal_start(void) {
     fill_standard_descriptors();
     setlocale(LC_CTYPE, "");
-    /* Both become failed writes, which are reported and cleaned up after. */
+    /* Ignoring these signals turns them into write errors, which are reported after cleaning up. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     const char *kind = getenv("TERM");
@@ -39,12 +39,12 @@ void terminal_start(void) {
 
 bool terminal_finish(void) {
     progress_erase();
-    /* A stream forgets why it failed; one more byte finds out. */
+    /* The errno of an earlier failed write is lost, so write one more byte to get it again. */
     bool failed = ferror(stdout);
     if (failed) putchar('\n');
     errno = EIO;
     if (fflush(stdout) == 0 && !failed) return true;
-    /* A reader that stops early, as `head` does, needs no telling. */
+    /* A closed pipe, as after `| head`, is not worth a message. */
     if (errno != EPIPE) complain("cannot write to standard output: %s", strerror(errno));
     return false;
 }

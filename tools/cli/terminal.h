@@ -1,4 +1,5 @@
-/* What reaches the user. Names come from files, so every line is escaped on its way out. */
+/* All output to the user. Names come from files, so control characters are escaped in every
+ * line. */
 #ifndef CAIRN_CLI_TERMINAL_H
 #define CAIRN_CLI_TERMINAL_H
 

@@ -44,7 +44,7 @@ static size_t decode(const char *text, uint32_t *point) {
     return *point >= least[length] && *point <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-/* The C0 and C1 controls, and those that break a line or turn its direction. */
+/* Whether this is a C0 or C1 control, a line separator or a change of text direction. */
 static bool is_control(uint32_t point) {
     return point < 0x20 || (point >= 0x7f && point < 0xa0) ||
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);

@@ -1,4 +1,5 @@
-/* Strings for output. Running out of memory here ends the program: no store is changing then. */
+/* Building and escaping strings for output. Running out of memory here ends the program, which is
+ * safe because no store is being changed at that time. */
 #ifndef CAIRN_CLI_TEXT_H
 #define CAIRN_CLI_TEXT_H
 
@@ -7,10 +8,11 @@
 
 #include "terminal.h"
 
-/* `allocated`, unless it is NULL. */
+/* Returns `allocated`, or ends the program if it is NULL. */
 void *must(void *allocated) __attribute__((returns_nonnull));
 
-/* A string under construction: print to `stream`, then end it to get the text, for free(). */
+/* A builder makes a string: print to `stream`, then call builder_end(). The caller frees the
+ * result. */
 struct builder {
     FILE *stream;
     char *text;
@@ -24,13 +26,14 @@ char *builder_end(struct builder *builder);
 void builder_add(struct builder *builder, const char *separator, const char *format, ...)
     PRINTS(3, 4);
 
-/* A copy, for free(), in which each byte that is not UTF-8 is spelled \xNN. */
+/* Returns a copy in which each byte that is not valid UTF-8 is written as \xNN. The caller frees
+ * it. */
 char *text_as_utf8(const char *text);
 
-/* Formats, and spells in that way also whatever could steer a terminal. For free(). */
+/* Format a string, and write invalid UTF-8 and control characters as \xNN. The caller frees it. */
 char *text_escaped_v(const char *format, va_list arguments) PRINTS(1, 0);
 
-/* The columns that escaped text fills. */
+/* The width of escaped text on a terminal, in columns. */
 int text_width(const char *text);
 
 #endif

@@ -1,17 +1,18 @@
-/* Pieces of output that several verbs share. */
+/* A view is a piece of output that several verbs share, such as the columns that describe a
+ * tensor. */
 #ifndef CAIRN_CLI_VIEWS_H
 #define CAIRN_CLI_VIEWS_H
 
 #include "cairn.h"
 #include "table.h"
 
-/* Red if it is bad, dim if it is pruned. */
+/* The style of a version's row: red if it has a bad tensor, and dim if its data was pruned. */
 enum style style_of_version(const cairn_version_info *version);
 
-/* For free(): "head, bad, tag: release". */
+/* A version's marks, such as "head, bad, tag: release". The caller frees the text. */
 char *marks_of_version(const cairn_version_info *version);
 
-/* Or NULL. */
+/* The version's metric of that name, or NULL. */
 const cairn_metric *metric_of_version(const cairn_version_info *version, const char *name);
 
 /* Columns for a tensor's type and statistics, and the cells that fill them. */
@@ -21,7 +22,8 @@ void add_tensor_cells(struct table *table, const cairn_tensor_info *tensor);
 /* A row for each tensor and value. */
 void print_tensors(const cairn_listing *listing);
 
-/* For free(), as the options of `prune`: "--keep-last 3 --keep-best 1:min:loss". */
+/* A retention policy as the options of `prune`, such as "--keep-last 3 --keep-best 1:min:loss". The
+ * caller frees the text. */
 char *describe_retention(const cairn_retention *retention);
 
 #endif

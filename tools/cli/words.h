@@ -1,4 +1,5 @@
-/* Facts as people read them. Each comes back by value: `as_bytes(n).text` lasts for a statement. */
+/* Formats sizes, numbers, times and shapes for people. Each function returns its text by value, so
+ * `as_bytes(n).text` is valid until the end of the statement. */
 #ifndef CAIRN_CLI_WORDS_H
 #define CAIRN_CLI_WORDS_H
 

@@ -25,7 +25,7 @@ static const cairn_tensor_info *newest_of(const cairn_change *change) {
     return change->after != NULL ? change->after : change->before;
 }
 
-static char *form_of(const cairn_tensor_info *tensor) {
+static char *dtype_and_shape_of(const cairn_tensor_info *tensor) {
     struct builder form;
     builder_begin(&form);
     if (tensor != NULL && tensor->is_value) {
@@ -40,7 +40,7 @@ static char *form_of(const cairn_tensor_info *tensor) {
     return builder_end(&form);
 }
 
-/* "before -> after", or just one where the other is absent or the same. Frees neither. */
+/* Formats "before -> after", or only one side if the other is absent or equal. Frees neither. */
 static void add_transition(struct table *table, const char *before, const char *after) {
     if (before[0] != '\0' && after[0] != '\0' && strcmp(before, after) != 0) {
         table_cell(table, "%s %s %s", before, glyph("→", "->"), after);
@@ -61,12 +61,12 @@ static void add_measures(struct table *table, const cairn_change *change) {
 static void add_change(struct table *table, const cairn_change *change) {
     table_row(table, kinds[change->kind].style);
     table_cell(table, "%s", kinds[change->kind].name);
-    /* Where only the wrappers differ, the name that both share says it best. */
+    /* If the saved names differ only in their wrappers, show the canonical name. */
     bool respelled =
         change->before && change->after && strcmp(change->before->name, change->after->name) != 0;
     table_cell(table, "%s", respelled ? change->after->canonical : newest_of(change)->name);
-    char *before = form_of(change->before);
-    char *after = form_of(change->after);
+    char *before = dtype_and_shape_of(change->before);
+    char *after = dtype_and_shape_of(change->after);
     add_transition(table, before, after);
     free(before);
     free(after);

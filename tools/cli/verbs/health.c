@@ -1,4 +1,4 @@
-/* verify and repair: find damage, and heal it. */
+/* verify and repair: find damaged files, and replace them from sound copies. */
 #include <inttypes.h>
 
 #include "json.h"

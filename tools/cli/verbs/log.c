@@ -78,7 +78,7 @@ static cairn_status read_log(cairn_store *store, struct log *log, cairn_error *e
 
 /* ---- Tables ---------------------------------------------------------------------------------- */
 
-/* The first few metrics met, from the newest version back. */
+/* The metrics that get columns: the first few found, going back from the newest version. */
 struct metric_names {
     const char *items[METRIC_COLUMNS];
     size_t count;
@@ -105,7 +105,7 @@ static struct metric_names metric_names_of(const struct log *log) {
     return names;
 }
 
-/* The marks, and the start of the note's first line. */
+/* The last cell of a row: the version's marks, then the start of its note's first line. */
 static char *remarks_of(const cairn_version_info *version) {
     struct builder remarks;
     builder_begin(&remarks);
@@ -211,7 +211,7 @@ static bool point_of(const struct entry *entry, const char *name, struct point *
     }
     const cairn_statistics *statistics = entry->tensor->statistics;
     const double *value = statistic_named(statistics, name);
-    /* Statistics are of the finite elements, and would hide the rest. */
+    /* Statistics cover only finite elements, so plotting them would hide NaNs and infinities. */
     if (value != NULL) point->value = statistics->bad ? NAN : *value;
     return value != NULL;
 }

@@ -39,7 +39,7 @@ static cairn_status set_rules(cairn_store *store, const char *path, cairn_error 
     return status;
 }
 
-/* As --set would read them again. */
+/* Print the rules in the syntax that --set reads. */
 static void print_rules(const char *rules) {
     char *copy = must(strdup(rules));
     for (char *tab = copy; (tab = strchr(tab, '\t')) != NULL;) *tab = ' ';
@@ -49,7 +49,7 @@ static void print_rules(const char *rules) {
     free(copy);
 }
 
-/* Into `names`, or if that is NULL, onto the output. */
+/* Add the canonical name to the JSON `names` or, if that is NULL, print it. */
 static cairn_status try_names(cairn_store *store, const struct arguments *arguments, json_t *names,
                               cairn_error *error) {
     for (const struct setting *name = setting_of(arguments, OPT_TRY); name != NULL;

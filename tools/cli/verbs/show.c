@@ -9,24 +9,24 @@
 #include "views.h"
 #include "words.h"
 
-static struct table new_facts(void) {
-    struct table facts = {0};
-    table_column(&facts, "", LEFT);
-    table_column(&facts, "", LEFT);
-    return facts;
+static struct table new_summary(void) {
+    struct table summary = {0};
+    table_column(&summary, "", LEFT);
+    table_column(&summary, "", LEFT);
+    return summary;
 }
 
-/* Begins a row, whose other cell follows. */
-static struct table *fact(struct table *facts, const char *label) {
-    table_row(facts, PLAIN);
-    table_cell(facts, "%s", label);
-    return facts;
+/* Begin a row with its label. The caller adds the value's cell. */
+static struct table *add_label(struct table *summary, const char *label) {
+    table_row(summary, PLAIN);
+    table_cell(summary, "%s", label);
+    return summary;
 }
 
-static void add_note(struct table *facts, const char *note) {
+static void add_note(struct table *summary, const char *note) {
     for (const char *label = "note"; *note != '\0'; label = "") {
         size_t length = strcspn(note, "\r\n");
-        table_cell(fact(facts, label), "%.*s", (int)length, note);
+        table_cell(add_label(summary, label), "%.*s", (int)length, note);
         note += length;
         note += *note == '\r';
         note += *note == '\n';
@@ -38,26 +38,27 @@ static void print_version(const cairn_listing *listing) {
     size_t values = 0;
     for (size_t i = 0; i < listing->count; i++) values += listing->items[i]->is_value;
     char *marks = marks_of_version(version);
-    struct table facts = new_facts();
-    table_cell(fact(&facts, "version"), marks[0] ? "@%" PRIu64 " (%s)" : "@%" PRIu64 "%s",
+    struct table summary = new_summary();
+    table_cell(add_label(&summary, "version"), marks[0] ? "@%" PRIu64 " (%s)" : "@%" PRIu64 "%s",
                version->version, marks);
     free(marks);
-    table_cell(fact(&facts, "iteration"), "%" PRIu64, version->iteration);
-    if (version->parent != 0) table_cell(fact(&facts, "parent"), "@%" PRIu64, version->parent);
-    table_cell(fact(&facts, "saved"), "%s by %s, in %u %s", as_time(version->time).text,
+    table_cell(add_label(&summary, "iteration"), "%" PRIu64, version->iteration);
+    if (version->parent != 0)
+        table_cell(add_label(&summary, "parent"), "@%" PRIu64, version->parent);
+    table_cell(add_label(&summary, "saved"), "%s by %s, in %u %s", as_time(version->time).text,
                as_count((uint64_t)version->ranks, "rank").text, version->copies,
                version->copies == 1 ? "copy" : "copies");
-    table_cell(fact(&facts, "size"), "%s in %s and %s; the save wrote %s",
+    table_cell(add_label(&summary, "size"), "%s in %s and %s; the save wrote %s",
                as_bytes(version->logical_bytes).text,
                as_count(listing->count - values, "tensor").text, as_count(values, "value").text,
                as_bytes(version->stored_bytes).text);
     for (size_t i = 0; i < version->metric_count; i++) {
         const cairn_metric *metric = &version->metrics[i];
-        table_cell(fact(&facts, i == 0 ? "metrics" : ""), "%s = %s", metric->name,
+        table_cell(add_label(&summary, i == 0 ? "metrics" : ""), "%s = %s", metric->name,
                    as_number(metric->value).text);
     }
-    if (version->note != NULL) add_note(&facts, version->note);
-    table_finish(&facts);
+    if (version->note != NULL) add_note(&summary, version->note);
+    table_finish(&summary);
 }
 
 static cairn_status run_show(cairn_store *store, const struct arguments *arguments,
@@ -102,15 +103,16 @@ static struct census take_census(const cairn_history *history) {
 
 static void print_status(const cairn_store_info *info, const cairn_history *history) {
     struct census census = take_census(history);
-    struct table facts = new_facts();
-    table_cell(fact(&facts, "store"), "%s", info->id);
-    table_cell(fact(&facts, "head"), "%s",
+    struct table summary = new_summary();
+    table_cell(add_label(&summary, "store"), "%s", info->id);
+    table_cell(add_label(&summary, "head"), "%s",
                census.head != NULL ? as_version(census.head).text : "none");
-    table_cell(fact(&facts, "versions"), "%zu, %" PRIu64 " with data", history->count,
+    table_cell(add_label(&summary, "versions"), "%zu, %" PRIu64 " with data", history->count,
                census.with_data);
-    table_cell(fact(&facts, "directories"), "%zu, %zu visible", info->directories, info->visible);
-    table_take(fact(&facts, "retention"), describe_retention(info->retention));
-    table_finish(&facts);
+    table_cell(add_label(&summary, "directories"), "%zu, %zu visible", info->directories,
+               info->visible);
+    table_take(add_label(&summary, "retention"), describe_retention(info->retention));
+    table_finish(&summary);
 }
 
 static json_t *json_of_status(const cairn_store_info *info, const cairn_history *history) {

@@ -11,7 +11,7 @@ static void pass_warning(const char *message) {
     warn_user("%s", message);
 }
 
-/* Every use of an option. `items` is for free(). */
+/* The values of every use of an option. The caller frees `items`. */
 static cairn_names texts_of(const struct arguments *arguments, enum option option) {
     const char **items = must(calloc(arguments->count, sizeof *items));
     cairn_names texts = {.items = items};
