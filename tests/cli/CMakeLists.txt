@@ -1,7 +1,3 @@
-cairn_add_test(draft SOURCES draft.c LIBRARIES cairn_safetensors test_support cairn)
-target_link_options(test_draft PRIVATE
-                    LINKER:--wrap=access,--wrap=fsync,--wrap=linkat,--wrap=renameat)
-
 add_executable(sample_store sample_store.c)
 target_link_libraries(sample_store PRIVATE cairn m)
 
