@@ -3,9 +3,13 @@
 Any input must give a value or a cairn.Error. `--seeds FOLDER` writes valid inputs there.
 """
 
+import argparse
 import collections
 import contextlib
+import datetime
+import fractions
 import importlib
+import io
 import pathlib
 import sys
 import types
@@ -21,13 +25,18 @@ with atheris.instrument_imports(include=["cairn"]):
     errors = importlib.import_module("cairn._errors")
     values = importlib.import_module("cairn._values")
 
+Point = collections.namedtuple("Point", "x y")
+
 SEEDS = [
     [None, True, -1, 1 << 100, float("inf"), "text"],
     {1: (b"bytes", bytearray(b"more")), "two": {frozenset([3]), 4j}},
     [collections.OrderedDict(a=1), collections.Counter("abb"), collections.defaultdict(list, a=[])],
-    [collections.deque([1], 2), range(1, 9, 2), pathlib.Path("a/b"), values.Elsewhere()],
+    [collections.deque([1], 2), range(1, 9, 2), pathlib.Path("a/b"), values.ELSEWHERE],
     numpy.arange(6, dtype=numpy.uint32).reshape(2, 3),
     numpy.float16(1.5),
+    [argparse.Namespace(a=io.BytesIO(b"a")), datetime.date(2020, 1, 2), fractions.Fraction(1, 3)],
+    [values.outline({"a": 1}), values.Assembly("sparse", (2,), ["values"], None)],
+    [numpy.random.default_rng(1), Point(1, 2)],
 ]
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import cairn
-from cairn import _buffers, _capi, _errors
+from cairn import _capi, _dtypes, _errors
 from support import ROOT, run
 
 INCLUDE = ROOT / "api" / "include"
@@ -85,7 +85,7 @@ def test_every_function_is_declared_as_in_the_header():
 
 def test_constants_are_the_headers(tmp_path):
     names = "OK REPLICATED LOWEST_RANK PER_RANK HOST CUDA PER_RANK_OWN PER_RANK_SKIP PER_RANK_FROM"
-    values = {name: getattr(_capi, name) for name in names.split()} | {"F4": _buffers._F4}
+    values = {name: getattr(_capi, name) for name in names.split()} | {"F4": _dtypes.F4}
     for prefix, words in [
         ("", _capi.SHARINGS),
         ("", _capi.CHANGE_KINDS),

@@ -152,18 +152,12 @@ def test_an_object_gets_back_state_of_another_form(store, saved, fresh):
     assert frozen(target) == frozen(saved)
 
 
-def test_an_object_that_leaves_saved_state_behind_is_warned_of(store):
-    store.save(1, {"ema": Holder({"w": torch.ones(1), "momentum": torch.ones(1)})})
-    with pytest.warns(cairn.StoreWarning, match=r'"ema\.momentum"') as caught:
-        store.load({"ema": Holder({"w": torch.zeros(1)})})
-    assert caught[0].filename == __file__
-
-
 @pytest.mark.parametrize("place", [lambda model: model, lambda model: {"model": model}])
 def test_a_smaller_module_is_warned_of(store, place):
     store.save(1, place(nn.Linear(2, 2)))
-    with pytest.warns(cairn.StoreWarning, match='bias"$'):
+    with pytest.warns(cairn.StoreWarning, match='bias"$') as caught:
         store.load(place(nn.Linear(2, 2, bias=False)))
+    assert caught[0].filename == __file__
 
 
 def test_grad_scaler_and_schedulers_resume(store):

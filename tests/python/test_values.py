@@ -1,9 +1,8 @@
 """Plain values come back as they went in, and nothing is unpickled unasked."""
 
-import argparse
 import collections
-import enum
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -36,9 +35,6 @@ VALUES = {
     "text array": np.array(["a", "bc"]),
     "big-endian array": np.arange(3, dtype=">i4"),
 }
-
-Point = collections.namedtuple("Point", "x y")
-Phase = enum.IntEnum("Phase", "WARM HOT")
 
 
 def test_values_come_back_with_their_types(store):
@@ -88,7 +84,7 @@ def test_the_callers_own_containers_are_filled(store):
 
 @pytest.mark.parametrize(
     "thing",
-    [argparse.Namespace(lr=1), Point(1, 2), Phase.HOT, np.array([None]), torch.eye(2).to_sparse()],
+    [re.compile("a"), math.sqrt, np.array([None])],
     ids=lambda thing: type(thing).__name__,
 )
 def test_other_objects_need_pickle_at_both_ends(store, thing):
@@ -107,7 +103,7 @@ def test_other_objects_need_pickle_at_both_ends(store, thing):
 
 
 def test_a_pickle_is_refused_even_when_its_tag_hides_it():
-    raw = cairn._values.Encoder(allow_pickle=True).encode(Point(1, 2), "x")
+    raw = cairn._values.Encoder(allow_pickle=True).encode(math.sqrt, "x")
     with pytest.raises(cairn.InvalidError, match="allow_pickle"):
         cairn._values.decode(raw, cairn._values.PYTHON, "x", allow_pickle=False)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import functools
 import os
 import queue
 import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -207,6 +208,12 @@ class Handle:
             if isinstance(failure, Exception):
                 raise everyones from mine.__cause__
         raise failure
+
+    def holders(self, statements: Iterable[str]) -> dict[str, list[int]]:
+        """Every statement that any rank makes, with the ranks that make it. Collective."""
+        if self._group is None:
+            return {statement: [0] for statement in statements}
+        return self._run(functools.partial(self._group.holders, statements))
 
     def call(self, name: str, *arguments: Any) -> None:
         """Call the function `name` with the store first and the error last."""

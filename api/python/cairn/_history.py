@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _capi, _export, _options, _results
+from . import _capi, _export, _options, _results, _values
 from ._capi import optional_string, path_string, string
 from ._handle import Handle
 from ._options import AnyPath, Selector, optional_selector, selector
@@ -13,6 +13,10 @@ from ._results import Change, Health, StoreInfo, TensorInfo, Verdict, Version
 
 _Result = TypeVar("_Result")
 _Arguments = Callable[[], tuple[Any, ...]]
+
+
+def _is_mark(info: TensorInfo | None) -> bool:
+    return info is not None and info.is_value and _values.has_flag(info.tag, _values.MARK)
 
 
 class History:
@@ -55,7 +59,7 @@ class History:
     def inspect(self, version: Selector = "latest") -> dict[str, TensorInfo]:
         """The tensors and values of a version by name, also after its data was pruned."""
         listing = self._ask("cairn_inspect", _results.tensors, lambda: (selector(version),))
-        return {tensor.name: tensor for tensor in listing}
+        return {tensor.name: tensor for tensor in listing if not _is_mark(tensor)}
 
     def trace(self, name: str) -> list[TensorInfo]:
         """One tensor, under any spelling of its name, along the head's line, newest first."""
@@ -71,9 +75,10 @@ class History:
     def diff(self, before: Selector, after: Selector, *, measure: bool = False) -> list[Change]:
         """Compare two versions, whatever their shardings. `measure` finds each change's size."""
         options = _capi.sized(_capi.DiffOptions, measure=measure)
-        return self._ask(
+        changes = self._ask(
             "cairn_diff", _results.changes, lambda: (selector(before), selector(after), options)
         )
+        return [change for change in changes if not _is_mark(change.after or change.before)]
 
     def tag(self, version: Selector, tag: str, *, move: bool = False) -> None:
         """Tag a version, which keeps its data. `move` takes the tag from another version."""

@@ -6,10 +6,11 @@ import random
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-if TYPE_CHECKING:
-    import torch
+from . import _generators
+from ._errors import InvalidError, MismatchError
+from ._names import is_instance
 
 _Value = TypeVar("_Value")
 
@@ -56,54 +57,59 @@ class Shards:
         self.shards = shards
 
 
-def _as_lists(state: Any) -> Any:
-    """With no array in it, the state of all the generators is a single value."""
-    if isinstance(state, dict):
-        return {key: _as_lists(part) for key, part in state.items()}
-    return state.tolist() if hasattr(state, "tolist") else state
-
-
 class RNG:
-    """Each rank's random number generators: Python's, NumPy's, torch's on the CPU and on the
-    current CUDA device, and any torch `generators` given.
+    """Each rank's random number generators: the global ones of Python and NumPy, torch's on the
+    CPU and on the current CUDA device, and any `generators` of those three libraries.
 
     When the rank count has changed, a load leaves them alone and warns.
     """
 
-    def __init__(self, *generators: torch.Generator) -> None:
-        self._generators = generators
+    def __init__(self, *generators: Any) -> None:
+        for generator in generators:
+            if not _generators.kind_of(generator):
+                raise InvalidError(
+                    "cairn.RNG takes generators of torch, NumPy and Python's random, "
+                    f"not a {type(generator).__name__}"
+                )
+        self._of_torch = [each for each in generators if is_instance(each, "torch", "Generator")]
+        self._others = [each for each in generators if each not in self._of_torch]
 
     def state_dict(self) -> PerRank[dict[str, Any]]:
         state: dict[str, Any] = {"python": random.getstate()}
         if numpy := sys.modules.get("numpy"):
-            state["numpy"] = _as_lists(numpy.random.get_state(legacy=False))
+            state["numpy"] = _generators.as_lists(numpy.random.get_state(legacy=False))
         if torch := sys.modules.get("torch"):
-            generators = (torch.default_generator, *self._generators)
-            state["torch"] = [bytes(each.get_state().tolist()) for each in generators]
+            generators = (torch.default_generator, *self._of_torch)
+            state["torch"] = [_generators.get_state(each) for each in generators]
             if torch.cuda.is_initialized():
-                state["cuda"] = bytes(torch.cuda.get_rng_state().tolist())
+                state["cuda"] = _generators.as_bytes(torch.cuda.get_rng_state())
+        if self._others:
+            state["others"] = [_generators.get_state(each) for each in self._others]
         return PerRank(state)
 
     def load_state_dict(self, saved: PerRank[dict[str, Any]]) -> None:
         state = saved.value
+        given = self._pair_up(state)
         random.setstate(state["python"])
         if "numpy" in state:
             import numpy
 
             numpy.random.set_state(state["numpy"])
         if "torch" in state:
-            self._load_torch(state["torch"], state.get("cuda"))
+            import torch
 
-    def _load_torch(self, saved: list[bytes], cuda: bytes | None) -> None:
-        import torch
+            _generators.set_state(torch.default_generator, state["torch"][0])
+            if "cuda" in state and torch.cuda.is_available():
+                torch.cuda.set_rng_state(_generators.as_tensor(state["cuda"]))
+        for generator, own in given:
+            _generators.set_state(generator, own)
 
-        def as_tensor(raw: bytes) -> torch.Tensor:
-            return torch.frombuffer(bytearray(raw), dtype=torch.uint8)
-
-        generators = (torch.default_generator, *self._generators)
-        if len(saved) != len(generators):
-            raise ValueError(f"{len(saved) - 1} generators were saved, not {len(generators) - 1}")
-        for generator, raw in zip(generators, saved, strict=True):
-            generator.set_state(as_tensor(raw))
-        if cuda is not None and torch.cuda.is_available():
-            torch.cuda.set_rng_state(as_tensor(cuda))
+    def _pair_up(self, state: dict[str, Any]) -> list[tuple[Any, Any]]:
+        """Each of the generators that were given, with its saved state."""
+        of_torch, others = state.get("torch", [])[1:], state.get("others", [])
+        if (len(of_torch), len(others)) != (len(self._of_torch), len(self._others)):
+            raise MismatchError(
+                f"cairn.RNG was saved with {len(of_torch)} generators of torch and {len(others)} "
+                f"others, and now has {len(self._of_torch)} and {len(self._others)}"
+            )
+        return list(zip(self._of_torch + self._others, of_torch + others, strict=True))

@@ -1,249 +1,220 @@
 """From named tensors and values back to a nested state.
 
-A load is planned first, which changes nothing, and finished once the library has succeeded.
-Where the state has tensors, they are filled. Where it has only a placeholder, such as None or a
-fresh optimizer's empty dict, what was saved there is built from the version's listing.
+A load is planned first, which changes nothing, and finished once the library has filled the
+buffers. Two rules decide what comes back:
+
+- In the caller's own containers, the keys choose what is loaded, and tensors are filled in place.
+- Everywhere else, what was saved is rebuilt: in an object's state, in per-rank state, and for a
+  placeholder such as None. What is there now is only a template, whose tensors are used as buffers.
 """
 
 from __future__ import annotations
 
-import copy
 import dataclasses
-import functools
-import math
-from collections import deque
+import importlib.util
+import sys
 from collections.abc import Callable, Mapping, MutableMapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _buffers, _capi, _objects, _optimizers, _values
-from ._errors import InvalidError, MismatchError
-from ._markers import RNG, LowestRank, PerRank
-from ._objects import ARRAY_MARK, join
+from . import _capi, _containers, _dtypes, _generators, _objects, _rebuilding, _tensors, _values
+from ._buffers import Buffers
+from ._capture import Capture
+from ._classes import Classes
+from ._errors import InvalidError, MismatchError, UnsupportedError
+from ._markers import LowestRank, PerRank
+from ._names import ARRAY_MARK, TENSOR_MARK, join
+from ._reading import Reader
 from ._results import Report
-from ._saved import Entries, Saved, has_flag, names_below
+from ._saved import Entry, Saved
+from ._tensors import ARRAY, PLAIN, Sharded, Whole
+from ._tensors.kind import check_shape
+from ._tensors.lazy import is_lazy
+from ._values import Assembly
 
 Finish = Callable[[], Any]
 """Completes the load of one thing, and gives what is to stand in its place."""
 
-_Allocate = Callable[[str, str, tuple[int, ...]], Any]
 
-
-@dataclass(frozen=True)
-class _Within:
+class Place(NamedTuple):
     """What encloses a part of the state."""
 
     per_rank: bool = False
-    state_dict: bool = False
-    """It is an object's own, to be replaced through load_state_dict() and not changed."""
+    owner: object = None
+    """The object whose state this is. The template is not the caller's, and stays as it is."""
+    parameter: Any = None
+    """The parameter whose optimizer state this is, if it is known."""
+    allocate: Callable[[str, Entry, dict[str, Any]], Any] | None = None
+    """May give the memory for a saved tensor with these marks."""
+
+    def for_parts(self) -> Place:
+        """The place of a composite tensor's parts."""
+        return Place(self.per_rank, self.owner or object())
 
 
-def _assemble(parts: dict[str, Any]) -> Any:
-    """Nest the parts, which are keyed by suffix, as their outlines say."""
-    suffixes = sorted(parts)
+@dataclasses.dataclass
+class _Loan:
+    """A tensor in an object's state, which names that shared their memory at the save share."""
 
-    def build(at: str) -> Any:
-        thing = parts.pop(at, {})
-        inner = [
-            key
-            for key, part in _objects.children(thing) or ()
-            if isinstance(part, _values.Elsewhere)
-        ]
-        # Longest first, so that "a" does not take its sibling "a.b" for a part of itself.
-        built = {key: build(f"{at}.{key}") for key in sorted(inner, key=lambda k: -len(str(k)))}
-        thing = _replaced(thing, built)
-        if isinstance(thing, dict):
-            for suffix in names_below(suffixes, at):
-                if suffix in parts:
-                    thing[suffix[len(at) + 1 :]] = parts.pop(suffix)
-        return thing
-
-    return build("")
-
-
-def _replaced(container: Any, parts: dict[Any, Any]) -> Any:
-    """The container with those parts, in place unless it is immutable."""
-    if not parts:
-        return container
-    if isinstance(container, tuple):
-        items = [parts.get(i, item) for i, item in enumerate(container)]
-        return getattr(container, "_make", type(container))(items)
-    if isinstance(container, Mapping) and not isinstance(container, MutableMapping):
-        return {**container, **parts}
-    for key, part in parts.items():
-        container[key] = part
-    return container
-
-
-def _holds_objects(thing: object) -> bool:
-    return any(_objects.is_stateful(part) for _, part in _objects.walk(thing))
-
-
-def _is_whole(entries: Entries) -> bool:
-    return "" in entries and not has_flag(entries[""], _values.OUTLINE)
-
-
-def _fits(tensor: Any, shape: tuple[int, ...]) -> bool:
-    """Whether to load into `tensor`. A shard is never replaced, which would make it whole."""
-    return not _buffers.is_whole(tensor) or _buffers.stored_shape(tensor) == shape
+    names: list[str]
+    tensor: Any
+    kind: Whole | Sharded
+    entry: Entry
+    marks: dict[str, Any]
 
 
 class Plan:
     """The buffers of one load, and what remains to do once they are full."""
 
     def __init__(
-        self, saved: Saved, options: Any, *, rank: int, ranks: int, allow_pickle: bool
+        self,
+        capture: Capture,
+        saved: Saved,
+        options: Any,
+        *,
+        ranks: int,
+        keys_in_use: set[str],
+        allow_pickle: bool,
     ) -> None:
-        self.buffers = _buffers.Buffers(loading=True)
+        self.buffers = Buffers(loading=True)
+        self.capture = capture
+        self.saved = saved
+        self.options = options
+        self.reader = Reader(saved, Classes(capture.examples), allow_pickle=allow_pickle)
+        self.keys_in_use = keys_in_use
+        """The names of the keys that objects' dicts have now, on any rank."""
+        self.taken: set[str] = set()
+        """The saved names that have been dealt with."""
+        self.missing: list[str] = []
+        """Names that were not saved, and that the library does not know were wanted."""
         self.warnings: list[str] = []
-        self._saved = saved
-        self._options = options
-        self._allow_pickle = allow_pickle
         self._ranks = ranks
-        chosen = options.per_rank == _capi.PER_RANK_FROM
-        self._source_rank = options.from_rank if chosen else rank
-        self._has_source = chosen or saved.ranks == ranks
-        self._parameters = _optimizers.Parameters(None)
-        self._value_names: list[str] = []
-        self._values: dict[str, Any] = {}
         self._skipped: set[str] = set()
-        self._stateful_names: list[str] = []
         self._refilled: set[int] = set()
-        self._kept: list[str] = []
-        self._lent: dict[str, tuple[Any, int]] = {}
+        self._loans: dict[object, _Loan] = {}
+        self._calls: list[tuple[_objects.Object, str, Callable[[], None]]] = []
 
-    def state(self, state: object) -> Finish:
-        """Plan to load `state` in place."""
-        _objects.check_root(state)
-        if not (isinstance(state, MutableMapping) or _objects.is_stateful(state)):
+    # What a load, a rollback and a read ask for.
+
+    def state(self) -> Finish:
+        """Plan to load the captured state in place."""
+        state = self.capture.state
+        if not (isinstance(state, MutableMapping) or id(state) in self.capture.objects):
             raise InvalidError(f"cannot load into a {type(state).__name__}, which is read-only")
-        self._parameters = _optimizers.Parameters(state)
-        finish = self._plan("", state, _Within())
-        for name, (tensor, sharing) in self._lent.items():
-            self._lent[name] = self.buffers.add_unshared(name, tensor, sharing), sharing
-        return finish
+        return self.thing("", state, Place())
 
     def name(self, name: str) -> Finish:
         """Plan to read whatever was saved as `name`."""
-        return self._plan(name, None, _Within())
+        return self.rebuild(name, None, Place())
 
     def everything(self) -> Finish:
         """Plan to read every tensor and value, by name as saved."""
         wanted = {}
-        for name, entry in self._saved.entries.items():
-            entries = self._saved.gather(name) if not entry.is_value else {"": entry}
-            if not self._saved.is_bookkeeping(name) and (mine := self._mine(name, entries)):
-                wanted[name] = self._request(name, mine, None, _Within(), None)[""]
+        for name, entry in self.saved.entries.items():
+            if name in self.taken or entry.is_bookkeeping or self.skips(name, entry):
+                continue
+            is_outline = name in self.saved.contents and _values.is_outline(
+                self.reader.value(entry, base_types=True)
+            )
+            if is_outline:
+                self.want_value(name, entry)
+            else:
+                wanted[name] = self.rebuild(name, None, Place())
+        return lambda: {name: finish() for name, finish in wanted.items()}
 
-        def finish() -> dict[str, Any]:
-            things = {name: get() for name, get in wanted.items()}
-            return {name: thing for name, thing in things.items() if not _values.is_outline(thing)}
-
-        return finish
+    def complete(self) -> None:
+        """Do the planning that has to wait for all the rest."""
+        for view, name, _ in self._calls:
+            view.check(self, name)
+        # A new object may hold one tensor in two places that differed when it was saved, as
+        # schedulers do. So its tensors are used only where nothing else is loaded.
+        for loan in self._loans.values():
+            if isinstance(loan.kind, Whole) and self.buffers.holds(loan.kind.address(loan.tensor)):
+                loan.tensor = self._allocate(loan.names[0], loan.entry, loan.marks, loan.tensor)
+            for name in loan.names:
+                self.buffers.add_tensor(name, loan.tensor, _dense_kind(loan.tensor))
 
     def finish(self, finish: Finish, report: Report) -> tuple[Any, Report]:
         """Complete the load, and put the library's report in the caller's terms."""
-        for name in self._value_names:
-            raw, tag = self.buffers.value(name)
-            self._values[name] = _values.decode(raw, tag, name, allow_pickle=self._allow_pickle)
         self.buffers.copy_back()
-        unused = [name for name in report.unused if not self._saved.is_bookkeeping(name)]
-        skipped = sorted({*report.skipped, *self._skipped.intersection(unused)})
-        unused = sorted(set(unused) - self._skipped)
-        for owner in self._stateful_names if unused else ():
-            self._warn_of_leftovers(owner, unused)
         thing = finish()
-        missing = sorted({*report.missing, *self._kept})
-        return thing, dataclasses.replace(report, missing=missing, unused=unused, skipped=skipped)
+        unused = {name for name in report.unused if not self.saved.is_bookkeeping(name)}
+        skipped = sorted({*report.skipped, *(unused & self._skipped)})
+        unused -= self._skipped
+        for view, name, load in sorted(self._calls, key=lambda call: call[0].order):
+            load()
+            view.warn_of_unused(self, name, unused)
+        missing = sorted({*report.missing, *self.missing})
+        return thing, dataclasses.replace(
+            report, missing=missing, unused=sorted(unused), skipped=skipped
+        )
 
-    def _warn_of_leftovers(self, owner: str, unused: list[str]) -> None:
-        """Loading some of the state's objects is usual. Loading a part of one is likely a slip."""
-        if owner:
-            own = {_capi.text(entry.name) for entry in self._saved.gather(owner).values()}
-        else:
-            own = {name for name, entry in self._saved.entries.items() if not entry.is_value}
-        if left := [name for name in unused if name in own]:
-            names = ", ".join(f'"{name}"' for name in left[:3])
-            more = f" and {len(left) - 3} more" if len(left) > 3 else ""
-            self.warnings.append(f"saved, but not in state_dict() and not loaded: {names}{more}")
+    # The caller's own state.
 
-    def _plan(self, name: str, thing: Any, within: _Within) -> Finish:
-        if _buffers.is_tensor(thing):
-            return self._tensor(name, thing, within)
-        if name and _objects.is_value(thing):
-            return self._placeholder(name, thing, within)
-        if isinstance(thing, PerRank | LowestRank):
-            return self._marked(name, thing, within)
-        if isinstance(thing, RNG):
-            return self._rng(name, thing)
-        if _objects.is_module(thing):
-            return self._module(name, thing, within)
-        if _objects.is_optimizer(thing):
-            return self._optimizer(name, thing, within)
-        if _objects.is_stateful(thing):
-            return self._stateful(name, thing, within)
-        if entries := self._other_form(name, thing, within):
-            return self._rebuild(name, entries, thing, within)
-        return self._container(name, thing, within)
+    def thing(self, name: str, template: Any, place: Place) -> Finish:
+        """Plan for anything, by whichever rule applies."""
+        is_callers = not (place.owner or place.per_rank)
+        if kind := _tensors.kind_of(template):
+            if not is_callers:
+                return self.rebuild(name, template, place)
+            if kind.is_filled_directly(template):
+                return self.fill(name, template)
+            finish = self.rebuild_same_shape(name, template, place.for_parts())
+            return lambda: _tensors.overwrite(template, finish())
+        if isinstance(template, PerRank | LowestRank):
+            return self._marked(name, template, place)
+        if view := self.capture.objects.get(id(template)):
+            if load := view.plan(self, name, Place(place.per_rank, view)):
+                self._calls.append((view, name, load))
+            return lambda: template
+        if by_parameter := _objects.plan_optimizer_state(self, name, template, place):
+            return by_parameter
+        if is_callers and self._keys_choose(name, template):
+            return self.by_template(name, template, place)
+        return self.rebuild(name, template, place)
 
-    def _other_form(self, name: str, container: Any, within: _Within) -> Entries:
-        """What was saved, where its form prevails over the container's: in a rank's own state, and
-        in an object's lists. An object's dicts keep their keys, which may be one pipeline stage's,
-        unless they held no tensor when they were saved."""
-        if not name or within == _Within() or _holds_objects(container):
-            return {}
-        entries = self._saved.gather(name)
-        prevails = within.per_rank or not isinstance(container, Mapping) or _is_whole(entries)
-        return entries if prevails else {}
+    def fill(self, name: str, tensor: Any) -> Finish:
+        """Plan to fill a tensor in place. The library checks its shape and dtype."""
+        self.buffers.add_tensor(name, tensor, _dense_kind(tensor))
+        return lambda: tensor
 
-    def _tensor(self, name: str, tensor: Any, within: _Within) -> Finish:
-        shape = getattr(tensor, "shape", ())
-        unsized = within.state_dict and math.prod(shape) == 0
-        if (within.per_rank or unsized) and (entries := self._saved.gather(name)):
-            return self._rebuild(name, entries, tensor, within)
-        return self._fill(name, tensor, _capi.REPLICATED, within)
-
-    def _fill(self, name: str, tensor: Any, sharing: int, within: _Within) -> Finish:
-        if not within.state_dict or name in self._lent:
-            self.buffers.add_tensor(name, tensor, sharing)
-            return lambda: tensor
-        # A fresh object may hold one tensor in two places that differed when it was saved, as
-        # schedulers do. So its tensors are added last, and only where nothing else is loaded.
-        self._lent[name] = tensor, sharing
-        return lambda: self._lent[name][0]
-
-    def _placeholder(self, name: str, thing: Any, within: _Within) -> Finish:
-        entries = self._saved.gather(name)
-        if not entries:
-            return self._missing(name, thing)
-        if isinstance(thing, Mapping) and thing and not _is_whole(entries) and within == _Within():
-            return self._container(name, thing, within)  # Its keys choose among what was saved.
-        return self._rebuild(name, entries, thing, within)
-
-    def _missing(self, name: str, thing: Any) -> Finish:
-        """Ask anyway, so that the library refuses the load or reports the name."""
-        self.buffers.add_value(name, b"", _values.RAW, _capi.REPLICATED)
-        return lambda: thing
-
-    def _container(self, name: str, container: Any, within: _Within) -> Finish:
-        parts = [
-            (key, part, self._plan(join(name, key), part, within))
-            for key, part in _objects.parts_of(container)
-        ]
+    def by_template(self, name: str, container: Any, place: Place) -> Finish:
+        """Plan to load the parts that a container has now."""
+        parts, prefix = _containers.parts(container) or {}, join(name, "")
+        is_callers, others = not (place.owner or place.per_rank), []
+        for key, part in parts.items():
+            if is_callers and _tensors.kind_of(part) is PLAIN:  # Quickly, as there may be many.
+                self.buffers.add_tensor(f"{prefix}{key}", part, PLAIN)
+            else:
+                others.append(key)
+        # Longest first, so that "a" does not take its sibling "a.b" for a part of itself.
+        others.sort(key=lambda key: -len(str(key)))
+        plans = {key: self.thing(join(name, key), parts[key], place) for key in others}
 
         def finish() -> Any:
-            changed = {key: new for key, old, done in parts if (new := done()) is not old}
-            return _replaced(copy.copy(container) if within.state_dict else container, changed)
+            changed = {key: new for key, done in plans.items() if (new := done()) is not parts[key]}
+            if place.owner:
+                return _containers.like(container, {**parts, **changed})
+            return _containers.replace_parts(container, changed)
 
         return finish
 
-    def _marked(self, name: str, marker: PerRank[Any] | LowestRank[Any], within: _Within) -> Finish:
+    def _keys_choose(self, name: str, template: Any) -> bool:
+        """A dict of plain values is replaced whole, if it was saved as one value."""
+        if not name or not self.capture.is_value(template):
+            return True
+        if not (isinstance(template, Mapping) and template):
+            return False
+        found = self.saved.look_up(name)
+        return found.is_bookkeeping if isinstance(found, Entry) else bool(found)
+
+    def _marked(self, name: str, marker: PerRank[Any] | LowestRank[Any], place: Place) -> Finish:
         if isinstance(marker, PerRank):
-            within = dataclasses.replace(within, per_rank=True)
-            entries = self._saved.gather(name)
-            if entries and not self._mine(name, entries):
+            place = place._replace(per_rank=True)
+            found = self.saved.look_up(name)
+            entries = [found] if isinstance(found, Entry) else list(found.values())
+            if entries and all(self.skips(name, entry) for entry in entries):
                 return lambda: marker
-        value = self._plan(name, marker.value, within)
+        value = self.thing(name, marker.value, place)
 
         def finish() -> Any:
             marker.value = value()
@@ -251,124 +222,106 @@ class Plan:
 
         return finish
 
-    def _rng(self, name: str, rng: RNG) -> Finish:
-        entries = self._saved.gather(name)
-        if entries and not self._has_source:
-            self._skip(entries)
-            if self._options.per_rank == _capi.PER_RANK_OWN:
-                self.warnings.append(f'"{name}" was not loaded: {self._rank_change()}')
-            return lambda: rng
-        return self._stateful(name, rng, _Within())
+    # What was saved.
 
-    def _stateful(self, name: str, thing: Any, within: _Within) -> Finish:
-        self._stateful_names.append(name)
-        state = self._plan(name, thing.state_dict(), dataclasses.replace(within, state_dict=True))
-
-        def finish() -> Any:
-            thing.load_state_dict(state())
-            return thing
-
-        return finish
-
-    def _module(self, name: str, module: Any, within: _Within) -> Finish:
-        self._stateful_names.append(name)
-        names = _objects.ModuleNames(module)
-        state = module.state_dict()
-        extra = {}
-        for key, part in state.items():
-            path = join(name, names.bare(key))
-            if _buffers.is_tensor(part) and not key.endswith("_extra_state"):
-                sharing = _capi.PER_RANK if within.per_rank else _capi.REPLICATED
-                self.buffers.add_tensor(path, part, sharing)
-            else:
-                extra[key] = self._plan(path, part, dataclasses.replace(within, state_dict=True))
-
-        def finish() -> Any:
-            # For hooks and extra state. torch skips the copy of a tensor onto itself.
-            state.update({key: done() for key, done in extra.items()})
-            module.load_state_dict(state)
-            return module
-
-        return finish
-
-    def _optimizer(self, name: str, optimizer: Any, within: _Within) -> Finish:
-        within = dataclasses.replace(within, state_dict=True)
-        if module := self._parameters.fsdp_of(optimizer):
-            flattened = self._stateful(
-                name, _optimizers.FlattenedOptimizer(module, optimizer), within
-            )
-            return lambda: (flattened(), optimizer)[1]
-        named = _optimizers.NamedOptimizer(name, optimizer, self._parameters)
-        groups_name = join(name, "param_groups")
-        saved_groups = self._saved.gather(groups_name)
-        if saved_groups and "" not in saved_groups:
-            named.check_group_count(len({suffix.split(".")[1] for suffix in saved_groups}))
-            groups = self._container(groups_name, named.groups, within)
-        else:
-            groups = self._placeholder(groups_name, named.groups, within)
-        state = self._parameter_states(name, named, within, from_state_dict="" in saved_groups)
-        rest = self._container(name, named.rest, within)
-
-        def finish() -> Any:
-            named.restore({key: done() for key, done in state.items()}, groups(), rest())
-            self.warnings += named.warnings
-            return optimizer
-
-        return finish
-
-    def _parameter_states(
-        self,
-        name: str,
-        named: _optimizers.NamedOptimizer,
-        within: _Within,
-        *,
-        from_state_dict: bool,
-    ) -> dict[str, Finish]:
-        def gather(key: object) -> Entries:
-            entries = self._saved.gather(join(name, f"state.{key}"))
-            # Without an outline, deeper names belong to another parameter: "0.weight", not "0".
-            return {s: e for s, e in entries.items() if "" in entries or s.count(".") == 1}
-
-        keys: Mapping[str, object] = {parameter: parameter for parameter in named.state}
-        found = {parameter: gather(parameter) for parameter in named.state}
-        if not any(found.values()):
-            by_position = {each: gather(named.positions[each]) for each in named.state}
-            if any(by_position.values()):
-                keys, found = named.positions, by_position
-        # A plain state dict has no entry for a parameter that has no state.
-        saved_state = self._saved.gather(join(name, "state")) if from_state_dict else {}
-        gaps = from_state_dict and (any(found.values()) or not any(saved_state))
-        plans = {}
-        for parameter, entry in named.state.items():
-            path = join(name, f"state.{keys[parameter]}")
-            if found[parameter]:
-                allocate = functools.partial(named.allocate, parameter, cast=self._options.cast)
-                plans[parameter] = self._rebuild(path, found[parameter], entry, within, allocate)
-            elif not gaps and named.parameters[parameter].requires_grad:
-                plans[parameter] = self._missing(path, entry)
-        return plans
-
-    def _rebuild(
-        self,
-        name: str,
-        entries: Entries,
-        template: Any,
-        within: _Within,
-        allocate: _Allocate | None = None,
-    ) -> Finish:
-        """Plan to build what was saved, in the template's tensors where they fit."""
-        mine = self._mine(name, entries)
-        if not mine:
+    def rebuild(self, name: str, template: Any, place: Place) -> Finish:
+        """Plan to build what was saved as `name`, in the template's tensors where they fit."""
+        entry = self.saved.look_up(name) if name else self.reader.root_outline() or {}
+        if not isinstance(entry, Entry):
+            if name and not entry:
+                return self._unnamed(name, template, place)
+            if _containers.is_sequence(template) and template:
+                return self.by_template(name, template, place)
+            if _tensors.kind_of(template):
+                return self.unsaved(name, template)
+            return self.rebuild_from_names(name, template, place)
+        if self.skips(name, entry):
             return lambda: template
-        parts = self._request(name, mine, template, within, allocate)
+        if not entry.is_value:
+            return self._tensor(name, entry, template, place)
+        self.want_value(name or entry.name, entry)
+        if not _values.is_python(entry.tag):
+            return lambda: self.buffers.value(name)
+        value = self.reader.value(entry, base_types=not place.owner)
+        if isinstance(value, Assembly):
+            return _tensors.composite(name, value).plan(self, name, value, template, place)
+        if _values.is_outline(value) or type(value) is _containers.TextKeys:
+            is_complete = _values.has_flag(entry.tag, _values.COMPLETE)
+            return _rebuilding.container(self, name, value, template, place, is_complete)
+        return self._value(name, value, template, place)
 
-        def finish() -> Any:
-            thing = _assemble({suffix: get() for suffix, get in parts.items()})
-            if self._options.allow_missing and allocate is None:
-                self._keep_unsaved_keys(name, template, thing)
-            return thing if within.state_dict else self._refill(template, thing)
+    def rebuild_from_names(self, name: str, template: Any, place: Place) -> Finish:
+        return _rebuilding.container(self, name, None, template, place, False)
 
-        return finish
+    def rebuild_same_shape(self, name: str, tensor: Any, place: Place) -> Finish:
+        """Like `rebuild`, for a tensor whose shape cannot change."""
+        entry = self.saved.find(name)
+        if entry and not is_lazy(tensor) and not self.skips(name, entry):
+            saved = self.reader.preview(name) if entry.is_value else entry
+            if not hasattr(saved, "shape"):
+                raise MismatchError(f'"{name}" is wanted as a tensor but was saved as a value')
+            if not (isinstance(saved, Assembly) and saved.kind == "uninitialized"):
+                check_shape(name, tensor, saved.shape)
+        return self.rebuild(name, tensor, place)
+
+    def has(self, name: str) -> bool:
+        return bool(self.saved.look_up(name) or self.reader.inside_value(name))
+
+    def take(self, name: str) -> None:
+        """Count all that was saved as `name` as dealt with."""
+        entry = self.saved.find(name)
+        if entry:
+            self.taken.add(entry.name)
+        if entry is None or entry.is_value:
+            self.taken.update(each.name for each in self.saved.below(name).values())
+
+    def want_value(self, name: str, entry: Entry) -> None:
+        """Ask the library for it, even if it was read ahead, so that it checks the name."""
+        if entry.name not in self.taken or not self.buffers.has(name):
+            self.buffers.want_value(name)
+        self.taken.add(entry.name)
+
+    def unsaved(self, name: str, template: Any) -> Finish:
+        """Ask anyway, so that the library refuses the load or reports the name."""
+        self.buffers.want_value(name)
+        return lambda: template
+
+    def skips(self, name: str, entry: Entry) -> bool:
+        """Whether it is per-rank state of another rank count. Raises unless that is allowed."""
+        if self.saved.source_rank is not None or not entry.is_per_rank:
+            return False
+        if self.options.per_rank == _capi.PER_RANK_OWN:
+            raise MismatchError(
+                f'cannot load "{name}": {self.rank_change()}; pass per_rank="skip" to leave it, '
+                "or per_rank=RANK to take a saved rank's"
+            )
+        self.skip(name)
+        return True
+
+    def skip(self, name: str) -> None:
+        entries = [self.saved.find(name), *self.saved.below(name).values()]
+        self._skipped.update(entry.name for entry in entries if entry and entry.is_per_rank)
+
+    def rank_change(self) -> str:
+        return f"it is per-rank, and the rank count went from {self.saved.ranks} to {self._ranks}"
+
+    def _unnamed(self, name: str, template: Any, place: Place) -> Finish:
+        """Nothing has this name, but it may be a part of a value."""
+        if inside := self.reader.inside_value(name):
+            outer, value = inside
+            if not self.buffers.has(outer):
+                self.buffers.want_value(outer)
+            return self._value(name, value, template, place)
+        if _containers.parts(template) and not self.capture.is_value(template):
+            return self.by_template(name, template, place)
+        return self.unsaved(name, template)
+
+    def _value(self, name: str, value: Any, template: Any, place: Place) -> Finish:
+        if _containers.parts(template) and self.capture.holds_objects(template):
+            return self.by_template(name, template, place)
+        if self.options.allow_missing and place.allocate is None:
+            self._keep_unsaved_keys(name, template, value)
+        return lambda: self.deliver(template, value, place)
 
     def _keep_unsaved_keys(self, name: str, old: Any, new: Any) -> None:
         """The library sees a dict of plain values as one name, and so none of its keys."""
@@ -378,90 +331,63 @@ class Plan:
                     self._keep_unsaved_keys(join(name, key), part, new[key])
                 else:
                     new[key] = part
-                    self._kept.append(join(name, key))
+                    self.missing.append(join(name, key))
 
-    def _request(
-        self,
-        name: str,
-        entries: Entries,
-        template: Any,
-        within: _Within,
-        allocate: _Allocate | None,
-    ) -> dict[str, Finish]:
-        existing = dict(_objects.walk(template, name))
-        parts: dict[str, Finish] = {}
-        for suffix, entry in entries.items():
-            path = name + suffix
-            if suffix.endswith(ARRAY_MARK):
-                continue
-            if entry.is_value:
-                parts[suffix] = self._request_value(path, entry)
-                continue
-            tensor, shape = existing.get(path), self._shape(entry)
-            if not _buffers.is_tensor(tensor) or not _fits(tensor, shape):
-                dtype = _capi.text(_capi.library().cairn_dtype_name(entry.dtype))
-                as_array = suffix + ARRAY_MARK in entries
-                if allocate and not as_array:
-                    tensor = allocate(path, dtype, shape)
-                else:
-                    device = getattr(tensor, "device", "cpu")
-                    tensor = _buffers.allocate(path, dtype, shape, device, as_array=as_array)
-            parts[suffix] = self._fill(path, tensor, entry.sharing, within)
-        return parts
-
-    def _request_value(self, name: str, entry: Any) -> Finish:
-        if has_flag(entry, _values.PICKLED) and not self._allow_pickle:
-            raise _values.pickle_refusal(name)
-        self.buffers.add_value(name, b"", entry.tag, entry.sharing)
-        self._value_names.append(name)
-        return lambda: self._values[name]
-
-    def _refill(self, old: Any, new: Any) -> Any:
-        """Fill the caller's own list or dict, which others may refer to. One that stands in two
-        places can hold only the first's contents."""
-        mutable = isinstance(old, list | dict | set | deque)
-        if not mutable or type(old) is not type(new) or id(old) in self._refilled:
+    def deliver(self, old: Any, new: Any, place: Place) -> Any:
+        """Fill the caller's own container or generator, which others may refer to. One that
+        stands in two places can hold only the first's contents."""
+        if place.owner or id(old) in self._refilled:
             return new
-        if any(
-            getattr(old, a, None) != getattr(new, a, None) for a in ("maxlen", "default_factory")
-        ):
+        if not (_containers.refill(old, new) or _generators.refill(old, new)):
             return new
         self._refilled.add(id(old))
-        old.clear()
-        (old.extend if isinstance(old, list | deque) else old.update)(new)
         return old
 
-    def _mine(self, name: str, entries: Entries) -> Entries:
-        """The entries without per-rank state that is not for this rank."""
-        own = {s: entry for s, entry in entries.items() if entry.sharing == _capi.PER_RANK}
-        if not own:
-            return entries
-        if not self._has_source:
-            if self._options.per_rank == _capi.PER_RANK_OWN:
-                raise MismatchError(
-                    f'cannot load "{name}": {self._rank_change()}; pass per_rank="skip" to leave '
-                    "it, or per_rank=RANK to take a saved rank's"
-                )
-            self._skip(own)
-            return {s: entry for s, entry in entries.items() if s not in own}
-        mine = {s: e for s, e in entries.items() if s not in own or self._part(e) is not None}
-        if not mine:
-            raise MismatchError(f'cannot load "{name}": rank {self._source_rank} did not save it')
-        return mine
+    def _tensor(self, name: str, entry: Entry, template: Any, place: Place) -> Finish:
+        self.taken.add(entry.name)
+        key = (id(place.owner), entry.original) if place.owner else name
+        kind = _tensors.kind_of(template)
+        if isinstance(kind, Sharded):  # It is never replaced, which would make it whole.
+            return self.fill(name, _tensors.plain_shards(template))
+        if loan := self._loans.get(key):
+            loan.names.append(name)
+        else:
+            marks = self.reader.marks_beside(entry, (ARRAY_MARK, TENSOR_MARK))
+            if not (isinstance(kind, Whole) and self._fits(template, kind, entry, marks)):
+                given = place.allocate(name, entry, marks) if place.allocate else None
+                template = self._allocate(name, entry, marks, template) if given is None else given
+            loan = self._loans[key] = _Loan([name], template, _dense_kind(template), entry, marks)
+        return lambda: loan.tensor
 
-    def _skip(self, entries: Entries) -> None:
-        self._skipped.update(_capi.text(entry.name) for entry in entries.values())
+    def _fits(self, tensor: Any, kind: Whole, entry: Entry, marks: dict[str, Any]) -> bool:
+        dtype = _dtypes.code(tensor.dtype)
+        if dtype != entry.dtype and not (
+            self.options.cast and _dtypes.is_float(dtype) and _dtypes.is_float(entry.dtype)
+        ):
+            return False
+        if tuple(tensor.shape) != entry.shape or not kind.is_writable(tensor):
+            return False
+        if not (marks or self.saved.has_every_mark):
+            return True
+        return (kind is ARRAY) == (ARRAY_MARK in marks) and kind.fits(tensor, marks)
 
-    def _rank_change(self) -> str:
-        return f"it is per-rank, and the rank count went from {self._saved.ranks} to {self._ranks}"
+    def _allocate(self, name: str, entry: Entry, marks: dict[str, Any], near: Any) -> Any:
+        """Memory for a saved tensor: torch's if that is installed, and otherwise NumPy's."""
+        has_torch = sys.modules.get("torch") or importlib.util.find_spec("torch")
+        kind = PLAIN if has_torch and ARRAY_MARK not in marks else ARRAY
+        dtype = entry.dtype_name
+        if self.options.cast and _dtypes.is_float(entry.dtype) and _tensors.kind_of(near) is kind:
+            wanted = _dtypes.code(near.dtype)
+            dtype = _dtypes.their_name(wanted) if _dtypes.is_float(wanted) else dtype
+        try:
+            return kind.allocate(dtype, entry.shape, marks, near)
+        except (ImportError, TypeError, AttributeError) as cause:
+            raise UnsupportedError(
+                f'cannot load "{name}": no installed torch or NumPy has its dtype, {dtype}'
+            ) from cause
 
-    def _part(self, entry: Any) -> Any:
-        # Parts are in rank order, so where every rank has one there is no need to search.
-        for i in range(min(self._source_rank, entry.part_count - 1), -1, -1):
-            if entry.parts[i].contents.rank == self._source_rank:
-                return entry.parts[i].contents
-        return None
 
-    def _shape(self, entry: Any) -> tuple[int, ...]:
-        whole = self._part(entry) if entry.sharing == _capi.PER_RANK else entry
-        return tuple(whole.shape[: entry.ndim])
+def _dense_kind(tensor: Any) -> Whole | Sharded:
+    kind = _tensors.kind_of(tensor)
+    assert isinstance(kind, Whole | Sharded)
+    return kind

@@ -8,16 +8,15 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
 
-from . import _capi, _errors, _options, _results, _saving
+from . import _capi, _errors, _loading, _options, _results
 from ._capi import optional_string, path_string, unsigned
 from ._errors import EmptyError, Error, InvalidError
 from ._handle import Flight, Handle
 from ._history import History
 from ._launcher import warn_if_one_of_several_tasks
-from ._loading import Load
 from ._options import AnyPath, PerRankChoice, Selector
-from ._plan import Finish, Plan
 from ._results import Report, Version
+from ._saving import Saver
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -233,7 +232,7 @@ class Store(History):
         try:
             return self._load(
                 version,
-                lambda plan: plan.state(state),
+                _loading.into(state),
                 allow_pickle=allow_pickle,
                 renames=renames,
                 per_rank=per_rank,
@@ -269,7 +268,7 @@ class Store(History):
             )
         return self._load(
             version,
-            lambda plan: plan.state(state),
+            _loading.into(state),
             function="cairn_rollback",
             allow_pickle=allow_pickle,
             renames=renames,
@@ -296,7 +295,7 @@ class Store(History):
             per_rank = "skip" if name is None else "own"
         return self._load(
             version,
-            lambda plan: plan.everything() if name is None else plan.name(name),
+            _loading.reading(name),
             allow_pickle=allow_pickle,
             per_rank=per_rank,
             exact=exact or name is None,
@@ -320,11 +319,10 @@ class Store(History):
             self._check_job()
             if self._expects_no_job:
                 warn_if_one_of_several_tasks()
-            return (
-                unsigned(iteration, "the iteration"),
-                _saving.flatten(state, allow_pickle=allow_pickle, lazy=lazy),
-                _options.save(metrics, note, tag, new_root=new_root, lazy=lazy),
-            )
+            number = unsigned(iteration, "the iteration")
+            options = _options.save(metrics, note, tag, new_root=new_root, lazy=lazy)
+            saver = Saver(state, ranks=self._handle.ranks, allow_pickle=allow_pickle, lazy=lazy)
+        return number, saver.finish(self._handle), options
 
     def _check_job(self) -> None:
         if self._expects_no_job and _job() is not None:
@@ -336,7 +334,7 @@ class Store(History):
     def _load(
         self,
         version: Selector,
-        describe: Callable[[Plan], Finish],
+        request: _loading.Request,
         *,
         allow_pickle: bool,
         function: str = "cairn_load",
@@ -346,5 +344,7 @@ class Store(History):
             with self._handle.agreed():
                 self._check_job()
                 selector, options = _options.selector(version), _options.load(**choices)
-            load = Load(self._handle, function, options, describe, allow_pickle=allow_pickle)
+            load = _loading.Load(
+                self._handle, function, options, request, allow_pickle=allow_pickle
+            )
             return load.run(selector)

@@ -2,23 +2,23 @@
 
     python -m cairn.convert STORE SOURCE --iteration N [--allow-pickle]
 
-It runs in one process, whatever the rank count that saved the source.
+It runs in one process, whatever the rank count that saved the source, and the source may be
+larger than memory.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import pickle
 import sys
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed.checkpoint as dcp
-from torch.distributed.checkpoint._nested_dict import unflatten_state_dict
 
+from ._dcp_folder import Folder
 from ._errors import Error, InvalidError
 from ._options import AnyPath
 from ._store import Store
@@ -42,17 +42,19 @@ def convert(
     values are pickles, and a torch.save file with more than `weights_only` loading accepts.
     """
     path = Path(source).expanduser()
-    try:
-        state = (_read_folder if path.is_dir() else _read_file)(path, allow_pickle=allow_pickle)
-    except Error:
-        raise
-    except (Exception, dcp.CheckpointException) as cause:
-        raise InvalidError(f"cannot read {path}: {cause}") from cause
-    if isinstance(store, Store):
+    with contextlib.ExitStack() as stack:
+        try:
+            if path.is_dir():
+                state = stack.enter_context(_open_folder(path, allow_pickle=allow_pickle)).state()
+            else:
+                state = _read_file(path, allow_pickle=allow_pickle)
+        except Error:
+            raise
+        except Exception as cause:
+            raise InvalidError(f"cannot read {path}: {cause}") from cause
+        if not isinstance(store, Store):
+            store = stack.enter_context(Store(store, local=True))
         store.save(iteration, state, allow_pickle=allow_pickle, **options)
-        return
-    with Store(store, local=True) as opened:
-        opened.save(iteration, state, allow_pickle=allow_pickle, **options)
 
 
 def _read_file(path: Path, *, allow_pickle: bool) -> Any:
@@ -68,25 +70,14 @@ def _read_file(path: Path, *, allow_pickle: bool) -> Any:
         ) from cause
 
 
-def _read_folder(path: Path, *, allow_pickle: bool) -> Any:
+def _open_folder(path: Path, *, allow_pickle: bool) -> Folder:
     if not (path / ".metadata").is_file():
         raise InvalidError(f"cannot read {path}: it has no .metadata, so it is no whole DCP folder")
     if not allow_pickle:
         raise InvalidError(
             f"cannot read {path}: DCP's index is a pickle, which can run any code; {_TRUST}"
         )
-    reader = dcp.FileSystemReader(path)
-    metadata = reader.read_metadata()
-    flat = {
-        name: torch.empty(item.size, dtype=item.properties.dtype)
-        if isinstance(item, dcp.TensorStorageMetadata)
-        else None
-        for name, item in metadata.state_dict_metadata.items()
-    }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "torch.distributed is disabled")
-        dcp.load(flat, storage_reader=reader, no_dist=True)
-    return unflatten_state_dict(flat, metadata.planner_data) if metadata.planner_data else flat
+    return Folder(path)
 
 
 def main() -> None:

@@ -10,12 +10,16 @@ nothing: they hand each rank's state dict to the store, which plans, checks and 
 
 from __future__ import annotations
 
+import inspect
 import io
 import os
+import traceback
 import warnings
 from typing import Any, NoReturn, TypeVar
 
 import torch
+import torch.distributed as dist
+from torch.distributed.checkpoint import async_save
 from torch.distributed.checkpoint import metadata as dcp_metadata
 from torch.distributed.checkpoint import planner as dcp_planner
 from torch.distributed.checkpoint import storage as dcp_storage
@@ -23,10 +27,12 @@ from torch.distributed.checkpoint.metadata import Metadata
 from torch.distributed.checkpoint.planner import LoadPlan, SavePlan
 from torch.futures import Future
 
+from . import _containers
 from ._errors import Error, InvalidError
 from ._options import AnyPath, Selector
 from ._results import Report
 from ._store import PendingSave, Store
+from ._tensors.placement import is_dtensor, with_local
 
 __all__ = ["LoadPlanner", "Reader", "SavePlanner", "Writer", "plugin"]
 
@@ -35,24 +41,63 @@ _Planner = TypeVar("_Planner", "SavePlanner", "LoadPlanner")
 _CheckpointId = str | os.PathLike[str] | None
 
 
+# Release 2.6 of torch has no such argument.
+_ASYNC_TAKES_NO_DIST = "no_dist" in inspect.signature(async_save).parameters
+
+
 def plugin(
-    store: Store | AnyPath, *, save: int | None = None, load: Selector | None = None, **options: Any
+    store: Store | AnyPath,
+    *,
+    save: int | None = None,
+    load: Selector | None = None,
+    no_dist: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """The keyword arguments for one DCP call: to save as iteration `save`, or to load the version
     `load`. `options` are those of `Store.save` or `Store.load`.
 
-    Given a path, it opens a store for just that call, and is collective.
+    Given a path, the call opens a store there for the ranks of its `process_group` or, with
+    `no_dist`, for this process alone.
     """
     if (save is None) == (load is None):
         raise InvalidError('give either save=ITERATION or load=VERSION, such as load="latest"')
+    storage: Writer | Reader
+    arguments: dict[str, Any]
+    if save is not None:
+        storage = Writer(store, save, no_dist=no_dist, **options)
+        arguments = {"storage_writer": storage, "planner": SavePlanner()}
+    else:
+        storage = Reader(store, "latest" if load is None else load, no_dist=no_dist, **options)
+        arguments = {"storage_reader": storage, "planner": LoadPlanner()}
     # The store coordinates the ranks on a group of its own. With no_dist, DCP stays off the
     # trainer's, where an asynchronous save would deadlock; it then warns of a single process.
-    warnings.filterwarnings("ignore", "torch.distributed is disabled, unavailable or uninitialized")
-    if save is not None:
-        writer = Writer(store, save, **options)
-        return {"storage_writer": writer, "planner": SavePlanner(), "no_dist": True}
-    reader = Reader(store, "latest" if load is None else load, **options)
-    return {"storage_reader": reader, "planner": LoadPlanner(), "no_dist": True}
+    if no_dist or storage.keeps_dcp_off_the_group():
+        warnings.filterwarnings("ignore", "torch.distributed is .*assuming the intent")
+        return {**arguments, "no_dist": True}
+    return arguments
+
+
+def _call_arguments() -> dict[str, Any]:
+    """The arguments of the DCP call in progress. DCP does not tell a storage which ranks take
+    part, and an asynchronous save needs its store before they first meet."""
+    for frame, _ in traceback.walk_stack(None):
+        in_dcp = frame.f_globals.get("__name__", "").startswith("torch.distributed.checkpoint.")
+        if in_dcp and "process_group" in frame.f_code.co_varnames:
+            return dict(frame.f_locals)
+    return {}
+
+
+def _give_memory(container: Any) -> None:
+    """Replace tensors on the meta device with empty ones, as DCP's own planner does."""
+    for key, part in list((_containers.parts(container) or {}).items()):
+        if isinstance(part, dict | list):
+            _give_memory(part)
+        elif isinstance(part, torch.Tensor) and part.is_meta:
+            if is_dtensor(part):
+                device = part.device_mesh.device_type  # type: ignore[attr-defined]
+                container[key] = with_local(part, torch.empty_like(part.to_local(), device=device))  # type: ignore[attr-defined]
+            else:
+                container[key] = torch.empty_like(part, device="cpu")
 
 
 def _done(result: _Result) -> Future[_Result]:
@@ -138,14 +183,28 @@ class LoadPlanner(dcp_planner.LoadPlanner):
 class _Storage:
     """What the writer and the reader have in common."""
 
-    def __init__(self, store: Store | AnyPath, options: dict[str, Any]) -> None:
-        self._owns_store = not isinstance(store, Store)
-        self._store = store if isinstance(store, Store) else Store(store)
+    def __init__(self, store: Store | AnyPath, options: dict[str, Any], *, no_dist: bool) -> None:
+        self._target = store
         self._options = options
+        self._no_dist = no_dist
+        self._opened: Store | None = None
+
+    def _store(self, *, no_dist: bool = False) -> Store:
+        if isinstance(self._target, Store):
+            return self._target
+        local = self._no_dist or no_dist
+        group = None if local else _call_arguments().get("process_group")
+        self._opened = Store(self._target, group=group, local=local)
+        return self._opened
+
+    def _is_for_some_ranks(self) -> bool:
+        ranks = dist.get_world_size() if dist.is_initialized() else 1
+        return isinstance(self._target, Store) and self._target._handle.ranks != ranks
 
     def _release(self) -> None:
-        if self._owns_store:
-            self._store.close()
+        opened, self._opened = self._opened, None
+        if opened:
+            opened.close()
 
     def reset(self, checkpoint_id: _CheckpointId = None) -> None:
         if checkpoint_id is not None:
@@ -167,12 +226,17 @@ class Writer(_Storage, dcp_storage.StorageWriter):
 
     _synchronize_after_execute = should_synchronize_after_execute = False
 
-    def __init__(self, store: Store | AnyPath, iteration: int, **options: Any) -> None:
-        super().__init__(store, options)
+    def __init__(
+        self, store: Store | AnyPath, iteration: int, *, no_dist: bool = False, **options: Any
+    ) -> None:
+        super().__init__(store, options, no_dist=no_dist)
         self._iteration = iteration
         self._pending: PendingSave | None = None
         self._ended = False
         self._error: Error | None = None
+
+    def keeps_dcp_off_the_group(self) -> bool:
+        return _ASYNC_TAKES_NO_DIST or self._is_for_some_ranks()
 
     def storage_meta(self) -> dcp_metadata.StorageMeta:
         return dcp_metadata.StorageMeta(modules=[__name__])
@@ -181,7 +245,11 @@ class Writer(_Storage, dcp_storage.StorageWriter):
         """Nothing to set up."""
 
     def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:
-        self._pending = self._store.save_async(self._iteration, state_dict, **self._options)
+        try:
+            self._pending = self._store().save_async(self._iteration, state_dict, **self._options)
+        except Error:
+            self._release()
+            raise
         self._pending._flight.watched = True
         return {}
 
@@ -211,7 +279,7 @@ class Writer(_Storage, dcp_storage.StorageWriter):
             if pending:
                 pending.wait()
             else:
-                self._store.save(self._iteration, state, **self._options)
+                self._store().save(self._iteration, state, **self._options)
         except Error as error:
             self._error = error
         finally:
@@ -230,11 +298,20 @@ class Reader(_Storage, dcp_storage.StorageReader):
     """Loads one version. Afterwards, `report` is what `Store.load` returned."""
 
     def __init__(
-        self, store: Store | AnyPath, version: Selector = "latest", **options: Any
+        self,
+        store: Store | AnyPath,
+        version: Selector = "latest",
+        *,
+        no_dist: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(store, options)
+        super().__init__(store, options, no_dist=no_dist)
         self._version = version
         self.report: Report | None = None
+
+    def keeps_dcp_off_the_group(self) -> bool:
+        """With a path, the caller's own `no_dist` says which ranks load."""
+        return isinstance(self._target, Store)
 
     def read_metadata(self) -> Metadata:
         # With **kwargs, DCP would call this again after a failure, on that rank alone.
@@ -248,7 +325,9 @@ class Reader(_Storage, dcp_storage.StorageReader):
     def read_data(self, plan: LoadPlan, planner: dcp_planner.LoadPlanner) -> Future[None]:
         try:
             state = _state_of(planner, LoadPlanner)
-            self.report = self._store.load(state, self._version, **self._options)
+            _give_memory(state)
+            store = self._store(no_dist=_call_arguments().get("no_dist", False))
+            self.report = store.load(state, self._version, **self._options)
         finally:
             self._release()
         return _done(None)

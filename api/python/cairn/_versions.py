@@ -1,0 +1,19 @@
+"""The `_metadata` of a module's state dict, which tells each submodule what version of it was
+saved. Its mark lists each distinct entry once, with the paths of the submodules that have it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def pack(metadata: Iterable[tuple[str, Any]]) -> list[Any]:
+    distinct: dict[str, tuple[Any, list[str]]] = {}
+    for path, entry in metadata:
+        distinct.setdefault(repr(entry), (entry, []))[1].append(path)
+    return list(distinct.values())
+
+
+def unpack(marks: list[Any]) -> dict[str, Any]:
+    """Join the marks of all ranks, which may be different stages of a pipeline."""
+    return {path: entry for mark in marks[::-1] for entry, paths in mark for path in paths}
