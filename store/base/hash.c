@@ -20,11 +20,14 @@ struct hash hash_bytes(const void *data, size_t size) {
     return path_for(size)->bytes(data, size);
 }
 
-struct hash hash_chain(struct hash previous, const void *data, size_t size) {
-    struct hash next = hash_bytes(data, size);
+struct hash hash_pair(struct hash previous, struct hash next) {
     uint64_t both[] = {htole64(previous.low), htole64(previous.high), htole64(next.low),
                        htole64(next.high)};
     return hash_bytes(both, sizeof both);
+}
+
+struct hash hash_chain(struct hash previous, const void *data, size_t size) {
+    return hash_pair(previous, hash_bytes(data, size));
 }
 
 void hasher_begin(struct hasher *hasher) {

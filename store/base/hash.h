@@ -16,8 +16,9 @@ struct hash {
 /* `data` may be NULL when `size` is 0. */
 struct hash hash_bytes(const void *data, size_t size);
 
-/* A hash of `previous` followed by these bytes: with h = hash_bytes(data, size), the hash of the
- * 32 little-endian bytes previous.low, previous.high, h.low, h.high. */
+/* The hash of the 32 little-endian bytes previous.low, previous.high, next.low, next.high. */
+struct hash hash_pair(struct hash previous, struct hash next);
+/* hash_pair() of `previous` and the hash of these bytes. */
 struct hash hash_chain(struct hash previous, const void *data, size_t size);
 
 /* A hasher computes a hash incrementally. The result is hash_bytes() of all that was added. */

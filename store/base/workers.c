@@ -1,120 +1,72 @@
 #include "base/workers.h"
 
+#include <semaphore.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <stdatomic.h>
 
 #include "base/numbers.h"
 
-struct crew {
+struct pool {
     const struct work *work;
-    pthread_mutex_t mutex;
-    pthread_cond_t item_ready; /* For the caller. */
-    pthread_cond_t room;       /* For the others. */
-    unsigned workers;
-    size_t started;
-    size_t finished;
-    bool *ready; /* By item, modulo the window. */
-    cairn_status status;
+    sem_t free_cpus;
+    atomic_uint next_worker;
+    atomic_size_t next_item;
+    atomic_bool failed;
+    cairn_status status; /* This and `error` are set by the first worker that fails. */
     cairn_error *error;
 };
 
-/* Every function down to help() is called, and returns, with the mutex held. */
+static _Thread_local struct pool *current_pool;
 
-static bool can_start(const struct crew *crew) {
-    const struct work *work = crew->work;
-    return crew->started < work->count &&
-           (work->finish == NULL || crew->started - crew->finished < work->window);
+unsigned work_io_workers(unsigned threads, uint64_t bytes) {
+    enum { REQUESTS_IN_FLIGHT = 4, WORTH_MORE_THREADS = 8 << 20 };
+    if (bytes < WORTH_MORE_THREADS) return threads;
+    return (unsigned)min_u64(threads + max_u64(threads, REQUESTS_IN_FLIGHT), MAX_WORKERS);
 }
 
-static void record(struct crew *crew, cairn_status status, const cairn_error *error) {
-    if (status == CAIRN_OK || crew->status != CAIRN_OK) return;
-    crew->status = status;
-    *crew->error = *error;
-    pthread_cond_broadcast(&crew->room);
+void work_begin_io(void) {
+    if (current_pool != NULL) (void)sem_post(&current_pool->free_cpus);
 }
 
-static void run_next(struct crew *crew, unsigned worker) {
-    const struct work *work = crew->work;
-    size_t item = crew->started++;
-    cairn_error error;
-    pthread_mutex_unlock(&crew->mutex);
-    cairn_status status = work->run(work->context, worker, item, &error);
-    pthread_mutex_lock(&crew->mutex);
-    record(crew, status, &error);
-    if (crew->ready != NULL) crew->ready[item % work->window] = true;
-    pthread_cond_signal(&crew->item_ready);
+void work_end_io(void) {
+    /* Only a signal makes the wait fail. */
+    while (current_pool != NULL && sem_wait(&current_pool->free_cpus) != 0) continue;
 }
 
-static void finish_next(struct crew *crew) {
-    const struct work *work = crew->work;
-    size_t item = crew->finished;
-    cairn_error error;
-    pthread_mutex_unlock(&crew->mutex);
-    cairn_status status = work->finish(work->context, item, &error);
-    pthread_mutex_lock(&crew->mutex);
-    record(crew, status, &error);
-    crew->ready[item % work->window] = false;
-    crew->finished++;
-    pthread_cond_broadcast(&crew->room);
-}
-
-/* Finishing comes first, since only the caller can do it. */
-static void lead(struct crew *crew) {
-    const struct work *work = crew->work;
-    while (crew->status == CAIRN_OK) {
-        if (crew->ready != NULL && crew->ready[crew->finished % work->window]) {
-            finish_next(crew);
-        } else if (can_start(crew)) {
-            run_next(crew, 0);
-        } else if (crew->ready != NULL && crew->finished < work->count) {
-            pthread_cond_wait(&crew->item_ready, &crew->mutex);
-        } else {
-            break;
-        }
+static void run_items(struct pool *pool, unsigned worker) {
+    const struct work *work = pool->work;
+    struct pool *outer = current_pool;
+    current_pool = pool;
+    work_end_io();
+    for (size_t item = 0; !pool->failed && (item = pool->next_item++) < work->count;) {
+        cairn_error error;
+        cairn_status status = work->run(work->context, worker, item, &error);
+        if (status == CAIRN_OK || atomic_exchange(&pool->failed, true)) continue;
+        pool->status = status;
+        *pool->error = error;
     }
+    work_begin_io();
+    current_pool = outer;
 }
 
-static void *help(void *context) {
-    struct crew *crew = context;
-    pthread_mutex_lock(&crew->mutex);
-    unsigned worker = crew->workers++;
-    while (crew->status == CAIRN_OK && crew->started < crew->work->count) {
-        if (can_start(crew)) {
-            run_next(crew, worker);
-        } else {
-            pthread_cond_wait(&crew->room, &crew->mutex);
-        }
-    }
-    pthread_mutex_unlock(&crew->mutex);
+static void *run_worker(void *context) {
+    struct pool *pool = context;
+    run_items(pool, pool->next_worker++);
     return NULL;
 }
 
 cairn_status work_run(const struct work *work, cairn_error *error) {
-    struct crew crew = {.work = work,
-                        .mutex = PTHREAD_MUTEX_INITIALIZER,
-                        .item_ready = PTHREAD_COND_INITIALIZER,
-                        .room = PTHREAD_COND_INITIALIZER,
-                        .workers = 1,
-                        .error = error};
-    if (work->finish != NULL) {
-        crew.ready = calloc(work->window, sizeof *crew.ready);
-        if (crew.ready == NULL) return fail_memory(error);
-    }
-    pthread_t helpers[MAX_WORKERS];
-    size_t wanted = min_u64(min_u64(work->threads, work->count), MAX_WORKERS);
-    size_t count = 0;
-    while (count + 1 < wanted && thread_start(&helpers[count], help, &crew)) count++;
-
-    pthread_mutex_lock(&crew.mutex);
-    lead(&crew);
-    pthread_mutex_unlock(&crew.mutex);
-
-    while (count > 0) pthread_join(helpers[--count], NULL);
-    pthread_cond_destroy(&crew.room);
-    pthread_cond_destroy(&crew.item_ready);
-    pthread_mutex_destroy(&crew.mutex);
-    free(crew.ready);
-    return crew.status;
+    struct pool pool = {.work = work, .next_worker = 1, .error = error};
+    (void)sem_init(&pool.free_cpus, 0, (unsigned)max_u64(work->threads, 1));
+    size_t wanted = max_u64(work->threads, work->workers);
+    wanted = min_u64(min_u64(wanted, work->count), MAX_WORKERS);
+    pthread_t threads[MAX_WORKERS];
+    size_t started = 0;
+    while (started + 1 < wanted && thread_start(&threads[started], run_worker, &pool)) started++;
+    run_items(&pool, 0);
+    while (started > 0) pthread_join(threads[--started], NULL);
+    (void)sem_destroy(&pool.free_cpus);
+    return pool.status;
 }
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *context) {

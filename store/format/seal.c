@@ -1,26 +1,40 @@
 #include "format/seal.h"
 
-#include <lmdb.h>
-
-#include "base/numbers.h"
+#include "format/skeleton.h"
 
 /* Every format ends with this footer, so that any release can tell a newer file from a damaged
  * one: the size of the seal's body, the format, the magic, and a hash of the body and those. */
 static const char magic[8] = "CAIRN\r\n\x1a";
 enum { HASH_BYTES = 16, FOOTER_BYTES = 4 + 4 + sizeof magic + HASH_BYTES };
 
-enum { LARGEST_SEAL = 1 << 30, SMALLEST_PAGE = 512, LARGEST_PAGE = 1 << 16 };
+enum { SMALLEST_PAGE = 512, LARGEST_PAGE = 32 << 10 };
+
+/* A range is hashed in steps of this size, which is part of the format. */
+enum { HASH_STEP = 32 << 10 };
+
+/* The fields of a directory entry around its key: the key's size, the value's offset and size. */
+enum { ENTRY_BYTES = 4 + 8 + 4 };
 
 struct seal seal_new(struct file_label label, uint32_t page_size) {
-    int major = 0;
-    int minor = 0;
-    (void)mdb_version(&major, &minor, NULL);
+
     if (file_has_twin(label.file)) label.file.slot = TWIN_A;
     return (struct seal){.format = FORMAT_VERSION,
-                         .lmdb = (uint32_t)(major * 1000 + minor),
+                         .lmdb = skeleton_lmdb_version(),
                          .platform = sizeof(size_t) | (BYTE_ORDER == BIG_ENDIAN ? 0x100U : 0U),
                          .page_size = page_size,
                          .label = label};
+}
+
+static void put_directory(struct buffer *buffer, const struct seal *seal) {
+    put_u32(buffer, (uint32_t)seal->record_count);
+    for (size_t i = 0; i < seal->record_count; i++) {
+        const struct record *record = &seal->records[i];
+        put_u32(buffer, record->key_size);
+        put_bytes(buffer, record->key, record->key_size);
+        put_u64(buffer, record->offset);
+        put_u32(buffer, record->size);
+        if (record->key[0] == RECORD_METADATA) put_bytes(buffer, record->data, record->size);
+    }
 }
 
 void seal_encode(struct buffer *buffer, const struct seal *seal) {
@@ -39,18 +53,60 @@ void seal_encode(struct buffer *buffer, const struct seal *seal) {
         put_u64(buffer, seal->chunks[i].offset);
         put_u64(buffer, seal->chunks[i].size);
     }
+    if (seal->format > 1) put_directory(buffer, seal);
+    buffer->failed |= buffer->size - start > UINT32_MAX;
     put_u32(buffer, (uint32_t)(buffer->size - start));
     put_u32(buffer, seal->format);
     put_bytes(buffer, magic, sizeof magic);
     if (!buffer->failed) put_hash(buffer, hash_bytes(buffer->data + start, buffer->size - start));
 }
 
-static uint64_t first_page(const struct seal *seal, struct extent chunk) {
-    return chunk.offset - chunk.offset % seal->page_size;
+struct extent seal_chunk_pages(const struct seal *seal, struct extent chunk) {
+    uint64_t first = chunk.offset - chunk.offset % seal->page_size;
+    return (struct extent){first, round_up(chunk.offset + chunk.size, seal->page_size) - first};
 }
 
-static uint64_t end_of_pages(const struct seal *seal, struct extent chunk) {
-    return round_up(chunk.offset + chunk.size, seal->page_size);
+struct extent seal_tree_range(const struct seal *seal, size_t index) {
+    struct extent before = {0};
+    struct extent after = {seal->length, 0};
+    if (index > 0) before = seal_chunk_pages(seal, seal->chunks[index - 1]);
+    if (index < seal->chunk_count) after = seal_chunk_pages(seal, seal->chunks[index]);
+    return (struct extent){extent_end(before), after.offset - extent_end(before)};
+}
+
+static bool is_inside(const struct seal *seal, uint64_t offset, uint64_t size) {
+    return offset <= seal->length && size <= seal->length - offset;
+}
+
+static void get_chunks(struct reader *reader, struct seal *seal, struct arena *arena) {
+    seal->chunk_count = get_count(reader, sizeof(struct extent));
+    seal->chunks = arena_new(arena, struct extent, seal->chunk_count);
+    uint64_t end = 0;
+    for (size_t i = 0; i < seal->chunk_count && !arena->failed; i++) {
+        struct extent *chunk = &seal->chunks[i];
+        chunk->offset = get_u64(reader);
+        chunk->size = get_u64(reader);
+        if (!reader_require(reader, is_inside(seal, chunk->offset, chunk->size))) return;
+        if (!reader_require(reader, seal_chunk_pages(seal, *chunk).offset >= end)) return;
+        end = extent_end(seal_chunk_pages(seal, *chunk));
+    }
+}
+
+static void get_directory(struct reader *reader, struct seal *seal, struct arena *arena) {
+    seal->record_count = get_count(reader, ENTRY_BYTES);
+    seal->records = arena_new(arena, struct record, seal->record_count);
+    for (size_t i = 0; i < seal->record_count && !arena->failed; i++) {
+        struct record *record = &seal->records[i];
+        record->key_size = get_u32(reader);
+        record->key = get_bytes(reader, record->key_size);
+        record->offset = get_u64(reader);
+        record->size = get_u32(reader);
+        bool sound = !reader->failed && record->key_size > 0 && record->key_size <= LONGEST_KEY &&
+                     is_inside(seal, record->offset, record->size) &&
+                     (i == 0 || compare_record_keys(record - 1, record) < 0);
+        if (!reader_require(reader, sound)) return;
+        if (record->key[0] == RECORD_METADATA) record->data = get_bytes(reader, record->size);
+    }
 }
 
 cairn_status seal_decode(struct seal *seal, struct arena *arena, const void *data, size_t size,
@@ -70,18 +126,9 @@ cairn_status seal_decode(struct seal *seal, struct arena *arena, const void *dat
         seal->anchor >= seal->length) {
         return fail(error, CAIRN_DAMAGED, "its seal is malformed");
     }
-    seal->chunk_count = get_count(&reader, sizeof(struct extent));
-    seal->chunks = arena_new(arena, struct extent, seal->chunk_count);
-    if (seal->chunks == NULL) return fail_memory(error);
-    uint64_t end = 0;
-    for (size_t i = 0; i < seal->chunk_count; i++) {
-        struct extent *chunk = &seal->chunks[i];
-        chunk->offset = get_u64(&reader);
-        chunk->size = get_u64(&reader);
-        bool inside = chunk->offset < seal->length && chunk->size <= seal->length - chunk->offset;
-        if (!reader_require(&reader, inside && first_page(seal, *chunk) >= end)) break;
-        end = end_of_pages(seal, *chunk);
-    }
+    get_chunks(&reader, seal, arena);
+    if (seal->format > 1) get_directory(&reader, seal, arena);
+    if (arena->failed) return fail_memory(error);
     return reader_is_done(&reader) ? CAIRN_OK : fail(error, CAIRN_DAMAGED, "its seal is malformed");
 }
 
@@ -99,89 +146,112 @@ static cairn_status check_support(const struct seal *seal, const char *path, cai
     return CAIRN_OK;
 }
 
-/* Read the seal's body and footer, and check them against their hash. */
+/* The trailer is the seal's body and the footer. */
+struct trailer {
+    uint8_t *bytes;
+    uint64_t size;
+    uint32_t format;
+};
+
+/* Read it into the arena, and check it against its hash. */
 static cairn_status read_trailer(const struct volume_file *file, uint64_t file_size,
-                                 struct buffer *bytes, uint32_t *format, cairn_error *error) {
-    uint8_t footer[FOOTER_BYTES];
+                                 struct arena *arena, struct trailer *trailer, cairn_error *error) {
+    uint8_t tail[16 << 10];
     const char *path = volume_file_name(file);
-    uint64_t footer_offset = file_size - min_u64(file_size, sizeof footer);
-    cairn_status status = volume_read(file, footer_offset, footer, sizeof footer, error);
+    size_t tail_size = max_u64(min_u64(file_size, sizeof tail), FOOTER_BYTES);
+    cairn_status status =
+        volume_read(file, file_size - min_u64(file_size, tail_size), tail, tail_size, error);
     if (status != CAIRN_OK) return status;
-    struct reader reader = reader_of(footer, sizeof footer);
-    uint64_t size = (uint64_t)get_u32(&reader) + sizeof footer;
-    *format = get_u32(&reader);
-    if (memcmp(footer + 8, magic, sizeof magic) != 0 || size > min_u64(file_size, LARGEST_SEAL)) {
+    struct reader footer = reader_of(tail + tail_size - FOOTER_BYTES, FOOTER_BYTES);
+    uint64_t size = (uint64_t)get_u32(&footer) + FOOTER_BYTES;
+    uint32_t format = get_u32(&footer);
+    if (memcmp(get_bytes(&footer, sizeof magic), magic, sizeof magic) != 0 || size > file_size) {
         return fail(error, CAIRN_DAMAGED, "%s is damaged: it does not end in a seal", path);
     }
-    (void)get_bytes(&reader, sizeof magic);
-    if (buffer_extend(bytes, size) == NULL) return fail_memory(error);
-    status = volume_read(file, file_size - size, bytes->data, size, error);
+    uint8_t *bytes = arena_new(arena, uint8_t, size);
+    if (bytes == NULL) return fail_memory(error);
+    size_t known = min_u64(size, tail_size);
+    memcpy(bytes + size - known, tail + tail_size - known, known);
+    if (known < size) status = volume_read(file, file_size - size, bytes, size - known, error);
     if (status != CAIRN_OK) return status;
-    if (!hash_equal(hash_bytes(bytes->data, size - HASH_BYTES), get_hash(&reader))) {
+    if (!hash_equal(hash_bytes(bytes, size - HASH_BYTES), get_hash(&footer))) {
         return fail(error, CAIRN_DAMAGED, "%s is damaged: its seal fails its checksum", path);
     }
+    *trailer = (struct trailer){bytes, size, format};
     return CAIRN_OK;
 }
 
 cairn_status seal_read(struct seal *seal, struct arena *arena, const struct volume_file *file,
                        cairn_error *error) {
     const char *path = volume_file_name(file);
-    struct buffer bytes = {0};
+    struct trailer trailer = {0};
     uint64_t size = 0;
     cairn_status status = volume_file_size(file, &size, error);
-    if (status == CAIRN_OK) status = read_trailer(file, size, &bytes, &seal->format, error);
-    if (status == CAIRN_OK && seal->format != FORMAT_VERSION) {
-        status = fail(error, CAIRN_UNSUPPORTED,
-                      "%s is in format %u, and this release reads format %d; upgrade Cairn", path,
-                      seal->format, FORMAT_VERSION);
+    if (status == CAIRN_OK) status = read_trailer(file, size, arena, &trailer, error);
+    if (status != CAIRN_OK) return status;
+    *seal = (struct seal){.format = trailer.format};
+    if (seal->format == 0 || seal->format > FORMAT_VERSION) {
+        return fail(error, CAIRN_UNSUPPORTED,
+                    "%s is in format %u, and this release reads formats 1 to %d; upgrade Cairn",
+                    path, seal->format, FORMAT_VERSION);
     }
-    if (status == CAIRN_OK) {
-        status = seal_decode(seal, arena, bytes.data, bytes.size - FOOTER_BYTES, error);
-        if (status == CAIRN_DAMAGED) error_prefix(error, "%s is damaged: ", path);
-    }
-    if (status == CAIRN_OK && seal->length + bytes.size != size) {
+    status = seal_decode(seal, arena, trailer.bytes, trailer.size - FOOTER_BYTES, error);
+    if (status == CAIRN_DAMAGED) error_prefix(error, "%s is damaged: ", path);
+    if (status == CAIRN_OK && seal->length + trailer.size != size) {
         status = fail(error, CAIRN_DAMAGED, "%s is damaged: its length has changed", path);
     }
-    buffer_free(&bytes);
     return status == CAIRN_OK ? check_support(seal, path, error) : status;
 }
 
-/* Chain the bytes [first, end) onto a hash, in steps whose size is part of the format. */
-static cairn_status hash_range(const struct volume_file *file, uint64_t first, uint64_t end,
-                               struct hash *hash, cairn_error *error) {
-    uint8_t step[32 << 10];
-    for (; first < end; first += sizeof step) {
-        size_t size = min_u64(sizeof step, end - first);
-        cairn_status status = volume_read(file, first, step, size, error);
-        if (status != CAIRN_OK) return status;
-        *hash = hash_chain(*hash, step, size);
+static struct hash chain_range(struct hash hash, const uint8_t *bytes, uint64_t size) {
+    for (uint64_t done = 0; done < size; done += HASH_STEP) {
+        hash = hash_chain(hash, bytes + done, min_u64(HASH_STEP, size - done));
     }
-    return CAIRN_OK;
+    return hash;
 }
 
-cairn_status seal_hash_tree(const struct seal *seal, const struct volume_file *file,
-                            struct hash *hash, cairn_error *error) {
-    *hash = (struct hash){0};
-    uint64_t at = 0;
-    for (size_t i = 0; i < seal->chunk_count; i++) {
-        cairn_status status = hash_range(file, at, first_page(seal, seal->chunks[i]), hash, error);
-        if (status != CAIRN_OK) return status;
-        at = end_of_pages(seal, seal->chunks[i]);
+struct hash seal_hash_tree(const struct seal *seal, const uint8_t *database) {
+    struct hash hash = {0};
+    for (size_t i = 0; i <= seal->chunk_count; i++) {
+        struct extent range = seal_tree_range(seal, i);
+        hash = chain_range(hash, database + range.offset, range.size);
     }
-    return hash_range(file, at, seal->length, hash, error);
+    return hash;
 }
 
-cairn_status seal_hash_slack(const struct seal *seal, const struct volume_file *file,
-                             struct hash *hash, cairn_error *error) {
+cairn_status seal_hash_file_tree(const struct seal *seal, const struct volume_file *file,
+                                 struct hash *hash, cairn_error *error) {
+    enum { READ_STEP = 32 * HASH_STEP };
+    uint8_t *bytes = malloc(min_u64(READ_STEP, seal->length));
+    cairn_status status = bytes != NULL ? CAIRN_OK : fail_memory(error);
     *hash = (struct hash){0};
-    cairn_status status = CAIRN_OK;
-    for (size_t i = 0; i < seal->chunk_count && status == CAIRN_OK; i++) {
-        struct extent chunk = seal->chunks[i];
-        status = hash_range(file, first_page(seal, chunk), chunk.offset, hash, error);
-        if (status == CAIRN_OK) {
-            status =
-                hash_range(file, chunk.offset + chunk.size, end_of_pages(seal, chunk), hash, error);
+    for (size_t i = 0; i <= seal->chunk_count && status == CAIRN_OK; i++) {
+        struct extent range = seal_tree_range(seal, i);
+        for (uint64_t done = 0; done < range.size && status == CAIRN_OK; done += READ_STEP) {
+            size_t size = min_u64(READ_STEP, range.size - done);
+            status = volume_read(file, range.offset + done, bytes, size, error);
+            if (status == CAIRN_OK) *hash = chain_range(*hash, bytes, size);
         }
     }
+    free(bytes);
     return status;
+}
+
+/* Each range is shorter than a page, and so is one step. */
+struct chunk_slack seal_chunk_slack(const struct seal *seal, struct extent chunk,
+                                    const uint8_t *pages) {
+    struct extent all = seal_chunk_pages(seal, chunk);
+    uint64_t end = extent_end(chunk) - all.offset;
+    return (struct chunk_slack){hash_bytes(pages, chunk.offset - all.offset),
+                                hash_bytes(pages + end, all.size - end)};
+}
+
+struct hash seal_hash_slack(const struct seal *seal, const struct chunk_slack *slack) {
+    struct hash hash = {0};
+    for (size_t i = 0; i < seal->chunk_count; i++) {
+        struct extent chunk = seal->chunks[i];
+        if (chunk.offset % seal->page_size != 0) hash = hash_pair(hash, slack[i].before);
+        if (extent_end(chunk) % seal->page_size != 0) hash = hash_pair(hash, slack[i].after);
+    }
+    return hash;
 }

@@ -1,29 +1,27 @@
-/* The seal: a trailer after LMDB's last page, with the checksums and the identity of a file.
+/* A sealed file is an LMDB database that is written once and never changes. Its seal is a trailer
+ * after LMDB's last page, with the file's identity, its checksums and a directory of its records.
  *
- * LMDB has no checksums, and crashes or misreads on a damaged page, so it is given no file whose
- * seal has not been checked. A file's bytes are of three kinds:
+ * The database's bytes are of three kinds, and each kind has its own checksum:
  *
- *   chunks  Chunk values that have pages of their own. Each has its own hash, checked at each read.
- *   slack   The rest of those pages. Only a full check reads it.
- *   tree    All other pages. They are checked whenever the file is opened. */
+ *   large chunks  Chunk values that have pages of their own. Their metadata records have the
+ * hashes. slack         The rest of those pages: LMDB's header and the padding. tree          All
+ * other pages.
+ *
+ * docs/format.md gives the encoding. */
 #ifndef CAIRN_FORMAT_SEAL_H
 #define CAIRN_FORMAT_SEAL_H
 
+#include "format/record.h"
 #include "model/file.h"
 #include "volume/volume.h"
 
-enum { FORMAT_VERSION = 1 };
+/* The format that is written. All earlier ones are read. */
+enum { FORMAT_VERSION = 2 };
 
-/* Which file of which store this is. Twins are equal byte for byte, so both are labelled as twin a.
- */
+/* Which file of which store this is. Twins are equal byte for byte, so both are labelled twin a. */
 struct file_label {
     struct hash store;
     struct file_id file;
-};
-
-struct extent {
-    uint64_t offset;
-    uint64_t size;
 };
 
 struct seal {
@@ -36,8 +34,12 @@ struct seal {
     uint64_t anchor; /* The offset of the first key, which locates a mapping's other pointers. */
     struct hash tree;
     struct hash slack;
-    struct extent *chunks; /* Those with pages of their own, in order. */
+    struct extent *chunks; /* The large ones, by offset. */
     size_t chunk_count;
+    /* The directory, sorted by key. Only metadata records have their `data` in it. A seal of format
+     * 1 has no directory. */
+    struct record *records;
+    size_t record_count;
 };
 
 /* With this build's format, LMDB and platform. */
@@ -45,17 +47,37 @@ struct seal seal_new(struct file_label label, uint32_t page_size);
 
 /* Append the seal, with its footer. */
 void seal_encode(struct buffer *buffer, const struct seal *seal);
-/* Decode a seal without its footer, whose hash has been checked. */
+/* Decode the body of a seal of `seal->format`, whose hash has been checked. The records point into
+ * `data`. */
 cairn_status seal_decode(struct seal *seal, struct arena *arena, const void *data, size_t size,
                          cairn_error *error);
 
-/* CAIRN_UNSUPPORTED for a sound seal of another format, which is not damage. */
+/* Read and check a file's seal, in at most two reads. CAIRN_UNSUPPORTED for a sound seal of a later
+ * format, which is not damage. */
 cairn_status seal_read(struct seal *seal, struct arena *arena, const struct volume_file *file,
                        cairn_error *error);
 
-cairn_status seal_hash_tree(const struct seal *seal, const struct volume_file *file,
-                            struct hash *hash, cairn_error *error);
-cairn_status seal_hash_slack(const struct seal *seal, const struct volume_file *file,
-                             struct hash *hash, cairn_error *error);
+/* The whole pages that a large chunk lies in. */
+struct extent seal_chunk_pages(const struct seal *seal, struct extent chunk);
+/* The tree's range before large chunk `index`, or with `chunk_count`, after the last. */
+struct extent seal_tree_range(const struct seal *seal, size_t index);
+
+/* The hash of the tree of a database in memory. */
+struct hash seal_hash_tree(const struct seal *seal, const uint8_t *database);
+/* The same for a file, which is read in steps. */
+cairn_status seal_hash_file_tree(const struct seal *seal, const struct volume_file *file,
+                                 struct hash *hash, cairn_error *error);
+
+/* The hashes of the slack before and after one large chunk. */
+struct chunk_slack {
+    struct hash before;
+    struct hash after;
+};
+
+/* `pages` has the content of seal_chunk_pages(). */
+struct chunk_slack seal_chunk_slack(const struct seal *seal, struct extent chunk,
+                                    const uint8_t *pages);
+/* The hash of all slack, given that of each large chunk. */
+struct hash seal_hash_slack(const struct seal *seal, const struct chunk_slack *slack);
 
 #endif

@@ -1,9 +1,9 @@
 #include "format/sealed_reader.h"
 
 #include <errno.h>
-#include <lmdb.h>
 
-#include "base/numbers.h"
+#include "base/workers.h"
+#include "format/skeleton.h"
 #include "format/store_files.h"
 
 static cairn_status check_label(const struct sealed_file *file, struct file_label expected,
@@ -22,55 +22,68 @@ static cairn_status check_label(const struct sealed_file *file, struct file_labe
     return CAIRN_OK;
 }
 
-static cairn_status check_tree(const struct sealed_file *file, cairn_error *error) {
-    struct hash tree;
-    cairn_status status = seal_hash_tree(&file->seal, file->source, &tree, error);
-    if (status != CAIRN_OK || hash_equal(tree, file->seal.tree)) return status;
+static cairn_status compare_tree(const struct sealed_file *file, struct hash found,
+                                 cairn_error *error) {
+    if (hash_equal(found, file->seal.tree)) return CAIRN_OK;
     return fail(error, CAIRN_DAMAGED, "%s is damaged: its pages fail their checksum", file->path);
 }
 
-static int copy_records(struct sealed_file *file, MDB_cursor *cursor, size_t count) {
-    file->records = arena_new(&file->arena, struct record, count);
-    uintptr_t map = 0;
-    for (; file->count < count && !file->arena.failed; file->count++) {
-        MDB_val key;
-        MDB_val value;
-        int code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT);
-        if (code != 0) return code;
-        if (file->count == 0) map = (uintptr_t)key.mv_data - file->seal.anchor;
-        struct record *record = &file->records[file->count];
-        *record = (struct record){.key = arena_copy(&file->arena, key.mv_data, key.mv_size),
-                                  .offset = (uintptr_t)value.mv_data - map,
-                                  .size = (uint32_t)value.mv_size,
-                                  .key_size = (uint32_t)key.mv_size};
-        if (*(uint8_t *)key.mv_data != RECORD_CHUNK) {
-            record->data = arena_copy(&file->arena, value.mv_data, value.mv_size);
-        }
-    }
-    return file->arena.failed ? ENOMEM : 0;
+cairn_status sealed_check_tree(const struct sealed_file *file, cairn_error *error) {
+    struct hash found;
+    cairn_status status = seal_hash_file_tree(&file->seal, file->source, &found, error);
+    return status == CAIRN_OK ? compare_tree(file, found, error) : status;
 }
 
-static cairn_status read_tree(struct sealed_file *file, cairn_error *error) {
-    MDB_env *env = NULL;
-    MDB_txn *txn = NULL;
-    MDB_cursor *cursor = NULL;
-    MDB_dbi dbi = 0;
-    MDB_stat stat;
-    unsigned flags = MDB_RDONLY | MDB_NOSUBDIR | MDB_NOLOCK | MDB_NORDAHEAD;
-    int code = mdb_env_create(&env);
-    if (code == 0) code = mdb_env_set_mapsize(env, file->seal.length);
-    if (code == 0) code = mdb_env_open(env, volume_local_path(file->source), flags, 0);
-    if (code == 0) code = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
-    if (code == 0) code = mdb_dbi_open(txn, NULL, 0, &dbi);
-    if (code == 0) code = mdb_stat(txn, dbi, &stat);
-    if (code == 0) code = mdb_cursor_open(txn, dbi, &cursor);
-    if (code == 0) code = copy_records(file, cursor, stat.ms_entries);
-    if (cursor != NULL) mdb_cursor_close(cursor);
-    if (txn != NULL) mdb_txn_abort(txn);
-    if (env != NULL) mdb_env_close(env);
+/* Read the tree to its offsets in `database`, and check it. */
+static cairn_status read_tree(const struct sealed_file *file, uint8_t *database,
+                              cairn_error *error) {
+    for (size_t i = 0; i <= file->seal.chunk_count; i++) {
+        struct extent range = seal_tree_range(&file->seal, i);
+        if (range.size == 0) continue;
+        cairn_status status =
+            volume_read(file->source, range.offset, database + range.offset, range.size, error);
+        if (status != CAIRN_OK) return status;
+    }
+    return compare_tree(file, seal_hash_tree(&file->seal, database), error);
+}
+
+/* A document may be large, so the directory does not repeat it. */
+static cairn_status read_document(struct sealed_file *file, cairn_error *error) {
+    struct record *record = (struct record *)sealed_find(file, &(struct key){1, {RECORD_DOCUMENT}});
+    if (record == NULL) return CAIRN_OK;
+    uint8_t *database = arena_new(&file->arena, uint8_t, file->seal.length);
+    if (database == NULL) return fail_memory(error);
+    record->data = database + record->offset;
+    return read_tree(file, database, error);
+}
+
+static cairn_status check_code(const struct sealed_file *file, int code, cairn_error *error) {
     if (code == 0) return CAIRN_OK;
-    if (code > 0 && code != EIO) return fail_system(error, code, "cannot read %s", file->path);
-    return fail(error, CAIRN_DAMAGED, "%s is damaged: %s", file->path, mdb_strerror(code));
+    if (code > 0) return fail_system(error, code, "cannot read %s", file->path);
+    return fail(error, CAIRN_DAMAGED, "%s is damaged: %s", file->path, skeleton_strerror(code));
+}
+
+static int copy_records(struct sealed_file *file, struct skeleton *skeleton) {
+    struct seal *seal = &file->seal;
+    int code =
+        skeleton_list(skeleton, seal->anchor, &file->arena, &seal->records, &seal->record_count);
+    for (size_t i = 0; i < seal->record_count; i++) {
+        struct record *record = &seal->records[i];
+        bool is_chunk = record->key[0] == RECORD_CHUNK;
+        record->key = arena_copy(&file->arena, record->key, record->key_size);
+        record->data = is_chunk ? NULL : arena_copy(&file->arena, record->data, record->size);
+    }
+    return file->arena.failed ? ENOMEM : code;
+}
+
+/* LMDB crashes or misreads on a damaged page, so it sees the tree only after the check. */
+static cairn_status list_format_1(struct sealed_file *file, cairn_error *error) {
+    struct skeleton *skeleton = NULL;
+    cairn_status status = check_code(file, skeleton_new(file->seal.length, &skeleton), error);
+    if (status == CAIRN_OK) status = read_tree(file, skeleton_bytes(skeleton), error);
+    if (status == CAIRN_OK) status = check_code(file, copy_records(file, skeleton), error);
+    skeleton_free(skeleton);
+    return status;
 }
 
 static cairn_status load_records(struct sealed_file *file, struct file_label expected,
@@ -79,12 +92,8 @@ static cairn_status load_records(struct sealed_file *file, struct file_label exp
     if (file->path == NULL) return fail_memory(error);
     cairn_status status = seal_read(&file->seal, &file->arena, file->source, error);
     if (status == CAIRN_OK) status = check_label(file, expected, error);
-    if (status == CAIRN_OK) status = check_tree(file, error);
-    if (status == CAIRN_OK) status = read_tree(file, error);
-    /* Threads take chunks in turn, so the kernel's readahead has to keep ahead of several. */
-    if (status == CAIRN_OK && file->seal.chunk_count > 1)
-        volume_hint(file->source, HINT_SEQUENTIAL, 0, 0);
-    return status;
+    if (status != CAIRN_OK) return status;
+    return file->seal.format == 1 ? list_format_1(file, error) : read_document(file, error);
 }
 
 cairn_status sealed_open(struct sealed_file *file, const struct volume *volume,
@@ -100,10 +109,6 @@ cairn_status sealed_open_draft(struct sealed_file *file, struct volume_file *dra
     return load_records(file, expected, error);
 }
 
-void sealed_stop_readahead(const struct sealed_file *file) {
-    volume_hint(file->source, HINT_RANDOM, 0, 0);
-}
-
 void sealed_release_source(struct sealed_file *file) {
     bool is_draft = file->volume == NULL;
     if (!is_draft) volume_close_file(file->source);
@@ -115,52 +120,72 @@ void sealed_close(struct sealed_file *file) {
     arena_free(&file->arena);
 }
 
-/* LMDB's order. */
-static int compare_key(const void *wanted, const void *item) {
-    const struct key *key = wanted;
-    const struct record *record = item;
-    int order = memcmp(key->bytes, record->key, min_u64(key->size, record->key_size));
-    return order != 0 ? order : compare_u64(key->size, record->key_size);
-}
-
 const struct record *sealed_find(const struct sealed_file *file, const struct key *key) {
-    return bsearch(key, file->records, file->count, sizeof *file->records, compare_key);
+    struct record wanted = {.key = key->bytes, .key_size = (uint32_t)key->size};
+    return bsearch(&wanted, file->seal.records, file->seal.record_count, sizeof wanted,
+                   compare_record_keys);
 }
 
-/* Each step is hashed while it is still in the core's own cache, which is too small for a whole
- * chunk and the pages that it was copied from. */
-static cairn_status read_record(const struct volume_file *source, const struct record *record,
-                                uint8_t *data, struct hash *hash, cairn_error *error) {
-    enum { STEP = 256 << 10 };
-    if (hash == NULL) return volume_read(source, record->offset, data, record->size, error);
-    struct hasher hasher;
-    hasher_begin(&hasher);
-    for (size_t done = 0; done < record->size; done += STEP) {
-        size_t size = min_u64(STEP, record->size - done);
-        cairn_status status = volume_read(source, record->offset + done, data + done, size, error);
-        if (status != CAIRN_OK) return status;
-        hasher_add(&hasher, data + done, size);
-    }
-    *hash = hasher_end(&hasher);
-    return CAIRN_OK;
+void sealed_hint(const struct sealed_file *file, enum volume_hint hint, struct extent range) {
+    if (file->source != NULL) volume_hint(file->source, hint, range.offset, range.size);
+}
+
+/* Readahead may have brought in the start of a range, and a neighbour's read either end. */
+static bool is_cached(const struct volume_file *source, struct extent range) {
+    return volume_is_cached(source, range.offset + range.size / 4 * 3);
+}
+
+bool sealed_is_cached(const struct sealed_file *file, struct extent range) {
+    return file->source != NULL && is_cached(file->source, range);
+}
+
+/* Give the underlying file, which is opened anew if it was released. */
+static cairn_status get_source(const struct sealed_file *file, struct volume_file **source,
+                               cairn_error *error) {
+    *source = file->source;
+    cairn_status status =
+        *source != NULL ? CAIRN_OK : file_open(file->volume, file->id, source, error);
+    if (status == CAIRN_NOT_FOUND) status = error->status = CAIRN_DAMAGED;
+    return status;
+}
+
+static void put_source(const struct sealed_file *file, struct volume_file *source) {
+    if (source != file->source) volume_close_file(source);
 }
 
 cairn_status sealed_read(const struct sealed_file *file, const struct record *record, void *data,
                          struct hash *hash, cairn_error *error) {
-    if (file->source != NULL) return read_record(file->source, record, data, hash, error);
+    /* Each step is hashed while it is still in the core's own cache, which is too small for a whole
+     * chunk and the pages that it was copied from. */
+    enum { STEP = 256 << 10 };
     struct volume_file *source = NULL;
-    cairn_status status = file_open(file->volume, file->id, &source, error);
-    if (status == CAIRN_NOT_FOUND) status = error->status = CAIRN_DAMAGED;
-    if (status == CAIRN_OK) status = read_record(source, record, data, hash, error);
-    volume_close_file(source);
+    struct hasher hasher;
+    hasher_begin(&hasher);
+    cairn_status status = get_source(file, &source, error);
+    for (size_t done = 0; done < record->size && status == CAIRN_OK; done += STEP) {
+        size_t size = min_u64(STEP, record->size - done);
+        status = volume_read(source, record->offset + done, (uint8_t *)data + done, size, error);
+        if (status == CAIRN_OK) hasher_add(&hasher, (uint8_t *)data + done, size);
+    }
+    *hash = hasher_end(&hasher);
+    put_source(file, source);
     return status;
 }
 
-void sealed_evict(const struct sealed_file *file, const struct record *record) {
-    enum { WORTH_A_CALL = 64 << 10 };
-    if (file->source == NULL || record->size < WORTH_A_CALL) return;
-    /* The kernel keeps what is covered only in part, and a record this large owns its pages. */
-    uint64_t first = record->offset - record->offset % file->seal.page_size;
-    uint64_t end = round_up(record->offset + record->size, file->seal.page_size);
-    volume_hint(file->source, HINT_EVICT, first, end - first);
+cairn_status sealed_read_blocks(const struct sealed_file *file, struct extent blocks,
+                                enum cache_policy policy, uint8_t *data, cairn_error *error) {
+    struct volume_file *source = NULL;
+    cairn_status status = get_source(file, &source, error);
+    if (status != CAIRN_OK) return status;
+    if (is_cached(source, blocks)) {
+        status = volume_read(source, blocks.offset, data, blocks.size, error);
+    } else {
+        work_begin_io();
+        status = policy == BYPASS_CACHE
+                     ? volume_read_direct(source, blocks.offset, data, blocks.size, error)
+                     : volume_read(source, blocks.offset, data, blocks.size, error);
+        work_end_io();
+    }
+    put_source(file, source);
+    return status;
 }

@@ -1,178 +1,249 @@
 #include "format/sealed_writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <lmdb.h>
 
-#include "base/numbers.h"
-
-/* A transaction keeps its values on the heap until it commits. One of about a chunk gets the same
- * memory from malloc() every time, still in cache, where a larger one faults in fresh pages. */
-enum { TRANSACTION_BYTES = 512 << 10, WRITEBACK_BYTES = 8 << 20 };
+#include "base/workers.h"
+#include "format/skeleton.h"
 
 struct sealed_writer {
-    MDB_env *env;
-    MDB_txn *txn;
-    MDB_dbi dbi;
-    struct volume *volume;
     struct volume_file *draft;
+    struct skeleton *skeleton;
     struct seal seal;
-    size_t uncommitted;
-    uint64_t written_back;
+    struct arena arena;
+    uint64_t head_size;
+    uint64_t announced_space; /* What the large chunks would take, if all were added whole. */
+
+    pthread_mutex_t mutex; /* For the rest. */
+    uint64_t chunk_space;  /* What the batches have taken so far. */
+    struct buffer large;   /* Their large chunks, by offset. */
+    struct buffer small;   /* The records that wait to go into the tree. */
 };
 
-static cairn_status check_lmdb(const struct sealed_writer *writer, int code, cairn_error *error) {
-    enum { NEARLY_NOTHING = 4 << 20 };
-    if (code == 0) return CAIRN_OK;
-    /* LMDB reports a short write as EIO. */
-    if (code == EIO && volume_free_space(writer->volume) < NEARLY_NOTHING) code = ENOSPC;
-    const char *name = volume_file_name(writer->draft);
-    if (code > 0) return fail_system(error, code, "cannot write %s", name);
-    return fail(error, CAIRN_IO, "cannot write %s: %s", name, mdb_strerror(code));
+/* ---- Lists of records that wait for the skeleton --------------------------------------------- */
+
+static void put_record(struct buffer *list, const struct key *key, const void *data, size_t size) {
+    put_u32(list, (uint32_t)key->size);
+    put_bytes(list, key->bytes, key->size);
+    put_u32(list, (uint32_t)size);
+    if (data != NULL) put_bytes(list, data, size);
 }
 
-static int open_environment(struct sealed_writer *writer, uint64_t bytes, uint64_t records) {
-    enum { RECORD_OVERHEAD = 2 << 10, BASE = 16 << 20 };
-    /* A value that just misses a page doubles; the map costs only address space. */
-    size_t capacity = round_up(3 * bytes + records * RECORD_OVERHEAD + BASE, 1 << 20);
-    int code = mdb_env_create(&writer->env);
-    if (code == 0) code = mdb_env_set_mapsize(writer->env, capacity);
-    if (code == 0) {
-        unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC | MDB_NORDAHEAD;
-        code = mdb_env_open(writer->env, volume_local_path(writer->draft), flags, 0666);
+static struct record get_record(struct reader *list, bool has_data) {
+    struct record record = {.key_size = get_u32(list)};
+    record.key = get_bytes(list, record.key_size);
+    record.size = get_u32(list);
+    if (has_data) record.data = get_bytes(list, record.size);
+    return record;
+}
+
+/* ---- Adding records -------------------------------------------------------------------------- */
+
+static cairn_status check_code(const struct sealed_writer *writer, int code, cairn_error *error) {
+    if (code == 0) return CAIRN_OK;
+    const char *name = volume_file_name(writer->draft);
+    if (code == EPROTO) {
+        return fail(error, CAIRN_UNSUPPORTED,
+                    "cannot write %s: this release of LMDB lays its pages out in an unknown way",
+                    name);
     }
-    int fd = -1;
-    if (code == 0) code = mdb_env_get_fd(writer->env, &fd);
-    if (code == 0 && fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) code = errno;
-    return code;
+    if (code > 0) return fail_system(error, code, "cannot write %s", name);
+    return fail(error, CAIRN_IO, "cannot write %s: %s", name, skeleton_strerror(code));
 }
 
 cairn_status sealed_create(struct volume *volume, struct file_label label, uint64_t bytes,
                            uint64_t records, struct sealed_writer **writer, cairn_error *error) {
-    struct sealed_writer *made = *writer = calloc(1, sizeof *made);
+    enum { RECORD_OVERHEAD = 2 << 10, BASE = 16 << 20 };
+    struct sealed_writer *made = *writer = malloc(sizeof *made);
     if (made == NULL) return fail_memory(error);
-    made->volume = volume;
+    *made = (struct sealed_writer){.seal = seal_new(label, skeleton_page_size()),
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER};
     cairn_status status =
         volume_begin_draft(volume, file_name(label.file).text, &made->draft, error);
     if (status != CAIRN_OK) return status;
-    MDB_stat stat;
-    int code = open_environment(made, bytes, records);
-    if (code == 0) code = mdb_env_stat(made->env, &stat);
-    if (code == 0) made->seal = seal_new(label, stat.ms_psize);
-    return check_lmdb(made, code, error);
-}
-
-static int begin(struct sealed_writer *writer, unsigned flags) {
-    int code = mdb_txn_begin(writer->env, NULL, flags, &writer->txn);
-    return code == 0 ? mdb_dbi_open(writer->txn, NULL, 0, &writer->dbi) : code;
-}
-
-static int commit(struct sealed_writer *writer) {
-    int code = mdb_txn_commit(writer->txn);
-    writer->txn = NULL;
-    writer->uncommitted = 0;
-    MDB_envinfo info;
-    if (code == 0) code = mdb_env_info(writer->env, &info);
-    if (code != 0) return code;
-    writer->seal.length = (info.me_last_pgno + 1) * writer->seal.page_size;
-    uint64_t waiting = writer->seal.length - writer->written_back;
-    if (waiting >= WRITEBACK_BYTES) {
-        waiting -= waiting % WRITEBACK_BYTES;
-        volume_hint(writer->draft, HINT_WRITE_BACK, writer->written_back, waiting);
-        writer->written_back += waiting;
-    }
-    return 0;
+    /* A value that just misses a page doubles. The capacity costs only address space. */
+    uint64_t capacity = 3 * bytes + records * RECORD_OVERHEAD + BASE;
+    return check_code(made, skeleton_begin(capacity, &made->skeleton), error);
 }
 
 cairn_status sealed_put(struct sealed_writer *writer, const struct key *key, const void *data,
                         size_t size, cairn_error *error) {
-    MDB_val name = {key->size, (void *)key->bytes};
-    MDB_val value = {size, (void *)data};
-    int code = writer->txn == NULL ? begin(writer, 0) : 0;
-    if (code == 0) code = mdb_put(writer->txn, writer->dbi, &name, &value, MDB_NOOVERWRITE);
-    writer->uncommitted += key->size + size;
-    if (code == 0 && writer->uncommitted >= TRANSACTION_BYTES) code = commit(writer);
-    return check_lmdb(writer, code, error);
+    put_record(&writer->small, key, data, size);
+    return buffer_status(&writer->small, error);
 }
 
-static int compare_extents(const void *a, const void *b) {
-    return compare_u64(((const struct extent *)a)->offset, ((const struct extent *)b)->offset);
+cairn_status sealed_announce(struct sealed_writer *writer, const struct key *key, size_t size,
+                             cairn_error *error) {
+    if (!value_is_large(size)) return CAIRN_OK;
+    writer->announced_space += overflow_size(size);
+    int code = skeleton_add_placeholder(writer->skeleton, key, &writer->head_size);
+    return check_code(writer, code, error);
 }
 
-/* LMDB does not tell where its map lies, but every page begins with its own number. */
-static uint64_t offset_of_key(const uint8_t *key, uint32_t page_size) {
-    size_t within = (uintptr_t)key % page_size;
-    size_t page = 0;
-    memcpy(&page, key - within, sizeof page);
-    return page * page_size + within;
+size_t sealed_batch_space(size_t size) {
+    return overflow_size(size);
 }
 
-/* Find the anchor, and the chunks that have pages of their own. */
-static int find_extents(struct sealed_writer *writer, struct buffer *extents) {
-    struct seal *seal = &writer->seal;
-    MDB_cursor *cursor = NULL;
-    MDB_val key;
-    MDB_val value;
-    int code = begin(writer, MDB_RDONLY);
-    if (code == 0) code = mdb_cursor_open(writer->txn, writer->dbi, &cursor);
-    if (code == 0) code = mdb_cursor_get(cursor, &key, &value, MDB_FIRST);
-    if (code == 0) seal->anchor = offset_of_key(key.mv_data, seal->page_size);
-    uintptr_t map = code == 0 ? (uintptr_t)key.mv_data - seal->anchor : 0;
-    for (; code == 0; code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) {
-        struct extent extent = {(uintptr_t)value.mv_data - map, value.mv_size};
-        uint64_t key_page = ((uintptr_t)key.mv_data - map) / seal->page_size;
-        if (*(uint8_t *)key.mv_data == RECORD_CHUNK &&
-            extent.offset / seal->page_size != key_page) {
-            put_bytes(extents, &extent, sizeof extent);
-        }
+uint8_t *sealed_batch_place(const struct sealed_batch *batch, size_t space) {
+    return batch->pages + space + OVERFLOW_HEADER;
+}
+
+void sealed_batch_add(struct sealed_batch *batch, const struct key *key, const void *data,
+                      size_t size) {
+    if (!value_is_large(size)) {
+        put_record(&batch->small, key, data, size);
+        return;
     }
-    if (cursor != NULL) mdb_cursor_close(cursor);
-    if (extents->failed) return ENOMEM;
-    seal->chunks = buffer_items(extents, struct extent);
-    seal->chunk_count = buffer_count(extents, struct extent);
-    sort(seal->chunks, seal->chunk_count, sizeof *seal->chunks, compare_extents);
-    return code == MDB_NOTFOUND ? 0 : code;
+    put_record(&batch->large, key, NULL, size);
+    uint8_t *place = sealed_batch_place(batch, batch->used);
+    if (place != data) memmove(place, data, size);
+    batch->used += overflow_size(size);
 }
 
-/* LMDB counts pages at the end that it took, freed and never wrote, so the file can be shorter. */
-static cairn_status pad_to_length(struct sealed_writer *writer, cairn_error *error) {
-    uint64_t size = 0;
-    cairn_status status = volume_file_size(writer->draft, &size, error);
-    if (status != CAIRN_OK || size >= writer->seal.length) return status;
-    return volume_write(writer->draft, writer->seal.length - 1, "", 1, error);
+/* Hand the batch's records to the writer. Returns the offset for its pages. */
+static uint64_t claim_space(struct sealed_writer *writer, const struct sealed_batch *batch) {
+    pthread_mutex_lock(&writer->mutex);
+    if (writer->chunk_space == 0 && batch->used > 0) {
+        volume_hint(writer->draft, HINT_LARGE_DRAFT, 0,
+                    writer->head_size + writer->announced_space);
+    }
+    uint64_t offset = writer->head_size + writer->chunk_space;
+    writer->chunk_space += batch->used;
+    put_bytes(&writer->large, batch->large.data, batch->large.size);
+    put_bytes(&writer->small, batch->small.data, batch->small.size);
+    pthread_mutex_unlock(&writer->mutex);
+    return offset;
+}
+
+cairn_status sealed_batch_write(struct sealed_writer *writer, struct sealed_batch *batch,
+                                cairn_error *error) {
+    if (batch->large.failed || batch->small.failed) return fail_memory(error);
+    uint64_t offset = claim_space(writer, batch);
+    size_t size = 0;
+    for (struct reader list = reader_of(batch->large.data, batch->large.size);
+         reader_has_more(&list);) {
+        struct record record = get_record(&list, false);
+        overflow_frame(batch->pages + size, offset + size, record.size);
+        size += overflow_size(record.size);
+    }
+    batch->used = batch->large.size = batch->small.size = 0;
+    if (size == 0) return CAIRN_OK;
+    work_begin_io();
+    cairn_status status = volume_write(writer->draft, offset, batch->pages, size, error);
+    work_end_io();
+    return status;
+}
+
+void sealed_batch_free(struct sealed_batch *batch) {
+    buffer_free(&batch->large);
+    buffer_free(&batch->small);
+}
+
+/* ---- Finishing ------------------------------------------------------------------------------- */
+
+/* Have LMDB allocate the pages that the large chunks were written to, and list them in the seal. */
+static int reserve_large_chunks(struct sealed_writer *writer) {
+    struct buffer extents = {0};
+    struct reader list = reader_of(writer->large.data, writer->large.size);
+    int code = 0;
+    for (uint64_t pages = writer->head_size; reader_has_more(&list) && code == 0;) {
+        struct record record = get_record(&list, false);
+        record.offset = pages + OVERFLOW_HEADER;
+        pages += overflow_size(record.size);
+        put_bytes(&extents, &(struct extent){record.offset, record.size}, sizeof(struct extent));
+        code = skeleton_reserve(writer->skeleton, &record);
+    }
+    writer->seal.chunks = arena_copy(&writer->arena, extents.data, extents.size);
+    writer->seal.chunk_count = buffer_count(&extents, struct extent);
+    if (extents.failed || writer->arena.failed) code = ENOMEM;
+    buffer_free(&extents);
+    return code;
+}
+
+static int build_tree(struct sealed_writer *writer) {
+    struct seal *seal = &writer->seal;
+    if (writer->large.failed || writer->small.failed) return ENOMEM;
+    int code = reserve_large_chunks(writer);
+    if (code == 0) code = skeleton_drop_placeholders(writer->skeleton);
+    for (struct reader list = reader_of(writer->small.data, writer->small.size);
+         reader_has_more(&list) && code == 0;) {
+        struct record record = get_record(&list, true);
+        code = skeleton_put(writer->skeleton, &record);
+    }
+    buffer_free(&writer->small);
+    if (code == 0) code = skeleton_commit(writer->skeleton, &seal->length, &seal->anchor);
+    if (code != 0) return code;
+    return skeleton_list(writer->skeleton, seal->anchor, &writer->arena, &seal->records,
+                         &seal->record_count);
+}
+
+/* The slack is framed again as it was for the draft, and must equal what LMDB made of it. */
+static int hash_slack(struct sealed_writer *writer) {
+    struct seal *seal = &writer->seal;
+    const uint8_t *database = skeleton_bytes(writer->skeleton);
+    struct chunk_slack *slack = arena_new(&writer->arena, struct chunk_slack, seal->chunk_count);
+    uint64_t largest = 0;
+    for (size_t i = 0; i < seal->chunk_count; i++) largest = max_u64(largest, seal->chunks[i].size);
+    uint8_t *pages = malloc(overflow_size(largest));
+    int code = slack != NULL && pages != NULL ? 0 : ENOMEM;
+    for (size_t i = 0; i < seal->chunk_count && code == 0; i++) {
+        uint64_t offset = seal->chunks[i].offset - OVERFLOW_HEADER;
+        overflow_frame(pages, offset, seal->chunks[i].size);
+        slack[i] = seal_chunk_slack(seal, seal->chunks[i], pages);
+        if (memcmp(pages, database + offset, OVERFLOW_HEADER) != 0) code = EPROTO;
+    }
+    if (code == 0) seal->slack = seal_hash_slack(seal, slack);
+    free(pages);
+    return code;
+}
+
+static cairn_status write_tree(struct sealed_writer *writer, cairn_error *error) {
+    const uint8_t *database = skeleton_bytes(writer->skeleton);
+    cairn_status status = CAIRN_OK;
+    writer->seal.tree = seal_hash_tree(&writer->seal, database);
+    for (size_t i = 0; i <= writer->seal.chunk_count && status == CAIRN_OK; i++) {
+        struct extent range = seal_tree_range(&writer->seal, i);
+        if (range.size == 0) continue;
+        status =
+            volume_write(writer->draft, range.offset, database + range.offset, range.size, error);
+    }
+    return status;
 }
 
 cairn_status sealed_finish(struct sealed_writer *writer, struct volume_file **draft, uint64_t *size,
                            cairn_error *error) {
     struct seal *seal = &writer->seal;
-    struct buffer extents = {0};
     struct buffer trailer = {0};
-    cairn_status status = check_lmdb(writer, writer->txn != NULL ? commit(writer) : 0, error);
-    if (status == CAIRN_OK) status = pad_to_length(writer, error);
-    if (status == CAIRN_OK) status = check_lmdb(writer, find_extents(writer, &extents), error);
-    if (status == CAIRN_OK) status = seal_hash_tree(seal, writer->draft, &seal->tree, error);
-    if (status == CAIRN_OK) status = seal_hash_slack(seal, writer->draft, &seal->slack, error);
-    if (status == CAIRN_OK) seal_encode(&trailer, seal);
-    if (status == CAIRN_OK) status = buffer_status(&trailer, error);
-    if (status == CAIRN_OK)
+    int code = build_tree(writer);
+    if (code == 0) code = hash_slack(writer);
+    cairn_status status = check_code(writer, code, error);
+    if (status == CAIRN_OK && seal->chunk_count == 0) {
+        volume_hint(writer->draft, HINT_LARGE_DRAFT, 0, seal->length);
+    }
+    if (status == CAIRN_OK) status = write_tree(writer, error);
+    if (status == CAIRN_OK) {
+        seal_encode(&trailer, seal);
+        status = buffer_status(&trailer, error);
+    }
+    if (status == CAIRN_OK) {
         status = volume_write(writer->draft, seal->length, trailer.data, trailer.size, error);
+    }
     if (status == CAIRN_OK) status = volume_flush(writer->draft, error);
-    /* A draft that cannot be read back is a failed write, not damage to stored data. */
-    if (status == CAIRN_DAMAGED) status = error->status = CAIRN_IO;
     if (status == CAIRN_OK) {
         *size = seal->length + trailer.size;
         *draft = writer->draft;
         writer->draft = NULL;
     }
     buffer_free(&trailer);
-    buffer_free(&extents);
     return status;
 }
 
 void sealed_writer_free(struct sealed_writer *writer) {
     if (writer == NULL) return;
-    if (writer->txn != NULL) mdb_txn_abort(writer->txn);
-    if (writer->env != NULL) mdb_env_close(writer->env);
+    skeleton_free(writer->skeleton);
     volume_close_file(writer->draft);
+    buffer_free(&writer->large);
+    buffer_free(&writer->small);
+    arena_free(&writer->arena);
+    pthread_mutex_destroy(&writer->mutex);
     free(writer);
 }

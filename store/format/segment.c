@@ -33,7 +33,8 @@ static void append_big_endian(struct key *key, uint64_t number) {
     key->size += sizeof number;
 }
 
-/* A longer name is cut and given its hash, which makes it one byte longer than any whole one. */
+/* A longer name is shortened and given its hash, which makes it one byte longer than any whole one.
+ */
 static void append_name(struct key *key, const char *name) {
     enum { LONGEST_WHOLE = 200, HEX_DIGITS = 32 };
     char *at = (char *)key->bytes + key->size;
@@ -61,12 +62,6 @@ void chunk_key(struct key *key, enum record_kind kind, struct chunk chunk, uint6
     if (spec->sharing == CAIRN_PER_RANK) append_big_endian(key, chunk.shard->owner);
 }
 
-void chunk_reader_free(struct chunk_reader *reader) {
-    codec_free(reader->codec);
-    free(reader->packed);
-    *reader = (struct chunk_reader){0};
-}
-
 static cairn_status fail_chunk(const struct stored_chunk *chunk, const char *fault,
                                cairn_error *error) {
     const struct record *record = chunk->record;
@@ -75,42 +70,59 @@ static cairn_status fail_chunk(const struct stored_chunk *chunk, const char *fau
                 record->offset, fault);
 }
 
-cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cairn_error *error) {
+cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *error) {
     const struct chunk_metadata *metadata = &chunk->metadata;
     uint32_t size = chunk->record->size;
-    if (size > metadata->size || (metadata->codec == CODEC_PLAIN && size != metadata->size)) {
-        return fail_chunk(chunk, "has the wrong size", error);
-    }
-    struct hash hash;
-    cairn_status status = sealed_read(chunk->segment, chunk->record, data, &hash, error);
-    if (status != CAIRN_OK || hash_equal(hash, metadata->stored_hash)) return status;
+    bool possible =
+        metadata->codec == CODEC_PLAIN ? size == metadata->size : size <= metadata->size;
+    if (possible && blocks_around(chunk_extent(chunk)).size <= CHUNK_ROOM) return CAIRN_OK;
+    return fail_chunk(chunk, "has the wrong size", error);
+}
+
+cairn_status chunk_read_record(const struct stored_chunk *chunk, uint8_t *room,
+                               const uint8_t **record, cairn_error *error) {
+    /* Small chunks are read one after another, which only the kernel's readahead makes fast. */
+    enum { WORTH_A_REQUEST = 64 << 10 };
+    struct extent blocks = blocks_around(chunk_extent(chunk));
+    enum cache_policy policy = blocks.size < WORTH_A_REQUEST ? FILL_CACHE : BYPASS_CACHE;
+    *record = room + (chunk->record->offset - blocks.offset);
+    cairn_status status = chunk_check_extent(chunk, error);
+    return status == CAIRN_OK ? sealed_read_blocks(chunk->segment, blocks, policy, room, error)
+                              : status;
+}
+
+static cairn_status compare_hash(const struct stored_chunk *chunk, struct hash found,
+                                 cairn_error *error) {
+    if (hash_equal(found, chunk->metadata.stored_hash)) return CAIRN_OK;
     return fail_chunk(chunk, "fails its checksum", error);
 }
 
-cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *reader, void *data,
-                        cairn_error *error) {
-    const struct chunk_metadata *metadata = &chunk->metadata;
-    if (metadata->codec == CODEC_PLAIN) return chunk_read_stored(chunk, data, error);
-    if (reader->codec == NULL) reader->codec = codec_new(CHUNK_SIZE);
-    if (reader->packed == NULL) reader->packed = malloc(CHUNK_SIZE);
-    if (reader->codec == NULL || reader->packed == NULL) return fail_memory(error);
+cairn_status chunk_check_record(const struct stored_chunk *chunk, const uint8_t *record,
+                                cairn_error *error) {
+    return compare_hash(chunk, hash_bytes(record, chunk->record->size), error);
+}
 
-    cairn_status status = chunk_read_stored(chunk, reader->packed, error);
-    if (status != CAIRN_OK) return status;
-    status = codec_expand(reader->codec, reader->packed, chunk->record->size, data, metadata->size,
-                          error);
-    if (status == CAIRN_OK && hash_equal(hash_bytes(data, metadata->size), metadata->hash))
+cairn_status chunk_decode(const struct stored_chunk *chunk, const uint8_t *record,
+                          struct codec **codec, uint8_t *room, const uint8_t **content,
+                          cairn_error *error) {
+    const struct chunk_metadata *metadata = &chunk->metadata;
+    *content = metadata->codec == CODEC_PLAIN ? record : room;
+    cairn_status status = chunk_check_record(chunk, record, error);
+    if (status != CAIRN_OK || metadata->codec == CODEC_PLAIN) return status;
+    if (*codec == NULL) *codec = codec_new(CHUNK_SIZE);
+    if (*codec == NULL) return fail_memory(error);
+    status = codec_expand(*codec, record, chunk->record->size, room, metadata->size, error);
+    if (status == CAIRN_OK && hash_equal(hash_bytes(room, metadata->size), metadata->hash))
         return status;
     return status == CAIRN_NO_MEMORY ? status : fail_chunk(chunk, "does not expand", error);
 }
 
-bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
-                  const void *content, void *room) {
-    cairn_error ignored;
-    /* For a plain chunk the comparison is check enough. */
-    bool plain =
-        chunk->metadata.codec == CODEC_PLAIN && chunk->record->size == chunk->metadata.size;
-    cairn_status status = plain ? sealed_read(chunk->segment, chunk->record, room, NULL, &ignored)
-                                : chunk_read(chunk, reader, room, &ignored);
-    return status == CAIRN_OK && memcmp(room, content, chunk->metadata.size) == 0;
+cairn_status chunk_read_in_place(const struct stored_chunk *chunk, uint8_t *content,
+                                 cairn_error *error) {
+    struct hash found;
+    cairn_status status = chunk_check_extent(chunk, error);
+    if (status == CAIRN_OK) {
+        status = sealed_read(chunk->segment, chunk->record, content, &found, error);
+    }
+    return status == CAIRN_OK ? compare_hash(chunk, found, error) : status;
 }

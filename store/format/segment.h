@@ -1,7 +1,9 @@
-/* A segment is the sealed file that holds the chunks that one slot wrote in one save.
+/* A segment is the sealed file that holds the chunks that one slot wrote in one save. (A slot is a
+ * rank of the job that saved.)
  *
  * It has a metadata record for every chunk of its slot. A chunk's bytes are a second record, in the
- * chunk's home: this segment or, if the chunk has not changed, an older one. */
+ * chunk's home: this segment or, if the chunk has not changed, an older one. That record is the
+ * chunk's content, or a compressed form of it. */
 #ifndef CAIRN_FORMAT_SEGMENT_H
 #define CAIRN_FORMAT_SEGMENT_H
 
@@ -32,22 +34,31 @@ struct stored_chunk {
     const struct record *record;
 };
 
-/* One thread's memory for compressed chunks, allocated when it meets the first. Zero is new. */
-struct chunk_reader {
-    struct codec *codec;
-    uint8_t *packed;
-};
+static inline struct extent chunk_extent(const struct stored_chunk *chunk) {
+    return (struct extent){chunk->record->offset, chunk->record->size};
+}
 
-void chunk_reader_free(struct chunk_reader *reader);
+/* The functions below give CAIRN_DAMAGED for a chunk that is not what its metadata says. */
 
-/* Read the record as it is stored, and check it. */
-cairn_status chunk_read_stored(const struct stored_chunk *chunk, void *data, cairn_error *error);
-/* Read the content, and check it. `data` may be left changed by a failure. */
-cairn_status chunk_read(const struct stored_chunk *chunk, struct chunk_reader *reader, void *data,
-                        cairn_error *error);
+/* Check that the record has a possible size, and that the blocks around it fit in CHUNK_ROOM. */
+cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *error);
 
-/* Whether the chunk can be read and has this content. `room` is scratch memory for one chunk. */
-bool chunk_equals(const struct stored_chunk *chunk, struct chunk_reader *reader,
-                  const void *content, void *room);
+/* Read the blocks around the record into `room`, which has CHUNK_ROOM bytes and is aligned to
+ * VOLUME_BLOCK. Points `record` at its bytes, which are not yet checked. */
+cairn_status chunk_read_record(const struct stored_chunk *chunk, uint8_t *room,
+                               const uint8_t **record, cairn_error *error);
+cairn_status chunk_check_record(const struct stored_chunk *chunk, const uint8_t *record,
+                                cairn_error *error);
+
+/* Check a record and point `content` at the chunk's content: the record itself if it is plain, and
+ * otherwise `room`, which has the content's size. `codec` is one thread's, and is made if NULL. */
+struct codec;
+cairn_status chunk_decode(const struct stored_chunk *chunk, const uint8_t *record,
+                          struct codec **codec, uint8_t *room, const uint8_t **content,
+                          cairn_error *error);
+
+/* Read a plain chunk through the page cache, straight to `content`, and check it there. */
+cairn_status chunk_read_in_place(const struct stored_chunk *chunk, uint8_t *content,
+                                 cairn_error *error);
 
 #endif

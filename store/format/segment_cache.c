@@ -31,7 +31,8 @@ static const struct cached_segment *find_or_open(struct segment_cache *cache,
     struct file_label label = {cache->store, file};
     cached->status = sealed_open(&cached->file, volume, label, &cached->error);
     if (cached->status == CAIRN_NOT_FOUND) cached->status = cached->error.status = CAIRN_DAMAGED;
-    if (cached->status == CAIRN_OK && cache->few_reads) sealed_stop_readahead(&cached->file);
+    if (cached->status == CAIRN_OK && cache->few_reads)
+        sealed_hint(&cached->file, HINT_RANDOM, (struct extent){0});
     if (index >= MOST_DESCRIPTORS) sealed_release_source(&cached->file);
     return map_put(&cache->index, key, sizeof key, index) ? cached : NULL;
 }

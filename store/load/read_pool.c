@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "kernels/cast.h"
+#include "kernels/codec.h"
 
 /* A chunk of 8-bit floats, converted to 64-bit ones. */
 enum { CONVERTED_ROOM = 8 * CHUNK_ROOM };
@@ -12,7 +13,7 @@ enum { SLOTS_IN_BATCH = 16 };
 enum { FEW_PIECES = 8 };
 
 static size_t worker_memory(bool casts) {
-    return 2 * CHUNK_ROOM + (casts ? CONVERTED_ROOM : 0);
+    return 3 * CHUNK_ROOM + (casts ? CONVERTED_ROOM : 0);
 }
 
 size_t read_pool_memory(const struct tier *tier, bool casts) {
@@ -26,7 +27,8 @@ void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iterati
     for (unsigned i = 0; i < tier_options(tier)->threads; i++, memory += worker_memory(casts)) {
         pool->workers[i].chunk = memory;
         pool->workers[i].spare = memory + CHUNK_ROOM;
-        pool->workers[i].converted = memory + 2 * CHUNK_ROOM;
+        pool->workers[i].blocks = memory + 2 * CHUNK_ROOM;
+        pool->workers[i].converted = memory + 3 * CHUNK_ROOM;
     }
 }
 
@@ -34,7 +36,7 @@ cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_er
     for (unsigned i = 0; i < tier_options(pool->tier)->threads; i++) {
         if (status == CAIRN_OK) status = copier_wait(&pool->workers[i].copier, error);
         copier_free(&pool->workers[i].copier);
-        chunk_reader_free(&pool->workers[i].reader);
+        codec_free(pool->workers[i].codec);
     }
     segment_cache_end(&pool->cache);
     pthread_mutex_destroy(&pool->mutex);
@@ -66,7 +68,12 @@ static cairn_status read_chunk(struct read_pool *pool, struct read_worker *worke
     if (status == CAIRN_OK) {
         handle_count_read(tier_handle(pool->tier), stored.record->size);
         *hash = stored.metadata.hash;
-        status = chunk_read(&stored, &worker->reader, to, error);
+        const uint8_t *bytes = NULL;
+        bool plain = stored.metadata.codec == CODEC_PLAIN;
+        status = plain ? chunk_read_in_place(&stored, to, error)
+                       : chunk_read_record(&stored, worker->blocks, &bytes, error);
+        if (status == CAIRN_OK && !plain)
+            status = chunk_decode(&stored, bytes, &worker->codec, to, &bytes, error);
     }
     if (status == CAIRN_DAMAGED) error_prefix(error, "reading \"%s\": ", chunk.tensor->spec.name);
     return status;

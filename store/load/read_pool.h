@@ -28,7 +28,8 @@ static inline struct chunk piece_chunk(const struct piece *piece) {
 
 struct read_worker {
     struct copier copier;
-    struct chunk_reader reader;
+    struct codec *codec;
+    uint8_t *blocks;
     uint8_t *chunk; /* The last one read, which a device may still be copying from. */
     uint8_t *spare;
     uint8_t *converted;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/workers.h"
 #include "save/segment_writer.h"
 
 /* Fewer bytes than this are not worth a file, and move into the save's own segment. */
@@ -44,8 +45,9 @@ static bool count_reuse(struct old_segments *homes, const struct workload *workl
 
 static uint64_t chunk_bytes_in(const struct sealed_file *segment) {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < segment->count && segment->records[i].key[0] == RECORD_CHUNK; i++) {
-        bytes += segment->records[i].size;
+    for (size_t i = 0; i < segment->seal.record_count; i++) {
+        const struct record *record = &segment->seal.records[i];
+        if (record->key[0] == RECORD_CHUNK) bytes += record->size;
     }
     return bytes;
 }
@@ -65,25 +67,46 @@ static uint64_t choose_references(const struct old_segments *homes, struct buffe
     return moving;
 }
 
-/* From the old segment, because the caller may have its memory back by now. */
-static cairn_status move_chunks(const struct write_job *job, const struct old_segments *homes,
-                                struct sealed_writer *segment, enum file_kind kind,
-                                cairn_error *error) {
-    uint8_t *bytes = malloc(CHUNK_SIZE);
-    cairn_status status = bytes != NULL ? CAIRN_OK : fail_memory(error);
-    for (size_t i = 0; i < workload_count(job->workload) && status == CAIRN_OK; i++) {
-        struct chunk_task *task = &workload_tasks(job->workload)[i];
-        const struct old_segment *home = task->stored.segment != NULL ? home_of(homes, task) : NULL;
-        if (home == NULL || home->referred) continue;
-        task->record = bytes;
-        task->record_size = task->stored.record->size;
-        status = chunk_read_stored(&task->stored, bytes, error);
-        if (status != CAIRN_OK) break;
-        struct file_id file = write_job_label(job, kind).file;
-        status = put_chunk(segment, file, job->iteration, task, error);
+static bool must_move(const struct old_segments *homes, const struct chunk_task *task) {
+    const struct old_segment *home = task->stored.segment != NULL ? home_of(homes, task) : NULL;
+    return home != NULL && !home->referred;
+}
+
+struct move {
+    const struct write_job *job;
+    const struct old_segments *homes;
+    struct sealed_writer *segment;
+    enum file_kind kind;
+    uint8_t *rooms; /* CHUNK_ROOM for each worker. */
+};
+
+/* The chunk is read from its old segment, because the caller may have its memory back by now. */
+static cairn_status move_chunk(void *context, unsigned worker, size_t index, cairn_error *error) {
+    const struct move *move = context;
+    struct chunk_task *task = &workload_tasks(move->job->workload)[index];
+    if (!must_move(move->homes, task)) return CAIRN_OK;
+    struct sealed_batch batch = {.pages = move->rooms + (size_t)worker * CHUNK_ROOM};
+    const uint8_t *record = NULL;
+    cairn_status status = chunk_read_record(&task->stored, batch.pages, &record, error);
+    if (status == CAIRN_OK) status = chunk_check_record(&task->stored, record, error);
+    if (status == CAIRN_OK) {
+        segment_add(move->job, move->kind, &batch, task, record, task->stored.record->size);
+        status = sealed_batch_write(move->segment, &batch, error);
     }
-    free(bytes);
+    sealed_batch_free(&batch);
     return status;
+}
+
+static cairn_status move_chunks(struct move *move, uint64_t bytes, cairn_error *error) {
+    const struct write_job *job = move->job;
+    struct staging *scratch = handle_scratch(job->handle);
+    unsigned threads = bytes > CHUNK_SIZE ? handle_options(job->handle)->threads : 1;
+    struct work work = {workload_count(job->workload), threads, move, move_chunk,
+                        work_io_workers(threads, bytes)};
+    cairn_status status =
+        staging_reserve(scratch, (size_t)work.workers * CHUNK_ROOM, NO_DEVICE, error);
+    move->rooms = scratch->data;
+    return status == CAIRN_OK ? work_run(&work, error) : status;
 }
 
 static cairn_status write_kept(struct write_job *job, const struct old_segments *homes,
@@ -93,8 +116,13 @@ static cairn_status write_kept(struct write_job *job, const struct old_segments 
     put_bytes(&job->bundle, &label.file, sizeof label.file);
     cairn_status status =
         sealed_create(job->volume, label, bytes, 2 * job->workload->stored_count, &kept, error);
-    if (status == CAIRN_OK) status = move_chunks(job, homes, kept, FILE_KEPT, error);
-    if (status == CAIRN_OK) status = seal_segment(job, kept, FILE_KEPT, error);
+    for (size_t i = 0; i < workload_count(job->workload) && status == CAIRN_OK; i++) {
+        const struct chunk_task *task = &workload_tasks(job->workload)[i];
+        if (must_move(homes, task)) status = segment_announce(job, kept, task, error);
+    }
+    struct move move = {job, homes, kept, .kind = FILE_KEPT};
+    if (status == CAIRN_OK) status = move_chunks(&move, bytes, error);
+    if (status == CAIRN_OK) status = segment_finish(job, kept, FILE_KEPT, error);
     sealed_writer_free(kept);
     return status;
 }
@@ -107,7 +135,8 @@ cairn_status place_unchanged_chunks(struct write_job *job, struct sealed_writer 
     if (moving >= SMALLEST_KEPT) {
         status = write_kept(job, &homes, moving, error);
     } else if (moving > 0) {
-        status = move_chunks(job, &homes, segment, FILE_SEGMENT, error);
+        status =
+            move_chunks(&(struct move){job, &homes, segment, .kind = FILE_SEGMENT}, moving, error);
     }
     map_free(&homes.index);
     buffer_free(&homes.list);

@@ -1,16 +1,23 @@
 #include "save/segment_writer.h"
 
-cairn_status put_chunk(struct sealed_writer *segment, struct file_id home, uint64_t iteration,
-                       struct chunk_task *task, cairn_error *error) {
+cairn_status segment_announce(const struct write_job *job, struct sealed_writer *segment,
+                              const struct chunk_task *task, cairn_error *error) {
     struct key key;
-    chunk_key(&key, RECORD_CHUNK, task_chunk(task), iteration);
-    task->stored.metadata.home = home;
-    task->stored.metadata.iteration = iteration;
-    return sealed_put(segment, &key, task->record, task->record_size, error);
+    chunk_key(&key, RECORD_CHUNK, task_chunk(task), job->iteration);
+    return sealed_announce(segment, &key, task->size, error);
 }
 
-cairn_status seal_segment(struct write_job *job, struct sealed_writer *segment, enum file_kind kind,
-                          cairn_error *error) {
+void segment_add(const struct write_job *job, enum file_kind kind, struct sealed_batch *batch,
+                 struct chunk_task *task, const void *record, size_t size) {
+    struct key key;
+    chunk_key(&key, RECORD_CHUNK, task_chunk(task), job->iteration);
+    task->stored.metadata.home = write_job_label(job, kind).file;
+    task->stored.metadata.iteration = job->iteration;
+    sealed_batch_add(batch, &key, record, size);
+}
+
+cairn_status segment_finish(struct write_job *job, struct sealed_writer *segment,
+                            enum file_kind kind, cairn_error *error) {
     struct file_id file = write_job_label(job, kind).file;
     struct buffer metadata = {0};
     cairn_status status = CAIRN_OK;
@@ -31,6 +38,8 @@ cairn_status seal_segment(struct write_job *job, struct sealed_writer *segment, 
     struct volume_file *draft = NULL;
     if (status == CAIRN_OK) status = sealed_finish(segment, &draft, &size, error);
     job->file_bytes += size;
+    /* Whatever went through the page cache would only crowd out the trainer's data. */
+    if (status == CAIRN_OK) volume_hint(draft, HINT_EVICT, 0, 0);
     if (status == CAIRN_OK) status = volume_publish(draft, PUBLISH_REPLACE, error);
     volume_close_file(draft);
     return status;

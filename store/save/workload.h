@@ -23,14 +23,12 @@ struct chunk_task {
     uint64_t number;
     uint32_t size;
     bool stores;
-    bool hashed;
-    const uint8_t *staged; /* Its snapshot, if it has one. */
+    bool hashed;           /* The snapshot has already hashed it, and it is not stored. */
+    const uint8_t *staged; /* Its copy in the snapshot, if it has one. */
     /* Found by writing it. */
     struct statistics statistics;
-    struct stored_chunk
-        stored;            /* Only the metadata, unless it is equal to a chunk of the parent. */
-    const uint8_t *record; /* Until it is written: its bytes as they are to be stored. */
-    uint32_t record_size;
+    /* Only the metadata, unless it equals a chunk of the parent version. Then it is that chunk. */
+    struct stored_chunk stored;
 };
 
 static inline struct chunk task_chunk(const struct chunk_task *task) {

@@ -1,9 +1,11 @@
-/* The pipeline. Workers fetch, hash, scan, compare and compress a batch of chunks while it is in
- * cache; the calling thread, which owns LMDB's transaction, stores the batches in order; and the
- * disk writes back behind it. */
+/* The tasks are divided into batches of about one chunk's size. A worker takes a batch through all
+ * steps while it is in the core's cache: fetch from the device, hash, gather statistics, compare
+ * with the parent version, compress, and write. There are more workers than CPUs, so that some
+ * compute while others wait for the disk. */
 #include "save/write.h"
 
-#include "base/numbers.h"
+#include <stdatomic.h>
+
 #include "base/workers.h"
 #include "device/copier.h"
 #include "format/segment_cache.h"
@@ -12,212 +14,224 @@
 #include "save/reuse.h"
 #include "save/segment_writer.h"
 
-enum { MOST_IN_BATCH = 1024 };
+/* Each worker has this many areas of CHUNK_ROOM bytes: the batch's pages, and two spare ones. */
+enum { ROOMS = 3 };
 
-struct worker {
+struct write_worker {
     struct copier copier;
-    struct chunk_reader reader;
     struct codec *codec;
-    uint8_t *parent_chunk;
+    struct sealed_batch batch;
+    uint8_t *record_room;  /* For the parent's record, or the compressed chunk. */
+    uint8_t *content_room; /* For the parent's content, if its record is compressed. */
 };
 
 struct pipeline {
     struct write_job *job;
     struct sealed_writer *segment;
-    struct segment_cache cache;
-    struct buffer starts; /* The first task of each batch, and then the number of tasks. */
-    size_t window;
-    uint8_t *ring;   /* For each batch in the window, room to fetch it and room to compress it. */
-    size_t borrowed; /* How many tasks, from the first, must be done before `release`. */
+    struct segment_cache parents;
+    struct buffer starts;   /* The first task of each batch, and then the number of tasks. */
+    atomic_size_t borrowed; /* How many tasks still need the caller's memory. */
     struct progress progress;
-    struct worker workers[MAX_WORKERS];
+    struct write_worker workers[MAX_WORKERS];
 };
 
-struct batch {
-    struct chunk_task *tasks;
-    size_t count;
-    uint8_t *fetched;
-    uint8_t *packed;
-};
-
-static struct batch batch_at(const struct pipeline *pipeline, size_t index) {
-    const size_t *starts = buffer_items(&pipeline->starts, size_t);
-    uint8_t *room = pipeline->ring + index % pipeline->window * 2 * CHUNK_ROOM;
-    return (struct batch){workload_tasks(pipeline->job->workload) + starts[index],
-                          starts[index + 1] - starts[index], room, room + CHUNK_ROOM};
+static bool borrows(const struct chunk_task *task) {
+    return task->staged == NULL && !task->hashed;
 }
 
-static void cut_batches(struct pipeline *pipeline) {
+static void plan_batches(struct pipeline *pipeline) {
     const struct workload *workload = pipeline->job->workload;
     size_t count = workload_count(workload);
-    size_t bytes = 0;
-    for (size_t i = 0, start = 0; i < count; i++) {
+    size_t space = CHUNK_ROOM;
+    for (size_t i = 0; i < count; i++) {
         const struct chunk_task *task = &workload_tasks(workload)[i];
-        if (i == 0 || bytes + task->size > CHUNK_SIZE || i - start == MOST_IN_BATCH) {
+        space += sealed_batch_space(task->size);
+        if (space > CHUNK_ROOM) {
             put_bytes(&pipeline->starts, &i, sizeof i);
-            start = i;
-            bytes = 0;
+            space = sealed_batch_space(task->size);
         }
-        bytes += task->size;
         pipeline->progress.total += task->size;
-        if (task->staged == NULL && !task->hashed) pipeline->borrowed = i + 1;
+        pipeline->borrowed += borrows(task);
     }
     put_bytes(&pipeline->starts, &count, sizeof count);
 }
 
-/* Point each task's `record` at its content in host memory. */
-static cairn_status fetch(struct worker *worker, struct batch batch, cairn_error *error) {
-    for (struct chunk_task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
-        const struct location *from = &task->local->entry->location;
-        if (task->hashed) continue;
-        task->record_size = task->size;
-        task->record = task->staged;
-        if (task->record == NULL) task->record = location_in_host(from, task_offset(task));
-        if (task->record != NULL) continue;
-        task->record = batch.fetched;
-        cairn_status status =
-            copier_read(&worker->copier, from, task_offset(task), batch.fetched, task->size, error);
+/* The task's content if it is in host memory already, or else NULL. */
+static const uint8_t *content_in_host(const struct chunk_task *task) {
+    if (task->staged != NULL) return task->staged;
+    return location_in_host(&task->local->entry->location, task_offset(task));
+}
+
+/* Copy the chunks that are on a device or in a file to their places in the batch's pages. */
+static cairn_status fetch(struct write_worker *worker, const struct chunk_task *tasks, size_t count,
+                          cairn_error *error) {
+    size_t space = 0;
+    for (const struct chunk_task *task = tasks; task < tasks + count; task++) {
+        uint8_t *place = sealed_batch_place(&worker->batch, space);
+        space += sealed_batch_space(task->size);
+        if (task->hashed || content_in_host(task) != NULL) continue;
+        cairn_status status = copier_read(&worker->copier, &task->local->entry->location,
+                                          task_offset(task), place, task->size, error);
         if (status != CAIRN_OK) return status;
-        batch.fetched += task->size;
     }
     return copier_wait(&worker->copier, error);
 }
 
-/* Equal hashes do not prove equal bytes, and reading the old chunk also keeps the new version from
- * inheriting a rotten one. Any failure here only means that the chunk is written again. */
-static bool equals_parent(struct pipeline *pipeline, struct worker *worker,
-                          struct chunk_task *task) {
+/* Whether the stored chunk can be read and has this content. */
+static bool has_content(struct write_worker *worker, const struct stored_chunk *chunk,
+                        const uint8_t *content) {
+    cairn_error ignored;
+    const uint8_t *bytes = NULL;
+    cairn_status status = chunk_read_record(chunk, worker->record_room, &bytes, &ignored);
+    /* For a plain chunk the comparison is check enough. */
+    if (status == CAIRN_OK && chunk->metadata.codec != CODEC_PLAIN) {
+        status = chunk_decode(chunk, bytes, &worker->codec, worker->content_room, &bytes, &ignored);
+    }
+    return status == CAIRN_OK && memcmp(bytes, content, chunk->metadata.size) == 0;
+}
+
+/* If the parent version has an equal chunk, make that the task's. Equal hashes do not prove equal
+ * bytes, and reading the old chunk also keeps the new version from inheriting a damaged one. Any
+ * failure here only means that the chunk is written again. */
+static bool reuse_parent(struct pipeline *pipeline, struct write_worker *worker,
+                         struct chunk_task *task, const uint8_t *content) {
     const struct write_job *job = pipeline->job;
     struct stored_chunk old;
     cairn_error ignored;
     if (job->parent_segment.id == 0 ||
-        segment_cache_find(&pipeline->cache, job->volume, job->parent_segment, task_chunk(task),
-                           job->parent_iteration, &old, &ignored) != CAIRN_OK) {
-        return false;
-    }
-    if (old.metadata.size != task->size ||
+        segment_cache_find(&pipeline->parents, job->volume, job->parent_segment, task_chunk(task),
+                           job->parent_iteration, &old, &ignored) != CAIRN_OK ||
+        old.metadata.size != task->size ||
         !hash_equal(old.metadata.hash, task->stored.metadata.hash)) {
-        /* The new chunk takes the old one's pages, so that saves do not crowd out the cache. */
-        sealed_evict(old.segment, old.record);
         return false;
     }
     if (handle_options(job->handle)->reuse == CAIRN_REUSE_EQUAL_BYTES) {
         handle_count_read(job->handle, old.record->size);
-        if (!chunk_equals(&old, &worker->reader, task->record, worker->parent_chunk)) return false;
+        if (!has_content(worker, &old, content)) return false;
     }
     task->stored = old;
     return true;
 }
 
-static cairn_status compress(struct worker *worker, struct chunk_task *task, uint8_t *packed,
-                             cairn_error *error) {
-    if (worker->codec == NULL) worker->codec = codec_new(CHUNK_SIZE);
-    if (worker->codec == NULL) return fail_memory(error);
-    unsigned word = dtype_word_size(task->local->tensor->spec.dtype);
-    size_t size = codec_compress(worker->codec, word, task->record, task->size, packed);
-    if (size == 0) return CAIRN_OK;
-    task->record = packed;
-    task->record_size = (uint32_t)size;
+static cairn_status add_to_batch(const struct write_job *job, struct write_worker *worker,
+                                 struct chunk_task *task, const uint8_t *content,
+                                 cairn_error *error) {
+    size_t compressed = 0;
+    if (handle_options(job->handle)->compress) {
+        if (worker->codec == NULL) worker->codec = codec_new(CHUNK_SIZE);
+        if (worker->codec == NULL) return fail_memory(error);
+        unsigned word = dtype_word_size(task->local->tensor->spec.dtype);
+        compressed = codec_compress(worker->codec, word, content, task->size, worker->record_room);
+    }
+    if (compressed == 0) {
+        segment_add(job, FILE_SEGMENT, &worker->batch, task, content, task->size);
+        return CAIRN_OK;
+    }
     task->stored.metadata.codec = CODEC_ZSTD;
-    task->stored.metadata.stored_hash = hash_bytes(packed, size);
+    task->stored.metadata.stored_hash = hash_bytes(worker->record_room, compressed);
+    segment_add(job, FILE_SEGMENT, &worker->batch, task, worker->record_room, compressed);
     return CAIRN_OK;
 }
 
-static cairn_status prepare(void *context, unsigned number, size_t index, cairn_error *error) {
-    struct pipeline *pipeline = context;
-    struct worker *worker = &pipeline->workers[number];
-    struct batch batch = batch_at(pipeline, index);
-    cairn_status status = fetch(worker, batch, error);
-    for (size_t i = 0; i < batch.count && status == CAIRN_OK; i++) {
-        struct chunk_task *task = &batch.tasks[i];
-        if (task->hashed) continue;
-        struct hash hash = hash_bytes(task->record, task->size);
-        task->stored.metadata =
-            (struct chunk_metadata){.hash = hash, .stored_hash = hash, .size = task->size};
-        if (!task->stores) continue;
-        task->statistics =
-            statistics_scan(task->local->tensor->spec.dtype, task->record, task->size);
-        if (!equals_parent(pipeline, worker, task) &&
-            handle_options(pipeline->job->handle)->compress) {
-            status = compress(worker, task, batch.packed, error);
-            batch.packed += task->size;
-        }
-    }
-    return status;
+static cairn_status run_task(struct pipeline *pipeline, struct write_worker *worker,
+                             struct chunk_task *task, const uint8_t *content, cairn_error *error) {
+    struct hash hash = hash_bytes(content, task->size);
+    task->stored.metadata =
+        (struct chunk_metadata){.hash = hash, .stored_hash = hash, .size = task->size};
+    if (!task->stores) return CAIRN_OK;
+    task->statistics = statistics_scan(task->local->tensor->spec.dtype, content, task->size);
+    if (reuse_parent(pipeline, worker, task, content)) return CAIRN_OK;
+    return add_to_batch(pipeline->job, worker, task, content, error);
 }
 
-static void release_if_done(struct pipeline *pipeline, size_t tasks_done) {
-    const struct write_job *job = pipeline->job;
-    if (job->release == NULL || tasks_done < pipeline->borrowed) return;
-    job->release(job->context);
-    pipeline->borrowed = SIZE_MAX;
+static void release_caller(const struct write_job *job) {
+    if (job->release != NULL) job->release(job->context);
 }
 
-static cairn_status store_batch(void *context, size_t index, cairn_error *error) {
+static cairn_status run_batch(void *context, unsigned number, size_t index, cairn_error *error) {
     struct pipeline *pipeline = context;
-    const struct write_job *job = pipeline->job;
-    struct file_id home = write_job_label(job, FILE_SEGMENT).file;
-    struct batch batch = batch_at(pipeline, index);
-    uint64_t bytes = 0;
-    for (struct chunk_task *task = batch.tasks; task < batch.tasks + batch.count; task++) {
+    struct write_worker *worker = &pipeline->workers[number];
+    const size_t *starts = buffer_items(&pipeline->starts, size_t);
+    struct chunk_task *tasks = workload_tasks(pipeline->job->workload) + starts[index];
+    size_t count = starts[index + 1] - starts[index];
+    size_t space = 0;
+    size_t bytes = 0;
+    size_t borrowed = 0;
+    cairn_status status = fetch(worker, tasks, count, error);
+    for (struct chunk_task *task = tasks; task < tasks + count && status == CAIRN_OK; task++) {
+        const uint8_t *content = content_in_host(task);
+        if (content == NULL) content = sealed_batch_place(&worker->batch, space);
+        if (!task->hashed) status = run_task(pipeline, worker, task, content, error);
+        space += sealed_batch_space(task->size);
         bytes += task->size;
-        if (!task->stores || task->stored.segment != NULL) continue;
-        cairn_status status = put_chunk(pipeline->segment, home, job->iteration, task, error);
-        if (status != CAIRN_OK) return status;
+        borrowed += borrows(task);
     }
-    release_if_done(pipeline, buffer_items(&pipeline->starts, size_t)[index + 1]);
-    progress_add(&pipeline->progress, bytes);
-    return CAIRN_OK;
+    if (status != CAIRN_OK) return status;
+    if (borrowed > 0 && atomic_fetch_sub(&pipeline->borrowed, borrowed) == borrowed) {
+        release_caller(pipeline->job);
+    }
+    if (pipeline->segment != NULL) {
+        status = sealed_batch_write(pipeline->segment, &worker->batch, error);
+    }
+    if (status == CAIRN_OK) progress_add(&pipeline->progress, bytes);
+    return status;
 }
 
 static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) {
     const struct write_job *job = pipeline->job;
     struct staging *scratch = handle_scratch(job->handle);
-    size_t threads = handle_options(job->handle)->threads;
-    pipeline->window = 2 * threads + 2;
-    size_t size = (threads + 2 * pipeline->window) * CHUNK_ROOM;
-    cairn_status status = staging_reserve(scratch, size, job->device, error);
+    unsigned threads = handle_options(job->handle)->threads;
+    size_t workers = work_io_workers(threads, job->workload->stored_bytes);
+    cairn_status status =
+        staging_reserve(scratch, ROOMS * workers * CHUNK_ROOM, job->device, error);
     if (status != CAIRN_OK) return status;
-    for (size_t i = 0; i < threads; i++) {
-        pipeline->workers[i].parent_chunk = scratch->data + i * CHUNK_ROOM;
+    /* Rooms of one kind lie together, so that a kind that is never used costs no memory. */
+    for (size_t i = 0; i < workers; i++) {
+        pipeline->workers[i].batch.pages = scratch->data + i * CHUNK_ROOM;
+        pipeline->workers[i].record_room = scratch->data + (workers + i) * CHUNK_ROOM;
+        pipeline->workers[i].content_room = scratch->data + (2 * workers + i) * CHUNK_ROOM;
     }
-    pipeline->ring = scratch->data + threads * CHUNK_ROOM;
-
-    struct work work = {.count = buffer_count(&pipeline->starts, size_t) - 1,
-                        .threads = (unsigned)threads,
-                        .context = pipeline,
-                        .run = prepare,
-                        .finish = store_batch,
-                        .window = pipeline->window};
+    struct work work = {buffer_count(&pipeline->starts, size_t) - 1, threads, pipeline, run_batch,
+                        (unsigned)workers};
     status = work_run(&work, error);
-    for (size_t i = 0; i < threads; i++) {
+    for (size_t i = 0; i < workers; i++) {
         copier_free(&pipeline->workers[i].copier);
-        chunk_reader_free(&pipeline->workers[i].reader);
         codec_free(pipeline->workers[i].codec);
+        sealed_batch_free(&pipeline->workers[i].batch);
+    }
+    return status;
+}
+
+static cairn_status begin_segment(struct pipeline *pipeline, cairn_error *error) {
+    struct write_job *job = pipeline->job;
+    const struct workload *workload = job->workload;
+    struct file_label label = write_job_label(job, FILE_SEGMENT);
+    put_bytes(&job->bundle, &label.file, sizeof label.file);
+    cairn_status status = sealed_create(job->volume, label, workload->stored_bytes,
+                                        2 * workload->stored_count, &pipeline->segment, error);
+    for (size_t i = 0; i < workload_count(workload) && status == CAIRN_OK; i++) {
+        const struct chunk_task *task = &workload_tasks(workload)[i];
+        if (task->stores) status = segment_announce(job, pipeline->segment, task, error);
     }
     return status;
 }
 
 cairn_status write_segments(struct write_job *job, cairn_error *error) {
-    const struct workload *workload = job->workload;
-    struct file_label label = write_job_label(job, FILE_SEGMENT);
     struct pipeline pipeline = {.job = job, .progress.handle = job->handle};
-    segment_cache_begin(&pipeline.cache, label.store);
-    cut_batches(&pipeline);
+    segment_cache_begin(&pipeline.parents, job->store);
+    plan_batches(&pipeline);
+    if (pipeline.borrowed == 0) release_caller(job);
     cairn_status status = buffer_status(&pipeline.starts, error);
-    release_if_done(&pipeline, 0);
-    if (status == CAIRN_OK && workload->stored_count > 0) {
-        put_bytes(&job->bundle, &label.file, sizeof label.file);
-        status = sealed_create(job->volume, label, workload->stored_bytes,
-                               2 * workload->stored_count, &pipeline.segment, error);
+    if (status == CAIRN_OK && job->workload->stored_count > 0) {
+        status = begin_segment(&pipeline, error);
     }
     if (status == CAIRN_OK) status = run_pipeline(&pipeline, error);
     if (status == CAIRN_OK && pipeline.segment != NULL) {
         status = place_unchanged_chunks(job, pipeline.segment, error);
-        if (status == CAIRN_OK) status = seal_segment(job, pipeline.segment, FILE_SEGMENT, error);
+        if (status == CAIRN_OK) status = segment_finish(job, pipeline.segment, FILE_SEGMENT, error);
     }
     sealed_writer_free(pipeline.segment);
-    segment_cache_end(&pipeline.cache);
+    segment_cache_end(&pipeline.parents);
     buffer_free(&pipeline.starts);
     return status == CAIRN_OK ? buffer_status(&job->bundle, error) : status;
 }

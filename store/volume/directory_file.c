@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "volume/direct_io.h"
 #include "volume/io.h"
 
 #define DRAFT_SUFFIX ".tmp"
@@ -18,7 +19,7 @@ struct directory_file {
     struct volume_file base;
     int fd;
     bool is_draft;
-    char descriptor_path[32];
+    struct direct_io *direct;
     char path[]; /* For a draft, its own path and not the one that it is to get. */
 };
 
@@ -54,7 +55,11 @@ static int open_path(const struct volume *volume, const char *path, int flags,
         free(own);
         return code;
     }
-    (void)snprintf(own->descriptor_path, sizeof own->descriptor_path, "/proc/self/fd/%d", own->fd);
+    own->direct = direct_io_new(own->fd);
+    if (own->direct == NULL) {
+        directory_close_file(&own->base);
+        return ENOMEM;
+    }
     *file = &own->base;
     return 0;
 }
@@ -69,6 +74,7 @@ cairn_status directory_open_file(const struct volume *volume, const char *name,
 }
 
 void directory_close_file(struct volume_file *file) {
+    direct_io_free(as_own(file)->direct);
     (void)close(as_own(file)->fd);
     if (as_own(file)->is_draft) (void)unlink(as_own(file)->path);
     free(file);
@@ -77,6 +83,9 @@ void directory_close_file(struct volume_file *file) {
 cairn_status directory_file_size(const struct volume_file *file, uint64_t *size,
                                  cairn_error *error) {
     struct stat status;
+    /* A draft may have space allocated beyond its data. */
+    int code = direct_io_end_writing(as_own(file)->direct);
+    if (code != 0) return check_write(file, code, error);
     if (fstat(as_own(file)->fd, &status) != 0) return fail_read(error, errno, file->name);
     *size = (uint64_t)status.st_size;
     return CAIRN_OK;
@@ -90,22 +99,36 @@ cairn_status directory_read(const struct volume_file *file, uint64_t offset, voi
 
 void directory_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
                     uint64_t size) {
-    static const int advice[] = {[HINT_SEQUENTIAL] = POSIX_FADV_SEQUENTIAL,
-                                 [HINT_RANDOM] = POSIX_FADV_RANDOM,
-                                 [HINT_EVICT] = POSIX_FADV_DONTNEED};
     int fd = as_own(file)->fd;
-    if (hint == HINT_WRITE_BACK) {
-        /* Without a WAIT flag this consumes no write error, so the final sync still reports any. */
-        (void)sync_file_range(fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
-    } else {
-        (void)posix_fadvise(fd, (off_t)offset, (off_t)size, advice[hint]);
+    switch (hint) {
+    case HINT_SEQUENTIAL:
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+        break;
+    case HINT_RANDOM:
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+        break;
+    case HINT_WILL_READ: /* Readers keep enough requests in flight for a disk. */
+        break;
+    case HINT_EVICT:
+        (void)posix_fadvise(fd, (off_t)offset, (off_t)size, POSIX_FADV_DONTNEED);
+        break;
+    case HINT_WRITE_BACK:
+        start_write_back(fd, offset, size);
+        break;
+    case HINT_LARGE_DRAFT:
+        direct_io_begin_writing(as_own(file)->direct, size);
+        break;
     }
 }
 
-/* Nobody else takes a draft's name. Another file's can be taken, but its descriptor's cannot. */
-const char *directory_local_path(const struct volume_file *file) {
-    const struct directory_file *own = as_own(file);
-    return own->is_draft || access("/proc/self/fd", X_OK) != 0 ? own->path : own->descriptor_path;
+cairn_status directory_read_direct(const struct volume_file *file, uint64_t offset, void *data,
+                                   size_t size, cairn_error *error) {
+    int code = direct_io_read(as_own(file)->direct, data, size, offset);
+    return code == 0 ? CAIRN_OK : fail_read(error, code, file->name);
+}
+
+bool directory_is_cached(const struct volume_file *file, uint64_t offset) {
+    return direct_io_is_cached(as_own(file)->direct, offset);
 }
 
 size_t directory_draft_stem(const char *name) {
@@ -144,11 +167,13 @@ cairn_status directory_begin_draft(struct volume *volume, const char *name,
 
 cairn_status directory_write(struct volume_file *draft, uint64_t offset, const void *data,
                              size_t size, cairn_error *error) {
-    return check_write(draft, write_at(as_own(draft)->fd, data, size, offset), error);
+    return check_write(draft, direct_io_write(as_own(draft)->direct, data, size, offset), error);
 }
 
 cairn_status directory_flush(struct volume_file *draft, cairn_error *error) {
-    return check_write(draft, fdatasync(as_own(draft)->fd) == 0 ? 0 : errno, error);
+    int code = direct_io_end_writing(as_own(draft)->direct);
+    if (code == 0 && fdatasync(as_own(draft)->fd) != 0) code = errno;
+    return check_write(draft, code, error);
 }
 
 /* Returns 0 or an errno value. NFS and many FUSE file systems lack RENAME_NOREPLACE, and others

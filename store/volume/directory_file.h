@@ -1,4 +1,4 @@
-/* The files and drafts of a directory: its share of volume_type.h.
+/* The files and drafts of a directory: its part of volume_type.h.
  *
  * A draft is a file named NAME.RANDOM.tmp, which is published by renaming it. */
 #ifndef CAIRN_VOLUME_DIRECTORY_FILE_H
@@ -15,7 +15,9 @@ cairn_status directory_read(const struct volume_file *file, uint64_t offset, voi
                             size_t size, cairn_error *error);
 void directory_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
                     uint64_t size);
-const char *directory_local_path(const struct volume_file *file);
+cairn_status directory_read_direct(const struct volume_file *file, uint64_t offset, void *data,
+                                   size_t size, cairn_error *error);
+bool directory_is_cached(const struct volume_file *file, uint64_t offset);
 
 cairn_status directory_begin_draft(struct volume *volume, const char *name,
                                    struct volume_file **draft, cairn_error *error);

@@ -97,8 +97,14 @@ void volume_hint(const struct volume_file *file, enum volume_hint hint, uint64_t
     file->type->hint(file, hint, offset, size);
 }
 
-const char *volume_local_path(const struct volume_file *file) {
-    return file->type->local_path(file);
+cairn_status volume_read_direct(const struct volume_file *file, uint64_t offset, void *data,
+                                size_t size, cairn_error *error) {
+    if (file->type->read_direct == NULL) return volume_read(file, offset, data, size, error);
+    return file->type->read_direct(file, offset, data, size, error);
+}
+
+bool volume_is_cached(const struct volume_file *file, uint64_t offset) {
+    return file->type->is_cached != NULL && file->type->is_cached(file, offset);
 }
 
 cairn_status volume_begin_draft(struct volume *volume, const char *name, struct volume_file **draft,

@@ -98,20 +98,33 @@ cairn_status volume_file_size(const struct volume_file *file, uint64_t *size, ca
 cairn_status volume_read(const struct volume_file *file, uint64_t offset, void *data, size_t size,
                          cairn_error *error);
 
+/* Direct I/O goes past the page cache. It moves whole blocks: the offset, the size and the address
+ * in memory are all multiples of this. */
+enum { VOLUME_BLOCK = 4096 };
+
+/* volume_read() for whole blocks that nobody on this host will read again soon. They are read with
+ * direct I/O where the volume allows that. */
+cairn_status volume_read_direct(const struct volume_file *file, uint64_t offset, void *data,
+                                size_t size, cairn_error *error);
+
+/* Whether the bytes around `offset` are in the page cache, so that reading them is only a copy.
+ * The answer is a guess, and affects only speed. */
+bool volume_is_cached(const struct volume_file *file, uint64_t offset);
+
 enum volume_hint {
-    HINT_SEQUENTIAL, /* Most of the file will be read, in order. */
+    HINT_SEQUENTIAL, /* The whole file will be read, in order. */
     HINT_RANDOM,     /* Only a few ranges will be read. */
+    HINT_WILL_READ,  /* The range will be read, after those that were hinted before it. */
     HINT_EVICT,      /* The range is unlikely to be read again. */
-    HINT_WRITE_BACK  /* The range of a draft is complete, and can go to the medium now. */
+    HINT_WRITE_BACK, /* The range of a draft is complete, and can go to the medium now. */
+    /* Before a draft's first write: it will have up to about `size` bytes, and writes of whole
+     * blocks should use direct I/O. */
+    HINT_LARGE_DRAFT
 };
 
 /* Affects only speed. A size of 0 means the whole file. */
 void volume_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
                  uint64_t size);
-
-/* For LMDB, which opens files only by path: a path on this host that leads to this very file or
- * draft while it is open, even if its name is given to another meanwhile. */
-const char *volume_local_path(const struct volume_file *file);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
@@ -120,7 +133,9 @@ const char *volume_local_path(const struct volume_file *file);
 cairn_status volume_begin_draft(struct volume *volume, const char *name, struct volume_file **draft,
                                 cairn_error *error);
 
-/* Write all the bytes. CAIRN_NO_SPACE if a disk or quota is full. */
+/* Write all the bytes. Threads may write separate ranges at once. Each byte of a draft is written
+ * exactly once, in roughly ascending order but for the file's first pages. CAIRN_NO_SPACE if a disk
+ * or quota is full. */
 cairn_status volume_write(struct volume_file *draft, uint64_t offset, const void *data, size_t size,
                           cairn_error *error);
 

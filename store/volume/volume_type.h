@@ -35,7 +35,10 @@ struct volume_type {
                          cairn_error *error);
     void (*hint)(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
                  uint64_t size);
-    const char *(*local_path)(const struct volume_file *file);
+    /* A volume that has no page cache leaves these two NULL. */
+    cairn_status (*read_direct)(const struct volume_file *file, uint64_t offset, void *data,
+                                size_t size, cairn_error *error);
+    bool (*is_cached)(const struct volume_file *file, uint64_t offset);
 
     cairn_status (*begin_draft)(struct volume *volume, const char *name, struct volume_file **draft,
                                 cairn_error *error);

@@ -1,15 +1,15 @@
-/* A chunk's facts, then its record, which is read with both of its hashes made right. */
+/* A chunk's metadata, then its record, which is read with both of its hashes made right. */
 #include <stdlib.h>
 
 #include "format/segment.h"
 #include "fuzz/fuzz.h"
 #include "kernels/codec.h"
 
-static struct chunk_reader reader;
+static struct codec *shared_codec;
 
 static struct codec *codec(void) {
-    if (reader.codec == NULL) reader.codec = codec_new(CHUNK_SIZE);
-    return reader.codec;
+    if (shared_codec == NULL) shared_codec = codec_new(CHUNK_SIZE);
+    return shared_codec;
 }
 
 static bool read_record(struct chunk_metadata metadata, const uint8_t *data, size_t size) {
@@ -22,13 +22,16 @@ static bool read_record(struct chunk_metadata metadata, const uint8_t *data, siz
                       CAIRN_DAMAGED, &error))
         metadata.hash = hash_bytes(content, metadata.size);
 
-    struct sealed_file segment = {.path = "segment", .source = fuzz_file(data, size)};
+    struct sealed_file segment = {.path = "segment"};
     struct record record = {(const uint8_t *)"cw", .key_size = 3, .size = (uint32_t)size};
     struct stored_chunk chunk = {metadata, &segment, &record};
     memset(content, 0x55, metadata.size);
-    bool accepted =
-        fuzz_accepted(chunk_read(&chunk, &reader, content, &error), CAIRN_DAMAGED, &error);
-    REQUIRE(!accepted || hash_equal(hash_bytes(content, metadata.size), metadata.hash));
+    const uint8_t *found = NULL;
+    cairn_status status = chunk_check_extent(&chunk, &error);
+    if (status == CAIRN_OK)
+        status = chunk_decode(&chunk, data, &shared_codec, content, &found, &error);
+    bool accepted = fuzz_accepted(status, CAIRN_DAMAGED, &error);
+    REQUIRE(!accepted || hash_equal(hash_bytes(found, metadata.size), metadata.hash));
     free(content);
     return accepted;
 }

@@ -12,10 +12,15 @@ static void check_extents(const struct seal *seal) {
         REQUIRE(!__builtin_add_overflow(seal->chunks[i].offset, seal->chunks[i].size, &end));
     }
     REQUIRE(end <= seal->length && seal->anchor < seal->length);
+    for (size_t i = 0; i < seal->record_count; i++) {
+        const struct record *record = &seal->records[i];
+        REQUIRE(record->offset <= seal->length && record->size <= seal->length - record->offset);
+        REQUIRE(record->key_size > 0 && record->key_size <= LONGEST_KEY);
+    }
 }
 
-static bool decode_body(const uint8_t *data, size_t size) {
-    struct seal seal = {0};
+static bool decode_body(uint32_t format, const uint8_t *data, size_t size) {
+    struct seal seal = {.format = format};
     struct arena arena = {0};
     cairn_error error;
     bool accepted =
@@ -55,15 +60,15 @@ static bool read_file(const uint8_t *data, size_t size) {
         struct hash hash;
         check_extents(&seal);
         REQUIRE(seal.length < size);
-        REQUIRE(seal_hash_tree(&seal, file, &hash, &error) == CAIRN_OK);
-        REQUIRE(seal_hash_slack(&seal, file, &hash, &error) == CAIRN_OK);
+        REQUIRE(seal_hash_file_tree(&seal, file, &hash, &error) == CAIRN_OK);
     }
     arena_free(&arena);
     return accepted;
 }
 
 bool fuzz_one(const uint8_t *data, size_t size) {
-    bool is_body = decode_body(data, size);
+    bool is_body = decode_body(1, data, size);
+    is_body |= decode_body(2, data, size);
     return read_file(data, size) || is_body;
 }
 
@@ -75,9 +80,15 @@ void fuzz_seeds(fuzz_offer *offer) {
     seal.chunks = (struct extent[]){{PAGE + 16, 600}, {3 * PAGE + 16, 100}};
     seal.chunk_count = 2;
 
-    struct buffer file = {0};
-    put_bytes(&file, pages, sizeof pages);
-    seal_encode(&file, &seal);
-    offer(file.data + sizeof pages, file.size - sizeof pages - FOOTER_BYTES);
-    offer_buffer(offer, &file);
+    seal.records = (struct record[]){{(const uint8_t *)"cw", NULL, PAGE + 16, 600, 2},
+                                     {(const uint8_t *)"fw", pages, 100, 58, 2}};
+    seal.record_count = 2;
+
+    for (seal.format = 1; seal.format <= FORMAT_VERSION; seal.format++) {
+        struct buffer file = {0};
+        put_bytes(&file, pages, sizeof pages);
+        seal_encode(&file, &seal);
+        offer(file.data + sizeof pages, file.size - sizeof pages - FOOTER_BYTES);
+        offer_buffer(offer, &file);
+    }
 }

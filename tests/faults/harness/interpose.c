@@ -140,23 +140,28 @@ int pthread_join(pthread_t thread, void **result) {
 #define UNLESS_STRUCK(name, failure, ...) \
     (fault_strikes(#name, FILES) ? (failure) : REAL(name)(__VA_ARGS__))
 
-int stat(const char *path, struct stat *facts) {
-    return UNLESS_STRUCK(stat, -1, path, facts);
+int stat(const char *path, struct stat *status) {
+    return UNLESS_STRUCK(stat, -1, path, status);
 }
 ALSO_64(stat);
 
-int fstat(int fd, struct stat *facts) {
-    return UNLESS_STRUCK(fstat, -1, fd, facts);
+int fstat(int fd, struct stat *status) {
+    return UNLESS_STRUCK(fstat, -1, fd, status);
 }
 ALSO_64(fstat);
 
-int statvfs(const char *path, struct statvfs *facts) {
-    return UNLESS_STRUCK(statvfs, -1, path, facts);
+int statvfs(const char *path, struct statvfs *status) {
+    return UNLESS_STRUCK(statvfs, -1, path, status);
 }
 ALSO_64(statvfs);
 
-int fstatfs(int fd, struct statfs *facts) {
-    return UNLESS_STRUCK(fstatfs, -1, fd, facts);
+int fstatvfs(int fd, struct statvfs *status) {
+    return UNLESS_STRUCK(fstatvfs, -1, fd, status);
+}
+ALSO_64(fstatvfs);
+
+int fstatfs(int fd, struct statfs *status) {
+    return UNLESS_STRUCK(fstatfs, -1, fd, status);
 }
 ALSO_64(fstatfs);
 
@@ -176,6 +181,14 @@ ALSO_64(lseek);
 
 int madvise(void *address, size_t length, int advice) {
     return UNLESS_STRUCK(madvise, -1, address, length, advice);
+}
+
+int mincore(void *address, size_t length, unsigned char *resident) {
+    return UNLESS_STRUCK(mincore, -1, address, length, resident);
+}
+
+int memfd_create(const char *name, unsigned flags) {
+    return UNLESS_STRUCK(memfd_create, -1, name, flags);
 }
 
 int posix_fadvise(int fd, off_t offset, off_t length, int advice) {
@@ -271,6 +284,12 @@ int posix_fallocate(int fd, off_t offset, off_t length) {
     return noted_file(REAL(posix_fallocate)(fd, offset, length), ENTRY_RESIZE, fd);
 }
 ALSO_64(posix_fallocate);
+
+int fallocate(int fd, int mode, off_t offset, off_t length) {
+    if (fault_strikes(__func__, GROWS)) return -1;
+    return noted_file(REAL(fallocate)(fd, mode, offset, length), ENTRY_RESIZE, fd);
+}
+ALSO_64(fallocate);
 
 int ftruncate(int fd, off_t length) {
     return noted_file(CHANGE(ftruncate, fd, length), ENTRY_RESIZE, fd);

@@ -37,8 +37,8 @@ static void copy_path(char *to, const char *path) {
 }
 
 static uint64_t inode_at(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 ? facts.st_ino : 0;
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 void journal_name(enum entry_kind kind, const char *path, const char *old_path) {
@@ -52,24 +52,33 @@ void journal_name(enum entry_kind kind, const char *path, const char *old_path) 
     finish(&entry, NULL);
 }
 
-static struct stat facts_of(int fd) {
-    struct stat facts;
-    if (fstat(fd, &facts) != 0) abort();
-    return facts;
+static struct stat status_of(int fd) {
+    struct stat status;
+    if (fstat(fd, &status) != 0) abort();
+    return status;
+}
+
+/* A file without a name, such as a memory file, leaves nothing after a loss of power. */
+static bool begin_for(int fd) {
+    if (!begin()) return false;
+    if (status_of(fd).st_nlink > 0) return true;
+    fault_ignore_thread(false);
+    return false;
 }
 
 void journal_write(int fd, uint64_t offset, const void *data, size_t length) {
-    if (!begin()) return;
+    if (!begin_for(fd)) return;
     struct entry entry = {
-        .kind = ENTRY_WRITE, .inode = facts_of(fd).st_ino, .offset = offset, .length = length};
+        .kind = ENTRY_WRITE, .inode = status_of(fd).st_ino, .offset = offset, .length = length};
     finish(&entry, data);
 }
 
 void journal_file(enum entry_kind kind, int fd) {
-    if (!begin()) return;
-    struct stat facts = facts_of(fd);
-    finish(&(struct entry){.kind = kind, .inode = facts.st_ino, .offset = (uint64_t)facts.st_size},
-           NULL);
+    if (!begin_for(fd)) return;
+    struct stat status = status_of(fd);
+    finish(
+        &(struct entry){.kind = kind, .inode = status.st_ino, .offset = (uint64_t)status.st_size},
+        NULL);
 }
 
 void journal_mark(enum entry_kind kind, uint64_t generation) {
