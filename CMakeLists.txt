@@ -16,6 +16,7 @@ endif()
 
 set(CAIRN_MPI AUTO CACHE STRING "Build libcairn_mpi and cairn-mpi: ON, OFF or AUTO")
 set(CAIRN_CUDA AUTO CACHE STRING "Support tensors in CUDA memory: ON, OFF or AUTO")
+set(CAIRN_S3 AUTO CACHE STRING "Support s3:// addresses: ON, OFF or AUTO")
 set(CAIRN_TESTS AUTO CACHE STRING "Build the tests, which need cmocka: ON, OFF or AUTO")
 set(CAIRN_SANITIZE "" CACHE STRING "Sanitizers: address,undefined or thread")
 option(CAIRN_FUZZ "Instrument for libFuzzer and bypass checksums (needs clang)" OFF)
@@ -52,4 +53,4 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 message(STATUS "Cairn ${PROJECT_VERSION}: MPI ${CAIRN_HAVE_MPI}, CUDA ${CAIRN_HAVE_CUDA}, "
-               "tests ${CAIRN_HAVE_TESTS}")
+               "S3 ${CAIRN_HAVE_S3}, tests ${CAIRN_HAVE_TESTS}")

@@ -214,10 +214,11 @@ cairn_status directory_open(const char *path, struct volume **volume, cairn_erro
     /* Taken literally, these would make a folder that nobody looks in. */
     bool is_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
     if (is_home || strstr(path, "://") != NULL || strstr(path, "{rank}") != NULL) {
-        return fail(error, CAIRN_INVALID,
-                    "%.200s is no plain path: a store is a directory, and neither ~ nor a URL is "
-                    "expanded, nor {rank} except by cairn-mpi",
-                    path);
+        return fail(
+            error, CAIRN_INVALID,
+            "%.200s is no plain path: a store is a directory or s3://bucket/prefix, ~ is not "
+            "expanded, and {rank} only by cairn-mpi",
+            path);
     }
     char whole[PATH_MAX] = "";
     if (path[0] != '/' && getcwd(whole, sizeof whole) == NULL) {

@@ -1,7 +1,9 @@
 #include "volume/volume.h"
 
 #include <stdio.h>
+#include <strings.h>
 
+#include "volume/bucket.h"
 #include "volume/directory.h"
 #include "volume/volume_type.h"
 
@@ -10,6 +12,9 @@ cairn_status volume_open(const char *address, struct volume **volume, cairn_erro
     if (address == NULL || address[0] == '\0') {
         return fail(error, CAIRN_INVALID, "a path is missing");
     }
+    /* Also with one slash, so that a mangled URL never becomes a directory named "s3:". */
+    if (strncasecmp(address, "s3:/", strlen("s3:/")) == 0)
+        return bucket_open(address, volume, error);
     return directory_open(address, volume, error);
 }
 

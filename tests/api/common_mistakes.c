@@ -72,7 +72,7 @@ static void a_tools_edit_does_not_add_a_mistyped_directory(test_rank *me) {
 }
 
 static void a_path_that_was_meant_to_be_expanded_is_refused(test_rank *me) {
-    const char *const paths[] = {"~/run", "s3://bucket/run", "node{rank}"};
+    const char *const paths[] = {"~/run", "gs://bucket/run", "node{rank}"};
     for (size_t i = 0; i < COUNT(paths); i++) {
         CHECK_ALL_FAIL(me, test_try_open(me, paths[i], NULL), CAIRN_INVALID, paths[i]);
     }

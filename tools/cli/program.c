@@ -68,8 +68,10 @@ static cairn_status expect_store(cairn_store *store, const char *path, cairn_err
     cairn_store_info *info = NULL;
     cairn_status status = cairn_describe(store, &info, error);
     if (status == CAIRN_OK && info->id == NULL) {
-        status = failure(error, CAIRN_NOT_A_STORE, "there is no store at %s: the directory %s",
-                         path, access(path, F_OK) == 0 ? "is empty" : "does not exist");
+        const char *reason = strstr(path, "://") != NULL ? "no key begins with that prefix"
+                             : access(path, F_OK) == 0   ? "the directory is empty"
+                                                         : "the directory does not exist";
+        status = failure(error, CAIRN_NOT_A_STORE, "there is no store at %s: %s", path, reason);
     }
     cairn_free(info);
     /* A diverged store does exist, and the verb may be `repair`. */

@@ -1,4 +1,4 @@
-# Finds the libraries, and sets CAIRN_HAVE_MPI, CAIRN_HAVE_CUDA and CAIRN_HAVE_TESTS.
+# Finds the libraries, and sets CAIRN_HAVE_MPI, CAIRN_HAVE_CUDA, CAIRN_HAVE_S3 and CAIRN_HAVE_TESTS.
 
 # Defines the target deps::<name> if the library is there. Not all of them ship a pkg-config file.
 function(cairn_find_library name header)
@@ -69,6 +69,22 @@ if(CAIRN_CUDA)
   find_package(CUDAToolkit QUIET)
 endif()
 cairn_settle(CUDA CUDA::cudart_static "no CUDA toolkit was found (set CUDAToolkit_ROOT)")
+
+# Of libcurl only the header is needed, since the library is loaded at run time.
+if(CAIRN_S3)
+  cairn_find_library(expat expat.h)
+  cairn_find_library(nettle nettle/sha2.h)
+  cairn_find_library(z zlib.h)
+  find_path(curl_INCLUDE_DIR curl/curl.h)
+  if(TARGET deps::expat AND TARGET deps::nettle AND TARGET deps::z AND curl_INCLUDE_DIR)
+    add_library(deps::s3 INTERFACE IMPORTED)
+    target_include_directories(deps::s3 INTERFACE ${curl_INCLUDE_DIR})
+    target_link_libraries(deps::s3 INTERFACE deps::expat deps::nettle deps::z deps::jansson
+                                             ${CMAKE_DL_LIBS})
+  endif()
+endif()
+cairn_settle(S3 deps::s3 "a library was not found (Debian: libcurl4-openssl-dev, libexpat1-dev, \
+nettle-dev and zlib1g-dev)")
 
 if(CAIRN_TESTS)
   cairn_find_library(cmocka cmocka.h)

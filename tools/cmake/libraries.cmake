@@ -13,6 +13,12 @@ target_link_libraries(cairn_internal INTERFACE cairn_headers deps::lmdb deps::zs
 # Everything but an implementation of device/runtime.h.
 file(GLOB engine_sources CONFIGURE_DEPENDS store/*/*.c api/*.c)
 list(FILTER engine_sources EXCLUDE REGEX "/store/device/(cuda|none)\\.c$")
+if(CAIRN_HAVE_S3)
+  list(FILTER engine_sources EXCLUDE REGEX "/store/volume/no_bucket\\.c$")
+  target_link_libraries(cairn_internal INTERFACE deps::s3)
+else()
+  list(FILTER engine_sources EXCLUDE REGEX "/store/(s3/|volume/bucket)[^/]*$")
+endif()
 add_library(cairn_engine OBJECT ${engine_sources})
 target_link_libraries(cairn_engine PUBLIC cairn_internal)
 set_target_properties(cairn_engine PROPERTIES C_VISIBILITY_PRESET hidden)

@@ -55,6 +55,19 @@ function(cairn_add_test name)
   endif()
 endfunction()
 
+# cairn_add_bucket_test(<name> COMMAND <word>... [LABELS <label>...] ...)
+#
+# Runs the command with an S3 server of its own on loopback, which AWS_ENDPOINT_URL and
+# CAIRN_TEST_BUCKET name. The long tier runs it again on SeaweedFS, as <name>_seaweedfs.
+function(cairn_add_bucket_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;LABELS;TIMEOUT;ENVIRONMENT")
+  set(server python3 -B ${PROJECT_SOURCE_DIR}/tests/s3/server.py)
+  cairn_add_command_test(${name} COMMAND ${server} ${test_COMMAND} LABELS ${test_LABELS}
+                         TIMEOUT ${test_TIMEOUT} ENVIRONMENT ${test_ENVIRONMENT})
+  cairn_add_command_test(${name}_seaweedfs COMMAND ${server} --kind seaweedfs ${test_COMMAND}
+                         LABELS long TIMEOUT 600 ENVIRONMENT ${test_ENVIRONMENT})
+endfunction()
+
 # What the ThreadSanitizer run needs built.
 add_custom_target(threaded_tests)
 
