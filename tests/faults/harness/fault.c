@@ -138,6 +138,7 @@ void fault_note_mappings(int change) {
     if (fault_is_watching()) note(&tally->mappings, change);
 }
 
+/* Also on an ignored thread: a query that the test makes may join a background save's thread. */
 void fault_note_threads(int change) {
-    if (fault_is_watching()) note(&tally->threads, change);
+    if (watching) note(&tally->threads, change);
 }
