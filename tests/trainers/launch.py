@@ -18,7 +18,7 @@ import torch
 
 import cairn
 
-DEADLINE = 150
+DEADLINE = 90
 KILLED = -signal.SIGKILL
 PREEMPTED = 143
 

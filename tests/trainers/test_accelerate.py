@@ -41,6 +41,7 @@ def test_a_stock_checkpoint_resumes_and_is_not_loaded_once_replaced(tmp_path):
     expected = train([tmp_path / "stock"], stock=True)
     train([tmp_path], stock=True, name="last", kill_at=5, ending=KILLED)
     train([tmp_path], name="last", resume="last", kill_at=10, ending=KILLED)
+    assert not (tmp_path / "last/model.safetensors").exists()
     found = train([tmp_path], name="last", resume="last")
     assert found["first_step"] == 8
     assert differing(found["weights"], expected["weights"]) == []

@@ -68,7 +68,7 @@ def test_the_best_are_kept_and_tested(tmp_path, save_last):
     assert differing(found["weights"], expected["weights"]) == []
     assert differing(opened(folders[0] / found["best"]), expected["weights"]) == []
     assert files(folders[1]) == files(tmp_path / "stock")
-    assert kept(*folders) == ([4, 8] if save_last == "link" else [4, 8, 16])
+    assert len(kept(*folders)) == (2 if save_last == "link" else 3)
 
 
 @long

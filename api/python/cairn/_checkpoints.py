@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import socket
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +51,14 @@ class Checkpoint:
     store: Store
     version: Version
     allow_pickle: bool
+    _on_resume: Callable[[Version], None] | None = None
 
     def load(self, state: Any, **options: Any) -> Report:
         """Fill `state`. The options are those of `Store.load`."""
         report = self.store.load(state, self.version, allow_pickle=self.allow_pickle, **options)
         assert report
+        if self._on_resume and not options.get("peek"):
+            self._on_resume(self.version)
         return report
 
     def read(self, name: str, **options: Any) -> Any:
@@ -87,10 +91,15 @@ class Checkpoints:
         self.folder = _absolute(folder)
         self.restored = False
         """Whether opening had to put back a placeholder on some rank."""
+        self.has_saved = False
         self._placeholders = placeholders or Placeholders()
         self._allow_pickle = allow_pickle
         self._archive = options.get("archive")
         self._group = None if options.get("local") else options.get("group") or _job()
+        places = self._gather((socket.gethostname(), self.folder))
+        rank = self._group.rank() if self._group else 0
+        self.writes_placeholders = places.index(places[rank]) == rank
+        """Of the ranks on one host that share a folder, only the lowest does."""
         # Tags keep the checkpoints, so retention drops only versions that have lost theirs.
         self._store = Store(self.folder / STORE, **{"keep_last": 1, **options})
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="cairn-checkpoints")
@@ -131,9 +140,12 @@ class Checkpoints:
     def reserve(self, path: AnyPath) -> None:
         """Write a checkpoint's placeholder before its save, so other files can go there. Local."""
         self.wait()
-        self._record.unlink(missing_ok=True)
         name = self._name(path)
-        self._placeholders.write(self._path(name), self.folder, name)
+        if self.writes_placeholders:
+            self._record.unlink(missing_ok=True)
+            self._placeholders.write(self._path(name), self.folder, name)
+        elif not self._placeholders.are_files:
+            self._path(name).mkdir(parents=True, exist_ok=True)
 
     def save(
         self,
@@ -144,12 +156,12 @@ class Checkpoints:
         metrics: Mapping[str, SupportsFloat] | None = None,
         rotate: Callable[[], object] | None = None,
     ) -> None:
-        """Save `state` in the background, under one path or several. Rank 0's names are used.
+        """Save `state` in the background, under one path or several. Rank 0's names and step count.
 
         `rotate` may delete older checkpoints' paths. Their data goes once this save is durable.
         """
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        names = self._gather([self._name(each) for each in paths])[0]
+        names, step = self._gather(([self._name(each) for each in paths], step))[0]
         for name in names:
             self.reserve(self._path(name))
         self._store.save_async(
@@ -160,7 +172,7 @@ class Checkpoints:
             new_root=step < self._parent_step,
             allow_pickle=self._allow_pickle,
         )
-        self._parent_step = step
+        self.has_saved, self._parent_step = True, step
         self._jobs.append(self._worker.submit(self._finish_save, names))
         # Deleting a stock checkpoint takes effect at once, so the store must have one by then.
         if rotate and not self._names and self._has_stock_beside(self._path(names[0])):
@@ -173,8 +185,8 @@ class Checkpoints:
 
     def prune(self) -> None:
         """Drop, in the background, the checkpoints whose paths were deleted. So does a save."""
-        absent = {name for name in self._names if not os.path.lexists(self._path(name))}
-        deleted, self._deleted = self._deleted.union(*self._gather(absent)), set()
+        deleted = self._deleted.union(*self._gather(self._absent(self._names)))
+        self._deleted = set()
         self._names = [name for name in self._names if name not in deleted]
         self._jobs.append(self._worker.submit(self._drop, sorted(deleted), list(self._jobs)))
 
@@ -191,10 +203,10 @@ class Checkpoints:
         return mine or theirs
 
     @contextlib.contextmanager
-    def find(self, path: AnyPath, *, resuming: bool = True) -> Iterator[Checkpoint | None]:
+    def find(self, path: AnyPath) -> Iterator[Checkpoint | None]:
         """The checkpoint at `path`, in this store or another, or None for a stock checkpoint.
 
-        Pass `resuming=False` if it is loaded only with `peek`. Raises NotFoundError.
+        Raises NotFoundError if there is neither.
         """
         self.wait()
         path = _absolute(path)
@@ -221,16 +233,28 @@ class Checkpoints:
             )
             if version is None and not any(stocks):
                 raise NotFoundError(self._why_absent(path, unfinished=pointer is not None))
-            if version and resuming and store is self._store:
-                self._parent_step = version.iteration
-            yield Checkpoint(store, version, self._allow_pickle) if version else None
+            on_resume = self._note_parent if store is self._store else None
+            yield Checkpoint(store, version, self._allow_pickle, on_resume) if version else None
+
+    def load(self, state: Any, **options: Any) -> Report | None:
+        """Fill `state` from the newest checkpoint, or return None if there is none. The options
+        are those of `Store.load`."""
+        if not self._names:
+            return None
+        version = _versions(self.store)[self._names[-1]]
+        return Checkpoint(self._store, version, self._allow_pickle, self._note_parent).load(
+            state, **options
+        )
 
     def wait(self) -> None:
         """Wait for the work in the background, and raise its error. Local."""
         jobs, self._jobs = self._jobs, []
         errors = [job.exception() for job in jobs]
         if error := next(filter(None, errors), None):
-            self._names = [name for name in _versions(self._store) if name not in self._deleted]
+            # The checkpoints that were to make room for a failed save are still needed.
+            versions = _versions(self._store)
+            self._names = list(versions)
+            self._put_back(versions)
             raise error
 
     def close(self, *, archive: bool = False) -> None:
@@ -240,6 +264,9 @@ class Checkpoints:
         if archive and self._archive:
             self._store.archive(self._archive, "latest")
         self._store.close()
+
+    def _note_parent(self, version: Version) -> None:
+        self._parent_step = version.iteration
 
     def _name(self, path: AnyPath) -> str:
         # The last part may be a link to another checkpoint, which is about to be replaced.
@@ -280,17 +307,26 @@ class Checkpoints:
         info = self._store.describe()
         return f"{info.id} @{info.head}\n".encode()
 
-    def _match_placeholders(self) -> None:
-        versions = _versions(self._store)
-        absent = {name for name in versions if not os.path.lexists(self._path(name))}
-        matched = self._record.is_file() and self._record.read_bytes() == self._head()
-        self._deleted.update(*self._gather(absent if matched else set()))
-        self._names = [name for name in versions if name not in self._deleted]
-        lacking = absent - self._deleted
-        for name in lacking:
+    def _absent(self, names: Iterable[str]) -> set[str]:
+        if not self.writes_placeholders:
+            return set()
+        return {name for name in names if not os.path.lexists(self._path(name))}
+
+    def _put_back(self, versions: Mapping[str, Version]) -> bool:
+        """Write the placeholders that these checkpoints lack, and tell whether there were any."""
+        absent = self._absent(versions)
+        for name in absent:
             self._placeholders.write(self._path(name), self.folder, name)
             os.utime(self._path(name), (versions[name].time,) * 2)
-        self.restored = any(self._gather(bool(lacking)))
+        return bool(absent)
+
+    def _match_placeholders(self) -> None:
+        versions = _versions(self._store)
+        matched = self._record.is_file() and self._record.read_bytes() == self._head()
+        self._deleted.update(*self._gather(self._absent(versions) if matched else set()))
+        kept = {name: version for name, version in versions.items() if name not in self._deleted}
+        self._names = list(kept)
+        self.restored = any(self._gather(self._put_back(kept)))
 
     # These two run on the worker's thread.
 
@@ -303,7 +339,7 @@ class Checkpoints:
             raise
         for name in names[1:]:
             self._store.tag("latest", _tag(name), move=True)
-        for name in names:
+        for name in names if self.writes_placeholders else ():
             self._placeholders.replace_stock(self._path(name), self.folder, name)
 
     def _drop(self, names: list[str], earlier: list[Future[None]]) -> None:
@@ -312,9 +348,9 @@ class Checkpoints:
         for name in names:
             with contextlib.suppress(NotFoundError):
                 self._store.untag(_tag(name))
-            if name != os.curdir:
+            if self.writes_placeholders and name != os.curdir:
                 self._placeholders.remove(self._path(name))
         if names:
             self._store.prune()
-        if self._names:
+        if self.writes_placeholders and self.has_saved:
             write_whole(self._record, self._head())

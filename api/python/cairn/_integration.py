@@ -43,6 +43,10 @@ def check_release(package: str) -> None:
         )
 
 
+def is_rank_0() -> bool:
+    return not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
+
+
 def warn_unsupported(setting: str) -> None:
     warn(f"Cairn does not support {setting}, so the stock checkpoints are written instead")
 
@@ -56,7 +60,7 @@ def reopen(
     """The checkpoints in `folder`, for a trainer that is given a folder at each save and load."""
     if current and current.folder == folder.expanduser().resolve():
         return current
-    if current and options.get("archive"):
+    if current and current.has_saved and options.get("archive"):
         raise UnsupportedError(
             f"one archive cannot serve both {current.folder} and {folder}; "
             "keep all checkpoints in one folder"

@@ -6,6 +6,7 @@ them a path to do that with, and says which store has the data.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -25,6 +26,10 @@ def write_whole(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [file for pattern in patterns for file in folder.glob(pattern) if file.is_file()]
+
+
 @dataclass(frozen=True)
 class Pointer:
     """What a placeholder says."""
@@ -42,7 +47,9 @@ class Placeholders:
     are_files: bool = False
     """Each is a file. Otherwise each is a folder, with its placeholder in it."""
     stock_files: tuple[str, ...] = ()
-    """Patterns for files that only a stock checkpoint's folder has."""
+    """Patterns for files that only a stock checkpoint's folder has, and that it gets last."""
+    stock_data: tuple[str, ...] = ()
+    """Patterns for its other files, which scripts may also write beside a placeholder."""
 
     def read(self, path: Path) -> Pointer | None:
         try:
@@ -61,7 +68,7 @@ class Placeholders:
     def is_stock(self, path: Path) -> bool:
         if self.are_files:
             return path.exists() and not path.is_symlink() and self.read(path) is None
-        return any(any(path.glob(pattern)) for pattern in self.stock_files)
+        return bool(_matching(path, self.stock_files))
 
     def replace_stock(self, path: Path, folder: Path, name: str) -> None:
         """Once a save is durable, stop the stock checkpoint that had its path from being loaded."""
@@ -70,8 +77,13 @@ class Placeholders:
         if self.are_files:
             self.remove(path)
             self.write(path, folder, name)
-        for pattern in self.stock_files:
-            for file in path.glob(pattern):
+            return
+        # Hosts that share the folder all do this at once.
+        with contextlib.suppress(FileNotFoundError):
+            last = _matching(path, self.stock_files)
+            finished = max((file.stat().st_mtime_ns for file in last), default=0)
+            data = _matching(path, self.stock_data)
+            for file in *(file for file in data if file.stat().st_mtime_ns <= finished), *last:
                 file.unlink(missing_ok=True)
 
     @staticmethod

@@ -17,6 +17,7 @@ import torch
 from ._checkpoints import Checkpoint
 from ._errors import MismatchError, UnsupportedError
 from ._markers import FlatShard, LowestRank
+from ._results import TensorInfo
 
 # The ZeRO optimizers of stages 1 and 2, and their attributes for the groups of parameters and for
 # the flat tensor that each group lies in.
@@ -193,7 +194,7 @@ def state_to_save(engine: Any, *, optimizer: bool = True, frozen: bool = True) -
 class _OptimizerLoad:
     """Buffers for the saved state of an optimizer, which may have none of its own yet."""
 
-    def __init__(self, engine: Any, checkpoint: Checkpoint) -> None:
+    def __init__(self, engine: Any, checkpoint: Checkpoint, listing: dict[str, TensorInfo]) -> None:
         self._engine = engine
         self._optimizer = _inner_optimizer(engine)
         self._moments: dict[torch.Tensor, dict[str, torch.Tensor]] = {}
@@ -202,7 +203,7 @@ class _OptimizerLoad:
         ranges = _named_ranges(engine)
         self._groups = self._match_groups(ranges, checkpoint.read("optimizer.param_groups"))
         self._loss_scale = checkpoint.read("optimizer.loss_scale")
-        for saved in checkpoint.store.inspect(checkpoint.version).values():
+        for saved in listing.values():
             path = saved.name.removeprefix("optimizer.state.")
             name, _, key = path.rpartition(".")
             if path == saved.name or name not in ranges:
@@ -260,6 +261,14 @@ def _round_masters(engine: Any) -> None:
         zero.checkpoint_event_epilogue()
 
 
+def _check_nothing_left_over(weights: dict[str, Any], saved: dict[str, TensorInfo]) -> None:
+    for name, tensor in saved.items():
+        part, _, rest = name.partition(".")
+        is_weight = part == "model" and not tensor.is_value and "_extra_state" not in rest
+        if is_weight and rest not in weights:
+            raise MismatchError(f'the checkpoint has "{rest}", and the model does not')
+
+
 def load(
     engine: Any,
     checkpoint: Checkpoint,
@@ -273,10 +282,13 @@ def load(
 ) -> None:
     """Load the engine, and the state `rest` with it. Collective."""
     weights = _weights(engine, frozen=frozen)
+    saved = checkpoint.store.inspect(checkpoint.version)
+    if strict and frozen:
+        _check_nothing_left_over(weights, saved)
     state: dict[str, Any] = {**rest, "model": weights, "engine": None}
     moments = None
     if optimizer and engine.basic_optimizer is not None:
-        moments = _OptimizerLoad(engine, checkpoint)
+        moments = _OptimizerLoad(engine, checkpoint, saved)
         state |= {"optimizer": {"state": moments.state}} if moments.state else {}
     _release_gathered_weights(engine)
     checkpoint.load(state, cast=True, allow_missing=not strict, peek=peek)

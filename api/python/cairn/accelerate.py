@@ -20,7 +20,11 @@ from ._placeholders import Placeholders
 
 __all__ = ["Accelerator", "AcceleratorMixin"]
 
-_PLACEHOLDERS = Placeholders(stock_files=("random_states_*.pkl",))
+_PLACEHOLDERS = Placeholders(
+    stock_files=("random_states_*.pkl",),
+    stock_data=("model*.safetensors", "pytorch_model*.bin", "optimizer*.bin"),
+)
+_SHARDED = (DistributedType.DEEPSPEED, DistributedType.FSDP)
 _NUMBERED = re.compile(r"(^|[-_=.]|step|epoch|iter|ckpt|checkpoint)\d+$")
 
 
@@ -185,26 +189,18 @@ class AcceleratorMixin(_integration.MixinBase):
     ) -> dict[str, Any]:
         """A hook may change the weights, or take them out of the list to save them itself."""
         hooks = self._save_model_state_pre_hook.values()
-        is_plain = self.distributed_type not in (DistributedType.DEEPSPEED, DistributedType.FSDP)
+        is_plain = self.distributed_type not in _SHARDED
         weights = [model.state_dict() for model in self._models] if hooks and is_plain else []
         for hook in hooks:
             hook(self._models, weights, str(path))
         if engine := self._engine():
             state = _zero.state_to_save(engine, frozen=not exclude_frozen_parameters)
-        elif hooks and is_plain:
-            state = self._optimizer_state(_named("model", [LowestRank(each) for each in weights]))
         else:
-            state = self._optimizer_state(_named("model", self._models))
-        if self._models and self.is_main_process:
+            models = [LowestRank(each) for each in weights] if hooks and is_plain else self._models
+            state = _named("model", models) | _named("optimizer", self._optimizers)
+        if self._models and _integration.is_rank_0():
             state |= _integration.config_of(self.unwrap_model(self._models[0]))
         return state
-
-    def _optimizer_state(self, models: dict[str, Any]) -> dict[str, Any]:
-        optimizers = self._optimizers
-        # What hooks leave of the models cannot name the parameters, so positions stand for them.
-        if self._save_model_state_pre_hook and self.distributed_type != DistributedType.FSDP:
-            optimizers = [_ByPosition(optimizer) for optimizer in optimizers]
-        return models | _named("optimizer", optimizers)
 
     def _other_state(self) -> dict[str, Any]:
         loaders = [
@@ -228,7 +224,7 @@ class AcceleratorMixin(_integration.MixinBase):
                 f"{path} holds {saved} registered objects, and {len(self._custom_objects)} are "
                 "registered now"
             )
-        is_plain = self.distributed_type not in (DistributedType.DEEPSPEED, DistributedType.FSDP)
+        is_plain = self.distributed_type not in _SHARDED
         models = list(self._models) if is_plain else []
         for hook in self._load_model_state_pre_hook.values():
             hook(models, str(path))
@@ -236,18 +232,11 @@ class AcceleratorMixin(_integration.MixinBase):
         if engine := self._engine():
             _zero.load(engine, checkpoint, state, strict=strict)
         else:
-            state |= self._optimizer_state(_named("model", models if is_plain else self._models))
+            state |= _named("model", models if is_plain else self._models)
+            state |= _named("optimizer", self._optimizers)
             checkpoint.load(state, cast=True, allow_missing=not strict)
         self.step = state["step"].value
         self._optimizer_steps = checkpoint.version.iteration
-
-
-class _ByPosition:
-    """An optimizer, saved as its plain state dict."""
-
-    def __init__(self, optimizer: Any) -> None:
-        self.state_dict = optimizer.state_dict
-        self.load_state_dict = optimizer.load_state_dict
 
 
 class Accelerator(AcceleratorMixin, accelerate.Accelerator):

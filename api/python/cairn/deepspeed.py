@@ -18,7 +18,7 @@ from ._preemption import Preemption
 
 __all__ = ["attach", "initialize"]
 
-_PLACEHOLDERS = Placeholders(stock_files=("*_model_states.pt",))
+_PLACEHOLDERS = Placeholders(stock_files=("*_states.pt",))
 
 
 def initialize(
@@ -89,7 +89,7 @@ class _EngineMixin(_integration.MixinBase):
                 state |= _integration.config_of(self.module)
             metrics = _integration.metrics_of(client_state)
             checkpoints.save(checkpoints.folder / name, self.global_steps, state, metrics=metrics)
-            if save_latest:
+            if save_latest and checkpoints.writes_placeholders:
                 write_whole(checkpoints.folder / "latest", name.encode())
         _integration.stop_if_preempted(self._preemption, checkpoints)
         return True

@@ -133,32 +133,41 @@ class _Saver(CheckpointCallback):
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         at_step = not trainer.fit_loop._should_accumulate()
         if not (at_step and self.preemption and self.preemption.due()):
-            self._save(trainer)
+            self.save(trainer)
             return
         callback = trainer._model_checkpoints()[0]
         last = callback.format_checkpoint_name({}, callback.CHECKPOINT_NAME_LAST)
         callback.last_model_path = callback.last_model_path or last
+        callback._last_global_step_saved = trainer.global_step
         self.requests[callback.last_model_path] = False
-        self._save(trainer)
+        self.save(trainer)
         _integration.stop_if_preempted(self.preemption, self._checkpoints)
 
     def on_validation_end(self, trainer: Any, *_: Any) -> None:
-        self._save(trainer)
+        self.save(trainer)
 
     def on_train_epoch_end(self, trainer: Any, *_: Any) -> None:
-        self._save(trainer)
+        self.save(trainer)
 
     def on_train_end(self, trainer: Any, *_: Any) -> None:
-        self._save(trainer)
+        self.save(trainer)
 
     def on_exception(self, trainer: Any, *_: Any) -> None:
-        self._save(trainer)
+        self.save(trainer)
         trainer._forget_checkpoints()
         self._checkpoints.wait()
 
-    def _save(self, trainer: Any) -> None:
+    def save(self, trainer: Any) -> None:
         requests, removals, self.requests, self.removals = self.requests, self.removals, {}, []
+
+        def rotate() -> None:
+            for path in removals:
+                type(trainer.strategy).remove_checkpoint(trainer.strategy, path)
+
         if not requests:
+            if removals:
+                rotate()
+                self._checkpoints.prune()
             return
         for callback in trainer._model_checkpoints():
             if callback.save_last == "link" and callback._last_checkpoint_saved in requests:
@@ -172,11 +181,6 @@ class _Saver(CheckpointCallback):
             state["lightning"] = _integration.pickled(content)
         elif not _is_sharded(trainer) and not all(state.get("optimizer", LowestRank([])).value):
             del state["optimizer"]  # ZeroRedundancyOptimizer has gathered its state on rank 0.
-
-        def rotate() -> None:
-            for path in removals:
-                type(trainer.strategy).remove_checkpoint(trainer.strategy, path)
-
         paths = [trainer._own_path(path) for path in requests if path]
         metrics = _integration.metrics_of(trainer.callback_metrics)
         self._checkpoints.save(paths, trainer.global_step, state, metrics=metrics, rotate=rotate)
@@ -213,6 +217,8 @@ class TrainerMixin(_integration.MixinBase):
         callbacks = self._model_checkpoints()
         if self._saver and any(_asks_for(each, filepath) for each in callbacks):
             self._saver.requests[str(filepath)] = bool(weights_only)
+            if self.lightning_module._current_fx_name not in vars(_Saver):
+                self._saver.save(self)  # A subclass saves in a hook that the saver does not follow.
         else:
             super().save_checkpoint(filepath, weights_only, *args, **kwargs)
 
@@ -222,7 +228,7 @@ class TrainerMixin(_integration.MixinBase):
         with contextlib.ExitStack() as stack:
             own = self._own_path(path)
             checkpoints = self.checkpoints or stack.enter_context(self._new_checkpoints(own.parent))
-            checkpoint = stack.enter_context(checkpoints.find(own, resuming=False))
+            checkpoint = stack.enter_context(checkpoints.find(own))
             if checkpoint is None and output is not None:
                 raise InvalidError(f"{path} is an ordinary file already")
             if checkpoint is None:

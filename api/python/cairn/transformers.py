@@ -28,7 +28,9 @@ from ._preemption import Preemption
 
 __all__ = ["Trainer", "TrainerMixin"]
 
-_PLACEHOLDERS = Placeholders(stock_files=("rng_state*.pth", "scheduler.pt"))
+_PLACEHOLDERS = Placeholders(
+    stock_files=("rng_state*.pth", "scheduler.pt"), stock_data=("optimizer.pt",)
+)
 
 
 class _SaveWhenPreempted(transformers.TrainerCallback):
@@ -38,9 +40,6 @@ class _SaveWhenPreempted(transformers.TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         control.should_save |= self._preemption.due()
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.on_step_end(args, state, control)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         _integration.stop_if_preempted(self._preemption, self._checkpoints)
@@ -78,7 +77,7 @@ class TrainerMixin(_integration.MixinBase):
         self._store_options = store_options or {}
         self._resuming: Checkpoint | None = None
         self._resumed_rng: PerRank[Any] | None = None
-        self._in_checkpoint = False
+        self._in_checkpoint = self._needs_model_files = False
         self._logs_recorded = 0
         super().__init__(*args, **kwargs)
         self._preemption = preemption or self.args.enable_jit_checkpoint
@@ -95,7 +94,7 @@ class TrainerMixin(_integration.MixinBase):
             self.args.output_dir, placeholders=_PLACEHOLDERS, **self._store_options
         )
         with contextlib.ExitStack() as stack:
-            stack.callback(setattr, self, "checkpoints", None)
+            stack.callback(vars(self).update, checkpoints=None, _resuming=None)
             stack.callback(checkpoints.wait)
             self.checkpoints = checkpoints
             # The stock callback would save on only the rank that got the signal.
@@ -139,6 +138,9 @@ class TrainerMixin(_integration.MixinBase):
             super()._save_checkpoint(model, trial)
             return
         path, limit = self._checkpoint_path(self.state.global_step), self.args.save_total_limit
+        # An upload to the Hub takes the model's files from the folder, and old ones must not stay.
+        has_model_files = self.checkpoints.agree(path if any(path.glob("*.safetensors")) else None)
+        self._needs_model_files = self.args.push_to_hub or has_model_files is not None
         self.checkpoints.reserve(path)
         try:
             self._in_checkpoint, self.args.save_total_limit = True, None
@@ -161,7 +163,7 @@ class TrainerMixin(_integration.MixinBase):
             state = _zero.state_to_save(self.model_wrapped, optimizer=whole, frozen=frozen)
         else:
             state = {"model": self._weights()} | ({"optimizer": self.optimizer} if whole else {})
-        if self.is_world_process_zero():
+        if _integration.is_rank_0():
             state["trainer_state"] = (path / TRAINER_STATE_NAME).read_bytes()
             state |= {} if _is_peft_model(self.model) else _integration.config_of(self.model)
         return state | (self._progress_state() if whole else {})
@@ -181,8 +183,7 @@ class TrainerMixin(_integration.MixinBase):
         )
 
     def save_model(self, *args: Any, **kwargs: Any) -> None:
-        # An upload to the Hub takes the model's files from the checkpoint's folder.
-        if not self._in_checkpoint or self.args.push_to_hub:
+        if not self._in_checkpoint or self._needs_model_files:
             super().save_model(*args, **kwargs)
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
@@ -296,13 +297,15 @@ class TrainerMixin(_integration.MixinBase):
             best = self.state.best_model_checkpoint if self.is_world_process_zero() else None
             path = self.checkpoints.agree(best)
             self.state.best_model_checkpoint = best or (path and str(path))
-            self._write_model_files(self._checkpoint_path(self.state.global_step))
+            last = self._checkpoint_path(self.state.global_step)
+            if self.checkpoints.has_saved and self.checkpoints.paths()[-1:] == [last.resolve()]:
+                self._write_model_files(last)
         return super()._finalize_training(*args, **kwargs)
 
     def _load_best_model(self) -> None:
         if self.checkpoints:
             path = Path(self.state.best_model_checkpoint)
-            with self.checkpoints.find(path, resuming=False) as best:
+            with self.checkpoints.find(path) as best:
                 if best:
                     self._load_model(best, {}, optimizer=False, peek=True)
                     self._write_model_files(path)

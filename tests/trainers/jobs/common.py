@@ -3,6 +3,7 @@
 import os
 import signal
 
+import accelerate
 import deepspeed.ops
 import torch
 import torch.distributed as dist
@@ -71,6 +72,11 @@ def interrupt(step, owner, *, kill_at=None, signal_at=None):
 def use_deepspeed(stage):
     """Do what `accelerate launch --use_deepspeed` does, and return a config for it."""
     del os.environ["ACCELERATE_USE_CPU"]
+    # With no GPU, Accelerate would take each rank for a job of its own.
+    accelerate.PartialState._prepare_backend = lambda *_: (
+        "gloo",
+        accelerate.DistributedType.MULTI_CPU,
+    )
     os.environ["ACCELERATE_USE_DEEPSPEED"] = "true"
     return {
         "train_micro_batch_size_per_gpu": batch_size(),
