@@ -1,6 +1,7 @@
 """cairn.Checkpoints: versions that have paths."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -103,3 +104,9 @@ def test_a_run_may_start_again_or_branch_from_an_earlier_checkpoint(tmp_path):
     save(tmp_path, 5)
     assert newest(tmp_path) == 5
     assert with_data(tmp_path) == [5, 10, 15, 20]
+
+
+@pytest.mark.parametrize("folder", ["s3://bucket/run", Path("s3://bucket/run")])
+def test_a_url_is_not_taken_for_a_local_folder(folder):
+    with pytest.raises(cairn.InvalidError, match="as the store's archive"):
+        cairn.Checkpoints(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat, TypeVar
 from urllib.parse import quote, unquote
 
-from ._errors import NotFoundError
+from ._errors import InvalidError, NotFoundError
 from ._handle import warn
 from ._options import AnyPath
 from ._placeholders import Placeholders, write_whole
@@ -40,7 +41,11 @@ def _versions(store: Store) -> dict[str, Version]:
     }
 
 
-def _absolute(path: AnyPath) -> Path:
+def absolute(path: AnyPath) -> Path:
+    if re.match(r"\w+:/", os.fspath(path)):
+        raise InvalidError(
+            f"checkpoints need a local folder, not {path}; give a bucket as the store's archive"
+        )
     return Path(path).expanduser().resolve()
 
 
@@ -88,7 +93,7 @@ class Checkpoints:
         allow_pickle: bool = False,
         **options: Any,
     ) -> None:
-        self.folder = _absolute(folder)
+        self.folder = absolute(folder)
         self.restored = False
         """Whether opening had to put back a placeholder on some rank."""
         self.has_saved = False
@@ -128,11 +133,11 @@ class Checkpoints:
 
     def is_unfinished(self, path: AnyPath) -> bool:
         """Whether `path` has a placeholder for this store, which has no such checkpoint. Local."""
-        path = _absolute(path)
+        path = absolute(path)
         pointer = self._placeholders.read(path)
         return (
             pointer is not None
-            and _absolute(path / pointer.folder) == self.folder
+            and absolute(path / pointer.folder) == self.folder
             and pointer.name not in self._names
             and not self._placeholders.is_stock(path)
         )
@@ -193,7 +198,7 @@ class Checkpoints:
     def agree(self, path: AnyPath | None) -> Path | None:
         """This rank's path to the checkpoint that the lowest rank with a `path` names. A rank that
         looked for checkpoints on its own disk may have found none, or an older one."""
-        mine = None if path is None else _absolute(path)
+        mine = None if path is None else absolute(path)
         given = [(each, folder) for each, folder in self._gather((mine, self.folder)) if each]
         if not given:
             return None
@@ -209,10 +214,10 @@ class Checkpoints:
         Raises NotFoundError if there is neither.
         """
         self.wait()
-        path = _absolute(path)
+        path = absolute(path)
         pointer = self._placeholders.read(path)
         stock = self._placeholders.is_stock(path) or (pointer is None and path.exists())
-        in_this_store = pointer is None or _absolute(path / pointer.folder) == self.folder
+        in_this_store = pointer is None or absolute(path / pointer.folder) == self.folder
         seen = self._gather((stock, pointer, in_this_store, self._name(path)))
         stocks, pointers, in_this_stores, names = zip(*seen, strict=True)
         if all(stocks):
@@ -223,7 +228,7 @@ class Checkpoints:
         with contextlib.ExitStack() as stack:
             store = self._store
             if pointer and not all(in_this_stores):
-                other = _absolute(path / pointer.folder) / STORE
+                other = absolute(path / pointer.folder) / STORE
                 store = stack.enter_context(Store(other, group=self._group, local=not self._group))
             store.refresh()
             version = (
@@ -272,7 +277,7 @@ class Checkpoints:
         # The last part may be a link to another checkpoint, which is about to be replaced.
         path = Path(path).expanduser()
         whole = (
-            _absolute(path.parent) / path.name if self._placeholders.are_files else _absolute(path)
+            absolute(path.parent) / path.name if self._placeholders.are_files else absolute(path)
         )
         return os.path.relpath(whole, self.folder)
 

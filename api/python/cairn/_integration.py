@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ._checkpoints import Checkpoints
+from ._checkpoints import Checkpoints, absolute
 from ._errors import UnsupportedError
 from ._handle import warn
 from ._placeholders import Placeholders
@@ -58,7 +58,7 @@ def reopen(
     options: Mapping[str, Any],
 ) -> Checkpoints:
     """The checkpoints in `folder`, for a trainer that is given a folder at each save and load."""
-    if current and current.folder == folder.expanduser().resolve():
+    if current and current.folder == absolute(folder):
         return current
     if current and current.has_saved and options.get("archive"):
         raise UnsupportedError(

@@ -246,6 +246,8 @@ class _OptimizerLoad:
             if isinstance(part, torch.Tensor):
                 part = part.to("cpu" if stays_on_host else place.master.device, copy=True)
             self._optimizer.state[place.master][key] = part
+        if type(self._engine.optimizer).__name__ in _FLAT_GROUPS:
+            self._engine.optimizer._relink_hp_params_optimizer_state()
         if scaler := _dynamic_scaler(self._engine):
             vars(scaler).update(self._loss_scale)
 

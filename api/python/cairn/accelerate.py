@@ -12,7 +12,7 @@ import accelerate
 from accelerate.utils import DistributedType
 
 from . import _integration, _zero
-from ._checkpoints import Checkpoint, Checkpoints
+from ._checkpoints import Checkpoint, Checkpoints, absolute
 from ._errors import MismatchError, NotFoundError, UnsupportedError
 from ._markers import RNG, LowestRank, PerRank
 from ._options import AnyPath
@@ -89,7 +89,7 @@ class AcceleratorMixin(_integration.MixinBase):
             raise ValueError("No output_dir provided and automatic checkpoint naming is disabled.")
         path = Path(output_dir)
         checkpoints = self._open(path)
-        if automatic and checkpoints.agree(path if path.resolve() in self._numbered() else None):
+        if automatic and checkpoints.agree(path if absolute(path) in self._numbered() else None):
             raise ValueError(
                 f"Checkpoint directory {path} already exists. Load it, or set "
                 "`project_configuration.iteration` to the number to start with."
@@ -157,17 +157,17 @@ class AcceleratorMixin(_integration.MixinBase):
     def _open(self, path: Path) -> Checkpoints:
         """The store is in the project's folder if the checkpoint is, beside a numbered series such
         as "step_100", and otherwise in the checkpoint's own folder."""
-        path = path.expanduser().resolve()
+        path = absolute(path)
         folder = path.parent if _NUMBERED.search(path.name) else path
-        if self.project_dir and path.is_relative_to(Path(self.project_dir).resolve()):
-            folder = Path(self.project_dir).resolve()
+        if self.project_dir and path.is_relative_to(absolute(self.project_dir)):
+            folder = absolute(self.project_dir)
         self.checkpoints = _integration.reopen(
             self.checkpoints, folder, _PLACEHOLDERS, self._store_options
         )
         return self.checkpoints
 
     def _automatic_folder(self) -> Path:
-        return Path(self.project_dir, "checkpoints").resolve()
+        return absolute(self.project_dir) / "checkpoints"
 
     def _numbered(self) -> list[Path]:
         """The automatically named checkpoints, stock ones too."""

@@ -7,6 +7,9 @@ import cairn.deepspeed
 
 from . import common
 
+# DeepSpeed allows fp16 only on CPUs that are fast at it, but torch runs it on any.
+deepspeed.get_accelerator().is_fp16_supported = lambda: True
+
 
 def new_engine(
     *, stock, stage, seed, precision="bf16", dropout=0.1, zero=(), config=(), options=()
@@ -40,6 +43,8 @@ def whole_state(engine):
     """The weights, masters and moments, gathered by DeepSpeed's own functions."""
     with deepspeed.zero.GatheredParameters(engine.module.parameters()):
         state = common.weights(engine.module)
+    if engine.zero_optimization_stage() in (1, 2):
+        engine.optimizer._relink_hp_params_optimizer_state()  # A step links only the first group.
     for name, parameter in engine.module.named_parameters():
         if parameter.requires_grad and engine.zero_optimization():
             state[f"{name}/master"] = safe_get_full_fp32_param(parameter).detach().clone()
