@@ -11,29 +11,17 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 
-/* Leaves `text` empty where the kernel has no such file. */
-static void read_kernel_file(const char *path, char *text, size_t capacity) {
+void read_kernel_file(const char *path, char *text, size_t capacity) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd >= 0 ? read(fd, text, capacity - 1) : 0;
     text[length > 0 ? length : 0] = '\0';
     if (fd >= 0) (void)close(fd);
 }
 
-static uint64_t usable_memory(void) {
-    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
-        char text[32];
-        read_kernel_file(limits[i], text, sizeof text);
-        uint64_t limit = strtoull(text, NULL, 10);
-        if (limit > 0) memory = min_u64(memory, limit);
-    }
-    return memory;
-}
-
 struct host host_describe(void) {
-    struct host host = {.cpus = 1, .memory = usable_memory()};
+    struct host host = {.cpus = 1, .limits = cgroup_limits_read("")};
+    host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    host.memory = min_u64(host.memory, host.limits.memory.amount);
     (void)gethostname(host.name, sizeof host.name - 1);
 
     char boot[64];

@@ -2,7 +2,10 @@
 #ifndef CAIRN_BASE_HOST_H
 #define CAIRN_BASE_HOST_H
 
+#include <stddef.h>
 #include <stdint.h>
+
+#include "base/cgroup.h"
 
 struct host {
     char name[65];
@@ -10,9 +13,13 @@ struct host {
     uint64_t cpu_set; /* Equal for processes that may run on the same CPUs. */
     unsigned cpus;
     uint64_t memory; /* In bytes, within the control group's limit. */
+    struct cgroup_limits limits;
 };
 
 struct host host_describe(void);
+
+/* Read a small file of /proc or /sys. `text` is empty if there is no such file. */
+void read_kernel_file(const char *path, char *text, size_t capacity);
 
 /* Never zero. */
 uint64_t random_id(void);
