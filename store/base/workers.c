@@ -9,6 +9,9 @@
 struct pool {
     const struct work *work;
     sem_t free_cpus;
+    pthread_mutex_t mutex; /* For `threads` and `started`. */
+    pthread_t threads[MAX_WORKERS];
+    size_t started;
     atomic_uint next_worker;
     atomic_size_t next_item;
     atomic_bool failed;
@@ -24,8 +27,23 @@ unsigned work_io_workers(unsigned threads, uint64_t bytes) {
     return (unsigned)min_u64(threads + max_u64(threads, REQUESTS_IN_FLIGHT), MAX_WORKERS);
 }
 
+static void *run_worker(void *context);
+
+/* Start one more thread, unless there are `most` workers already. */
+static bool add_worker(struct pool *pool, size_t most) {
+    pthread_mutex_lock(&pool->mutex);
+    bool added = pool->started + 1 < min_u64(min_u64(most, pool->work->count), MAX_WORKERS) &&
+                 thread_start(&pool->threads[pool->started], run_worker, pool);
+    pool->started += added;
+    pthread_mutex_unlock(&pool->mutex);
+    return added;
+}
+
 void work_begin_io(void) {
-    if (current_pool != NULL) (void)sem_post(&current_pool->free_cpus);
+    struct pool *pool = current_pool;
+    if (pool == NULL) return;
+    (void)sem_post(&pool->free_cpus);
+    if (pool->next_item < pool->work->count) (void)add_worker(pool, pool->work->workers);
 }
 
 void work_end_io(void) {
@@ -45,7 +63,7 @@ static void run_items(struct pool *pool, unsigned worker) {
         pool->status = status;
         *pool->error = error;
     }
-    work_begin_io();
+    (void)sem_post(&pool->free_cpus);
     current_pool = outer;
 }
 
@@ -55,17 +73,26 @@ static void *run_worker(void *context) {
     return NULL;
 }
 
+/* A worker can start another only before it ends, so joining them in order misses none. */
+static void join_workers(struct pool *pool) {
+    pthread_mutex_lock(&pool->mutex);
+    for (size_t i = 0; i < pool->started; i++) {
+        pthread_mutex_unlock(&pool->mutex);
+        pthread_join(pool->threads[i], NULL);
+        pthread_mutex_lock(&pool->mutex);
+    }
+    pthread_mutex_unlock(&pool->mutex);
+}
+
 cairn_status work_run(const struct work *work, cairn_error *error) {
-    struct pool pool = {.work = work, .next_worker = 1, .error = error};
+    struct pool pool = {
+        .work = work, .mutex = PTHREAD_MUTEX_INITIALIZER, .next_worker = 1, .error = error};
     (void)sem_init(&pool.free_cpus, 0, (unsigned)max_u64(work->threads, 1));
-    size_t wanted = max_u64(work->threads, work->workers);
-    wanted = min_u64(min_u64(wanted, work->count), MAX_WORKERS);
-    pthread_t threads[MAX_WORKERS];
-    size_t started = 0;
-    while (started + 1 < wanted && thread_start(&threads[started], run_worker, &pool)) started++;
+    while (add_worker(&pool, work->threads)) continue;
     run_items(&pool, 0);
-    while (started > 0) pthread_join(threads[--started], NULL);
+    join_workers(&pool);
     (void)sem_destroy(&pool.free_cpus);
+    pthread_mutex_destroy(&pool.mutex);
     return pool.status;
 }
 

@@ -15,8 +15,8 @@ struct work {
     void *context;
     /* Called once for each item. Workers are numbered from 0, which is the caller's thread. */
     cairn_status (*run)(void *context, unsigned worker, size_t item, cairn_error *error);
-    /* How many workers to run, if more than `threads`. The additional ones keep requests to a disk
-     * or a network in flight: see work_begin_io(). */
+    /* How many workers there may be, if more than `threads`. The additional ones start when others
+     * wait for I/O, and keep several requests in flight: see work_begin_io(). */
     unsigned workers;
 };
 

@@ -1,11 +1,11 @@
-/* A copier moves bytes between the engine's memory and a shard, in host memory, a file or a device.
- */
+/* A copier moves bytes between the engine's memory and a shard, which may lie in host memory, in a
+ * file or on a device. It belongs to one thread. */
 #ifndef CAIRN_DEVICE_COPIER_H
 #define CAIRN_DEVICE_COPIER_H
 
 #include "model/state.h"
 
-/* One thread's copies, which may finish as late as copier_wait(). Zero is new. */
+/* Its copies may finish as late as copier_wait(). Zero is new. */
 struct copier {
     struct device_queue *queue;
     int device;
@@ -19,6 +19,9 @@ static inline uint8_t *location_in_host(const struct location *location, uint64_
 
 cairn_status copier_read(struct copier *copier, const struct location *from, uint64_t offset,
                          void *to, size_t size, cairn_error *error);
+/* The same from a shard on a device, to other memory on that device. */
+cairn_status copier_read_on_device(struct copier *copier, const struct location *from,
+                                   uint64_t offset, void *to, size_t size, cairn_error *error);
 /* The block is in bytes: its stored side lies in `from`, and its wanted side in `to`. */
 cairn_status copier_write(struct copier *copier, const uint8_t *from, const struct location *to,
                           struct block block, cairn_error *error);

@@ -58,3 +58,19 @@ void device_unpin(int device, void *memory) {
     (void)device;
     (void)memory;
 }
+
+cairn_status device_allocate(int device, size_t size, void **memory, cairn_error *error) {
+    (void)device;
+    (void)size;
+    *memory = NULL;
+    return refuse(error);
+}
+
+void device_free(int device, void *memory) {
+    (void)device;
+    (void)memory;
+}
+
+const char *device_warning(void) {
+    return NULL;
+}

@@ -9,9 +9,9 @@ struct stream_event {
 };
 
 static bool is_recorded(const struct stream_events *events, const struct location *location) {
-    const struct stream_event *placed = buffer_items(&events->list, struct stream_event);
+    const struct stream_event *recorded = buffer_items(&events->list, struct stream_event);
     for (size_t i = 0; i < buffer_count(&events->list, struct stream_event); i++) {
-        if (placed[i].device == location->device && placed[i].stream == location->stream) {
+        if (recorded[i].device == location->device && recorded[i].stream == location->stream) {
             return true;
         }
     }
@@ -25,12 +25,12 @@ cairn_status stream_events_record(struct stream_events *events, const cairn_stat
         const struct entry *entry = &state_entries(state)[i];
         const struct location *at = &entry->location;
         if (at->memory != CAIRN_CUDA || entry->bytes == 0 || is_recorded(events, at)) continue;
-        struct stream_event placed = {at->device, at->stream, NULL};
-        cairn_status status = device_event_record(at->device, at->stream, &placed.event, error);
+        struct stream_event recorded = {at->device, at->stream, NULL};
+        cairn_status status = device_event_record(at->device, at->stream, &recorded.event, error);
         if (status != CAIRN_OK) return status;
-        put_bytes(&events->list, &placed, sizeof placed);
+        put_bytes(&events->list, &recorded, sizeof recorded);
         if (events->list.failed) {
-            device_event_free(placed.event);
+            device_event_free(recorded.event);
             return fail_memory(error);
         }
         events->device = at->device;

@@ -1,4 +1,4 @@
-/* A stream event marks a point in one of the caller's CUDA streams. Copies wait for it, so that
+/* A stream event is a point in one of the caller's CUDA streams. Copies wait for it, so that
  * they see the results of the kernels that were queued before the call. */
 #ifndef CAIRN_DEVICE_STREAM_EVENTS_H
 #define CAIRN_DEVICE_STREAM_EVENTS_H

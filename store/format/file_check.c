@@ -31,7 +31,7 @@ static cairn_status read_with_slack(struct checker *checker, const struct stored
         bsearch(&extent, seal->chunks, seal->chunk_count, sizeof extent, compare_offsets);
     struct extent pages = seal_chunk_pages(seal, extent);
     if (large == NULL || large->size != extent.size || pages.size > CHUNK_ROOM) {
-        return chunk_read_record(chunk, room, record, error);
+        return chunk_read_record(chunk, BYPASS_CACHE, room, record, error);
     }
     *record = room + (extent.offset - pages.offset);
     cairn_status status = chunk_check_extent(chunk, error);

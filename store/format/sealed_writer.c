@@ -5,6 +5,9 @@
 #include "base/workers.h"
 #include "format/skeleton.h"
 
+/* A file without large chunks goes through the page cache, unless it is as large as this. */
+enum { LARGE_TREE = 8 << 20 };
+
 struct sealed_writer {
     struct volume_file *draft;
     struct skeleton *skeleton;
@@ -216,7 +219,7 @@ cairn_status sealed_finish(struct sealed_writer *writer, struct volume_file **dr
     int code = build_tree(writer);
     if (code == 0) code = hash_slack(writer);
     cairn_status status = check_code(writer, code, error);
-    if (status == CAIRN_OK && seal->chunk_count == 0) {
+    if (status == CAIRN_OK && seal->chunk_count == 0 && seal->length >= LARGE_TREE) {
         volume_hint(writer->draft, HINT_LARGE_DRAFT, 0, seal->length);
     }
     if (status == CAIRN_OK) status = write_tree(writer, error);

@@ -79,12 +79,12 @@ cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *e
     return fail_chunk(chunk, "has the wrong size", error);
 }
 
-cairn_status chunk_read_record(const struct stored_chunk *chunk, uint8_t *room,
-                               const uint8_t **record, cairn_error *error) {
+cairn_status chunk_read_record(const struct stored_chunk *chunk, enum cache_policy policy,
+                               uint8_t *room, const uint8_t **record, cairn_error *error) {
     /* Small chunks are read one after another, which only the kernel's readahead makes fast. */
     enum { WORTH_A_REQUEST = 64 << 10 };
     struct extent blocks = blocks_around(chunk_extent(chunk));
-    enum cache_policy policy = blocks.size < WORTH_A_REQUEST ? FILL_CACHE : BYPASS_CACHE;
+    if (blocks.size < WORTH_A_REQUEST) policy = FILL_CACHE;
     *record = room + (chunk->record->offset - blocks.offset);
     cairn_status status = chunk_check_extent(chunk, error);
     return status == CAIRN_OK ? sealed_read_blocks(chunk->segment, blocks, policy, room, error)

@@ -45,8 +45,8 @@ cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *e
 
 /* Read the blocks around the record into `room`, which has CHUNK_ROOM bytes and is aligned to
  * VOLUME_BLOCK. Points `record` at its bytes, which are not yet checked. */
-cairn_status chunk_read_record(const struct stored_chunk *chunk, uint8_t *room,
-                               const uint8_t **record, cairn_error *error);
+cairn_status chunk_read_record(const struct stored_chunk *chunk, enum cache_policy policy,
+                               uint8_t *room, const uint8_t **record, cairn_error *error);
 cairn_status chunk_check_record(const struct stored_chunk *chunk, const uint8_t *record,
                                 cairn_error *error);
 

@@ -29,9 +29,9 @@ static cairn_status check_missing(const struct binder *binder, cairn_error *erro
     return CAIRN_MISMATCH;
 }
 
-/* Leaves the want with no shards if the tensor is to be skipped. */
-static cairn_status choose_part(const struct binder *binder, struct target *target,
-                                cairn_error *error) {
+/* Leaves the target with no shards if the tensor is to be skipped. */
+static cairn_status choose_per_rank_shard(const struct binder *binder, struct target *target,
+                                          cairn_error *error) {
     const cairn_load_options *options = binder->request->options;
     const char *name = target->entry->spec.name;
     bool by_number = options->per_rank == CAIRN_PER_RANK_FROM;
@@ -78,6 +78,22 @@ static cairn_status check_spec(const struct binder *binder, const struct target 
                 castable ? "ask for a cast to convert it" : "only float types can be cast");
 }
 
+static void note_use(struct binding *binding, const struct target *target, struct name_use *use) {
+    static const uint64_t origin[CAIRN_MAX_AXES];
+    const struct entry *entry = target->entry;
+    const struct tensor_spec *saved = &target->source->spec;
+    if (entry->spec.dtype != saved->dtype) {
+        uint64_t growth =
+            divide_up(cairn_dtype_bits(entry->spec.dtype), cairn_dtype_bits(saved->dtype));
+        binding->cast_growth = (unsigned)max_u64(binding->cast_growth, growth);
+        use->cast = 1;
+    }
+    if (saved->sharing == CAIRN_PER_RANK) return;
+    use->whole |= shape_compare(entry->spec.ndim, entry->box.extent, entry->spec.shape) == 0;
+    use->first_element |=
+        entry->bytes > 0 && shape_compare(entry->spec.ndim, entry->box.offset, origin) == 0;
+}
+
 static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_error *error) {
     struct binding *binding = binder->binding;
     struct entry *entry = &state_entries(binder->request->state)[index];
@@ -91,7 +107,7 @@ static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_
         target.shard_count = target.source->shard_count;
     }
     if (found && target.source->spec.sharing == CAIRN_PER_RANK) {
-        cairn_status status = choose_part(binder, &target, error);
+        cairn_status status = choose_per_rank_shard(binder, &target, error);
         if (status != CAIRN_OK) return status;
         found = target.shard_count > 0;
         use->skipped |= !found;
@@ -104,10 +120,7 @@ static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_
     if (!found || status != CAIRN_OK) return status;
 
     const struct tensor_spec *spec = &entry->spec;
-    use->cast |= spec->dtype != target.source->spec.dtype;
-    binding->casts |= use->cast;
-    use->whole |= target.source->spec.sharing != CAIRN_PER_RANK &&
-                  shape_compare(spec->ndim, entry->box.extent, spec->shape) == 0;
+    note_use(binding, &target, use);
     if (spec->is_value) {
         target.box = shard_box(target.source, target.shards);
         target.location.data = malloc(target.box.extent[0] + 1);
@@ -117,13 +130,14 @@ static cairn_status bind_entry(const struct binder *binder, size_t index, cairn_
     return CAIRN_OK;
 }
 
+/* The address of a target that may share its memory with another, or else 0. */
 static uintptr_t start_of(const struct target *target) {
     bool may_share = target->location.memory != CAIRN_FILE && !target->entry->spec.is_value;
     return may_share && target->entry->bytes > 0 ? (uintptr_t)target->location.data : 0;
 }
 
 /* By address, and the larger first. */
-static int compare_places(const void *left, const void *right) {
+static int compare_addresses(const void *left, const void *right) {
     const struct target *a = left;
     const struct target *b = right;
     int order = compare_u64(start_of(a), start_of(b));
@@ -140,8 +154,8 @@ static bool is_same_view(const struct target *a, const struct target *b) {
 }
 
 static void find_shared_memory(struct binding *binding) {
-    sort(binding->targets, binding->count, sizeof *binding->targets, compare_places);
-    struct target *cover = NULL; /* The one that reaches furthest so far. */
+    sort(binding->targets, binding->count, sizeof *binding->targets, compare_addresses);
+    struct target *cover = NULL; /* The target whose memory ends last, so far. */
     for (struct target *target = binding->targets; target < binding->targets + binding->count;
          target++) {
         if (start_of(target) == 0) continue;
@@ -156,7 +170,7 @@ static void find_shared_memory(struct binding *binding) {
     }
 }
 
-static cairn_status bind_here(const struct binder *binder, cairn_error *error) {
+static cairn_status bind_locally(const struct binder *binder, cairn_error *error) {
     const struct bind_request *request = binder->request;
     const struct wanted_names *wanted = request->wanted;
     struct binding *binding = binder->binding;
@@ -184,13 +198,15 @@ static void add_uses(void *context, uint8_t *total, const uint8_t *part, size_t 
 cairn_status bind_state(struct tier *tier, const struct bind_request *request,
                         struct binding *binding, cairn_error *error) {
     struct binder binder = {request, binding, &tier_index(tier)->layout, tier_group(tier)};
-    cairn_status status = bind_here(&binder, error);
+    cairn_status status = bind_locally(&binder, error);
     status = keep_failure(
         status, group_reduce(tier_group(tier), status, &binding->uses, add_uses, NULL, error));
     for (size_t i = 0; i < binding->count && status == CAIRN_OK; i++) {
         struct target *target = &binding->targets[i];
         size_t name = request->wanted->of_entry[target->entry - state_entries(request->state)];
-        target->popular = buffer_items(&binding->uses, struct name_use)[name].whole > 1;
+        const struct name_use *use = &buffer_items(&binding->uses, struct name_use)[name];
+        target->popular = use->whole > 1;
+        target->replicated = target->popular || use->first_element > 1;
     }
     return status;
 }

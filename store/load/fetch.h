@@ -1,5 +1,5 @@
-/* Filling a binding's targets from the version in tier_index(), from whichever sites have the
- * chunks. */
+/* A fetch fills a binding's targets (see bind.h) from the version in tier_index(), from whichever
+ * sites have its chunks. It is collective. */
 #ifndef CAIRN_LOAD_FETCH_H
 #define CAIRN_LOAD_FETCH_H
 
@@ -15,6 +15,6 @@ struct fetch_request {
 };
 
 /* CAIRN_DAMAGED if some chunk has no sound copy. Damage that was read around is a warning. */
-cairn_status fetch_targets(struct fetch_request *fetching, cairn_error *error);
+cairn_status fetch_targets(struct fetch_request *request, cairn_error *error);
 
 #endif

@@ -1,46 +1,48 @@
 #include "load/read_pool.h"
 
-#include "base/numbers.h"
-#include "kernels/cast.h"
 #include "kernels/codec.h"
-
-/* A chunk of 8-bit floats, converted to 64-bit ones. */
-enum { CONVERTED_ROOM = 8 * CHUNK_ROOM };
+#include "load/read_plan.h"
 
 /* How many slots' segments may be open at once. */
 enum { SLOTS_IN_BATCH = 16 };
 
+/* For this many pieces the kernel's readahead would read more than the load does. */
 enum { FEW_PIECES = 8 };
 
-static size_t worker_memory(bool casts) {
-    return 3 * CHUNK_ROOM + (casts ? CONVERTED_ROOM : 0);
+static unsigned worker_count(const struct tier *tier) {
+    return work_io_workers(tier_options(tier)->threads, UINT64_MAX);
 }
 
-size_t read_pool_memory(const struct tier *tier, bool casts) {
-    return tier_options(tier)->threads * worker_memory(casts);
+size_t read_pool_memory(const struct tier *tier, const struct binding *binding) {
+    return worker_count(tier) * (2 * CHUNK_ROOM + delivery_memory(binding));
 }
 
-void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration, bool casts,
-                     uint8_t *memory, struct progress *progress) {
-    *pool = (struct read_pool){tier, iteration, progress, .mutex = PTHREAD_MUTEX_INITIALIZER};
+void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration,
+                     const struct binding *binding, uint8_t *memory, struct progress *progress) {
+    size_t count = worker_count(tier);
+    *pool = (struct read_pool){tier,
+                               iteration,
+                               progress,
+                               (unsigned)count,
+                               binding->overlaps,
+                               .mutex = PTHREAD_MUTEX_INITIALIZER};
     segment_cache_begin(&pool->cache, tier_catalog(tier)->store);
-    for (unsigned i = 0; i < tier_options(tier)->threads; i++, memory += worker_memory(casts)) {
-        pool->workers[i].chunk = memory;
-        pool->workers[i].spare = memory + CHUNK_ROOM;
-        pool->workers[i].blocks = memory + 2 * CHUNK_ROOM;
-        pool->workers[i].converted = memory + 3 * CHUNK_ROOM;
+    /* Areas of one kind lie together, so that a kind that is never used costs no memory. */
+    for (size_t i = 0; i < count; i++) {
+        pool->workers[i].blocks = memory + i * CHUNK_ROOM;
+        pool->workers[i].expanded = memory + (count + i) * CHUNK_ROOM;
+        pool->workers[i].delivery.memory =
+            memory + 2 * count * CHUNK_ROOM + i * delivery_memory(binding);
     }
 }
 
-cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_error *error) {
-    for (unsigned i = 0; i < tier_options(pool->tier)->threads; i++) {
-        if (status == CAIRN_OK) status = copier_wait(&pool->workers[i].copier, error);
-        copier_free(&pool->workers[i].copier);
+void read_pool_end(struct read_pool *pool) {
+    for (unsigned i = 0; i < pool->worker_count; i++) {
+        copier_free(&pool->workers[i].delivery.copier);
         codec_free(pool->workers[i].codec);
     }
     segment_cache_end(&pool->cache);
     pthread_mutex_destroy(&pool->mutex);
-    return status;
 }
 
 cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
@@ -52,160 +54,211 @@ cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
     return CAIRN_OK;
 }
 
-static cairn_status read_chunk(struct read_pool *pool, struct read_worker *worker,
-                               const struct volume *volume, struct chunk chunk, uint8_t *to,
-                               struct hash *hash, cairn_error *error) {
+static const struct layout *layout_of(const struct read_pool *pool) {
+    return &tier_index(pool->tier)->layout;
+}
+
+static cairn_status name_tensor(cairn_status status, const struct tensor *tensor,
+                                cairn_error *error) {
+    if (status == CAIRN_DAMAGED) error_prefix(error, "reading \"%s\": ", tensor->spec.name);
+    return status;
+}
+
+/* Find a chunk that is about to be read. */
+static cairn_status find_chunk(struct read_pool *pool, const struct volume *volume,
+                               struct chunk chunk, struct stored_chunk *stored,
+                               cairn_error *error) {
     const struct index *index = tier_index(pool->tier);
     uint32_t slot = shard_writer(&index->layout, chunk.tensor, chunk.shard, chunk.number);
-    struct stored_chunk stored;
     cairn_status status =
         segment_cache_find(&pool->cache, volume, index->table.bundles[slot].files[0], chunk,
-                           pool->iteration, &stored, error);
-    if (status == CAIRN_OK && stored.metadata.size != chunk_bytes(&index->layout, chunk)) {
-        status =
-            fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size", stored.segment->path);
-    }
-    if (status == CAIRN_OK) {
-        handle_count_read(tier_handle(pool->tier), stored.record->size);
-        *hash = stored.metadata.hash;
-        const uint8_t *bytes = NULL;
-        bool plain = stored.metadata.codec == CODEC_PLAIN;
-        status = plain ? chunk_read_in_place(&stored, to, error)
-                       : chunk_read_record(&stored, worker->blocks, &bytes, error);
-        if (status == CAIRN_OK && !plain)
-            status = chunk_decode(&stored, bytes, &worker->codec, to, &bytes, error);
-    }
-    if (status == CAIRN_DAMAGED) error_prefix(error, "reading \"%s\": ", chunk.tensor->spec.name);
-    return status;
-}
-
-/* Into worker->chunk, unless it is there: several boxes often cut one chunk. */
-static cairn_status hold_chunk(struct read_pool *pool, struct read_worker *worker,
-                               const struct volume *volume, struct chunk chunk,
-                               cairn_error *error) {
-    if (worker->held.shard == chunk.shard && worker->held.number == chunk.number) return CAIRN_OK;
-    uint8_t *to = worker->spare;
-    struct hash hash;
-    cairn_status status = read_chunk(pool, worker, volume, chunk, to, &hash, error);
+                           pool->iteration, stored, error);
     if (status != CAIRN_OK) return status;
-    worker->spare = worker->chunk;
-    worker->chunk = to;
-    worker->held = chunk;
-    return CAIRN_OK;
+    if (stored->metadata.size != chunk_bytes(&index->layout, chunk)) {
+        return fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size",
+                    stored->segment->path);
+    }
+    handle_count_read(tier_handle(pool->tier), stored->record->size);
+    return chunk_check_extent(stored, error);
 }
 
-static bool is_whole_chunk(const struct read_pool *pool, const struct slice *slice) {
-    return slice_bytes(slice) == chunk_bytes(&tier_index(pool->tier)->layout, slice->chunk);
+/* Other ranks need the chunk too if they have replicas of the target, or the rest of the chunk. */
+enum cache_policy read_pool_policy(const struct read_pool *pool, const struct piece *pieces,
+                                   size_t count) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += pieces[i].size;
+    bool is_shared =
+        pieces->target->replicated || bytes < chunk_bytes(layout_of(pool), piece_chunk(pieces));
+    return is_shared && tier_group(pool->tier)->size > 1 ? FILL_CACHE : BYPASS_CACHE;
 }
 
-cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const struct volume *volume,
-                            const struct slice *slice, uint8_t *packed, struct hash *hash,
+/* Reading a cached chunk straight to where it is wanted saves a copy. Direct I/O cannot do that,
+ * since it needs aligned memory. */
+static bool can_read_in_place(const struct stored_chunk *chunk) {
+    return chunk->metadata.codec == CODEC_PLAIN &&
+           sealed_is_cached(chunk->segment, chunk_extent(chunk));
+}
+
+/* ---- For a peer ------------------------------------------------------------------------------ */
+
+cairn_status read_pool_pack(struct read_pool *pool, unsigned worker,
+                            const struct peer_request *request, uint8_t *packed, struct hash *hash,
                             cairn_error *error) {
     struct read_worker *own = &pool->workers[worker];
-    if (is_whole_chunk(pool, slice)) {
-        return read_chunk(pool, own, volume, slice->chunk, packed, hash, error);
+    struct chunk chunk = request->slice.chunk;
+    size_t size = slice_bytes(&request->slice);
+    bool is_whole = size == chunk_bytes(layout_of(pool), chunk);
+    /* A peer often asks for several slices of one chunk. */
+    if (is_whole || own->last_chunk.shard != chunk.shard ||
+        own->last_chunk.number != chunk.number) {
+        struct stored_chunk stored;
+        own->last_chunk = (struct chunk){0};
+        cairn_status status = find_chunk(pool, request->volume, chunk, &stored, error);
+        if (status != CAIRN_OK) return name_tensor(status, chunk.tensor, error);
+        *hash = stored.metadata.hash;
+        if (is_whole && can_read_in_place(&stored)) {
+            return name_tensor(chunk_read_in_place(&stored, packed, error), chunk.tensor, error);
+        }
+        const uint8_t *record = NULL;
+        status = chunk_read_record(&stored, request->policy, own->blocks, &record, error);
+        if (status == CAIRN_OK) {
+            status = chunk_decode(&stored, record, &own->codec, own->expanded, &own->last_content,
+                                  error);
+        }
+        if (status != CAIRN_OK) return name_tensor(status, chunk.tensor, error);
+        own->last_chunk = chunk;
     }
-    cairn_status status = hold_chunk(pool, own, volume, slice->chunk, error);
-    if (status != CAIRN_OK) return status;
-    slice_pack(slice, own->chunk, packed);
-    *hash = hash_bytes(packed, slice_bytes(slice));
+    slice_pack(&request->slice, own->last_content, packed);
+    if (!is_whole) *hash = hash_bytes(packed, size);
     return CAIRN_OK;
 }
 
-/* Into worker->converted, packed. */
-static void convert(struct read_worker *worker, cairn_dtype to, const struct slice *slice,
-                    enum slice_packing packing, const uint8_t *bytes) {
-    cairn_dtype from = slice->chunk.tensor->spec.dtype;
-    uint8_t *out = worker->converted;
-    for (uint64_t at = slice->first; at < slice->end;) {
-        struct block block = slice_block(slice, packing, from, &at);
-        size_t count = block.width * 8 / cairn_dtype_bits(from);
-        for (uint64_t row = 0; row < block.rows; row++, out += count * cairn_dtype_bits(to) / 8) {
-            cast_floats(to, out, from, bytes + block.stored + row * block.stored_pitch, count);
-        }
+/* ---- For this rank --------------------------------------------------------------------------- */
+
+/* Record what became of a chunk's pieces. */
+static cairn_status settle(struct read_pool *pool, const struct planned_chunk *chunk,
+                           cairn_status status, cairn_error *error) {
+    for (size_t i = 0; i < chunk->piece_count && status == CAIRN_OK; i++) {
+        chunk->pieces[i].done = true;
+        progress_add(pool->progress, chunk->pieces[i].size);
     }
+    return read_pool_note_damage(pool, name_tensor(status, chunk->pieces->target->source, error),
+                                 error);
 }
 
-static cairn_status compare_block(struct read_worker *worker, const struct target *target,
-                                  const uint8_t *bytes, struct block block, cairn_error *error) {
-    for (uint64_t row = 0; row < block.rows; row++) {
-        for (uint64_t done = 0; done < block.width; done += CHUNK_ROOM) {
-            size_t size = min_u64(CHUNK_ROOM, block.width - done);
-            uint64_t offset = block.wanted + row * block.wanted_pitch + done;
-            cairn_status status =
-                copier_read(&worker->copier, &target->location, offset, worker->spare, size, error);
-            if (status == CAIRN_OK) status = copier_wait(&worker->copier, error);
-            if (status != CAIRN_OK) return status;
-            if (memcmp(worker->spare, bytes + block.stored + row * block.stored_pitch + done,
-                       size) == 0)
-                continue;
-            return fail(error, CAIRN_MISMATCH,
-                        "\"%s\" shares its memory with another tensor, but the two were saved with "
-                        "different values; untie them, or load only one",
-                        target->entry->spec.name);
-        }
+static cairn_status deliver_chunk(const struct read_pool *pool, struct read_worker *worker,
+                                  const struct planned_chunk *chunk, const uint8_t *record,
+                                  cairn_error *error) {
+    const uint8_t *content = NULL;
+    /* A device may still be copying the last expanded chunk. */
+    cairn_status status = chunk->stored.metadata.codec != CODEC_PLAIN
+                              ? copier_wait(&worker->delivery.copier, error)
+                              : CAIRN_OK;
+    if (status == CAIRN_OK) {
+        status =
+            chunk_decode(&chunk->stored, record, &worker->codec, worker->expanded, &content, error);
     }
-    return CAIRN_OK;
-}
-
-cairn_status read_worker_deliver(struct read_worker *worker, const struct piece *piece,
-                                 const struct slice *slice, enum slice_packing packing,
-                                 const uint8_t *bytes, cairn_error *error) {
-    const struct target *target = piece->target;
-    cairn_dtype dtype = target->entry->spec.dtype;
-    /* The last copy had the time of one read to finish, and frees the spare buffer for the next. */
-    cairn_status status = copier_wait(&worker->copier, error);
-    if (status == CAIRN_OK && dtype != slice->chunk.tensor->spec.dtype) {
-        convert(worker, dtype, slice, packing, bytes);
-        bytes = worker->converted;
-        packing = PACKED;
-    }
-    for (uint64_t at = slice->first; at < slice->end && status == CAIRN_OK;) {
-        struct block block = slice_block(slice, packing, dtype, &at);
-        status = piece->compares
-                     ? compare_block(worker, target, bytes, block, error)
-                     : copier_write(&worker->copier, bytes, &target->location, block, error);
+    for (size_t i = 0; i < chunk->piece_count && status == CAIRN_OK; i++) {
+        const struct piece *piece = &chunk->pieces[i];
+        struct slice slice;
+        (void)slice_of(layout_of(pool), piece_chunk(piece), piece->target->box, &slice);
+        status = deliver_piece(&worker->delivery, piece, &slice, IN_CHUNK, content, error);
     }
     return status;
 }
 
-/* Where the chunk can be read to with no copy, or NULL. */
-static uint8_t *place_in_target(const struct read_pool *pool, const struct target *target,
-                                const struct slice *slice) {
-    cairn_dtype dtype = target->entry->spec.dtype;
-    if (target->compared || dtype != target->source->spec.dtype || !is_whole_chunk(pool, slice))
-        return NULL;
-    uint64_t at = slice->first;
-    struct block block = slice_block(slice, PACKED, dtype, &at);
-    return block.width == slice_bytes(slice) ? location_in_host(&target->location, block.wanted)
-                                             : NULL;
+/* Deliver the chunks of a request whose blocks have been read. */
+static cairn_status deliver_request(struct read_pool *pool, struct read_worker *worker,
+                                    const struct read_request *request, cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    for (size_t i = 0; i < request->chunk_count && status == CAIRN_OK; i++) {
+        const struct planned_chunk *chunk = &request->chunks[i];
+        const uint8_t *record =
+            worker->blocks + (chunk->stored.record->offset - request->blocks.offset);
+        status = settle(pool, chunk, deliver_chunk(pool, worker, chunk, record, error), error);
+    }
+    return status == CAIRN_OK ? copier_wait(&worker->delivery.copier, error) : status;
+}
+
+static cairn_status read_blocks(struct read_worker *worker, const struct read_request *request,
+                                cairn_error *error) {
+    return sealed_read_blocks(request->chunks->stored.segment, request->blocks, request->policy,
+                              worker->blocks, error);
+}
+
+static cairn_status read_alone(struct read_pool *pool, struct read_worker *worker,
+                               const struct planned_chunk *chunk, cairn_error *error) {
+    uint8_t *place = chunk->piece_count == 1 ? piece_place(layout_of(pool), chunk->pieces) : NULL;
+    if (place != NULL && can_read_in_place(&chunk->stored)) {
+        return settle(pool, chunk, chunk_read_in_place(&chunk->stored, place, error), error);
+    }
+    struct read_request request = read_request_for(chunk);
+    cairn_status status = read_blocks(worker, &request, error);
+    return status == CAIRN_OK ? deliver_request(pool, worker, &request, error)
+                              : settle(pool, chunk, status, error);
 }
 
 struct batch {
     struct read_pool *pool;
-    struct piece *pieces;
+    struct read_plan plan;
 };
 
-static cairn_status read_piece(void *context, unsigned number, size_t index, cairn_error *error) {
+static cairn_status run_request(void *context, unsigned number, size_t index, cairn_error *error) {
     const struct batch *batch = context;
     struct read_pool *pool = batch->pool;
     struct read_worker *worker = &pool->workers[number];
-    struct piece *piece = &batch->pieces[index];
-    const struct volume *volume = tier_volume(pool->tier, piece->site);
-    struct slice slice;
-    (void)slice_of(&tier_index(pool->tier)->layout, piece_chunk(piece), piece->target->box, &slice);
-
-    struct hash hash;
-    uint8_t *place = place_in_target(pool, piece->target, &slice);
-    cairn_status status = place != NULL
-                              ? read_chunk(pool, worker, volume, slice.chunk, place, &hash, error)
-                              : hold_chunk(pool, worker, volume, slice.chunk, error);
-    if (status == CAIRN_OK && place == NULL) {
-        status = read_worker_deliver(worker, piece, &slice, IN_CHUNK, worker->chunk, error);
+    const struct read_request *request =
+        &buffer_items(&batch->plan.requests, struct read_request)[index];
+    if (request->chunk_count > 1) {
+        cairn_status status = read_blocks(worker, request, error);
+        if (status == CAIRN_OK) return deliver_request(pool, worker, request, error);
+        /* One unreadable block must not cost the other chunks of the request. */
+        if (status != CAIRN_DAMAGED) return status;
     }
-    piece->done = status == CAIRN_OK;
-    if (piece->done) progress_add(pool->progress, piece->size);
-    return read_pool_note_damage(pool, status, error);
+    cairn_status status = CAIRN_OK;
+    for (size_t i = 0; i < request->chunk_count && status == CAIRN_OK; i++) {
+        status = read_alone(pool, worker, &request->chunks[i], error);
+    }
+    return status;
+}
+
+static bool is_same_chunk(const struct piece *a, const struct piece *b) {
+    return a->shard == b->shard && a->number == b->number && a->site == b->site;
+}
+
+static cairn_status plan_batch(struct batch *batch, struct piece *pieces, size_t count,
+                               cairn_error *error) {
+    struct read_pool *pool = batch->pool;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && is_same_chunk(&pieces[first], &pieces[end])) end++;
+        struct planned_chunk chunk = {.pieces = &pieces[first], .piece_count = end - first};
+        chunk.policy = read_pool_policy(pool, chunk.pieces, chunk.piece_count);
+        cairn_status status = find_chunk(pool, tier_volume(pool->tier, chunk.pieces->site),
+                                         piece_chunk(chunk.pieces), &chunk.stored, error);
+        if (status == CAIRN_OK) {
+            put_bytes(&batch->plan.chunks, &chunk, sizeof chunk);
+        } else if (settle(pool, &chunk, status, error) != CAIRN_OK) {
+            return status;
+        }
+    }
+    return read_plan_finish(&batch->plan, error);
+}
+
+static cairn_status run_batch(struct batch *batch, cairn_error *error) {
+    struct read_pool *pool = batch->pool;
+    const struct read_request *requests = buffer_items(&batch->plan.requests, struct read_request);
+    size_t count = buffer_count(&batch->plan.requests, struct read_request);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        sealed_hint(requests[i].chunks->stored.segment, HINT_WILL_READ, requests[i].blocks);
+        bytes += requests[i].blocks.size;
+    }
+    struct work work = {count, 1, batch, .run = run_request};
+    if (!pool->one_thread && bytes > CHUNK_ROOM) {
+        work.threads = tier_options(pool->tier)->threads;
+        work.workers = work_io_workers(work.threads, bytes);
+    }
+    return work_run(&work, error);
 }
 
 cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t count,
@@ -213,15 +266,11 @@ cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t 
     cairn_status status = CAIRN_OK;
     pool->cache.few_reads = count <= FEW_PIECES;
     for (size_t first = 0, end = 0; first < count && status == CAIRN_OK; first = end) {
-        uint64_t bytes = 0;
-        for (; end < count && pieces[end].slot - pieces[first].slot < SLOTS_IN_BATCH; end++) {
-            bytes += pieces[end].size;
-        }
-        struct batch batch = {pool, pieces + first};
-        bool one_thread = pool->one_thread || bytes <= CHUNK_SIZE;
-        unsigned threads = one_thread ? 1 : tier_options(pool->tier)->threads;
-        struct work work = {end - first, threads, &batch, .run = read_piece};
-        status = work_run(&work, error);
+        while (end < count && pieces[end].slot - pieces[first].slot < SLOTS_IN_BATCH) end++;
+        struct batch batch = {.pool = pool};
+        status = plan_batch(&batch, pieces + first, end - first, error);
+        if (status == CAIRN_OK) status = run_batch(&batch, error);
+        read_plan_free(&batch.plan);
         segment_cache_trim(&pool->cache);
     }
     return status;

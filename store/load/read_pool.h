@@ -1,76 +1,67 @@
-/* Threads that read chunks and deliver them to wants. All of it is local. */
+/* A read pool is the workers that read and check a version's chunks, for this rank's own targets or
+ * for a peer. Some of them compute while others wait for a disk or a device. All of it is local. */
 #ifndef CAIRN_LOAD_READ_POOL_H
 #define CAIRN_LOAD_READ_POOL_H
 
 #include "base/workers.h"
-#include "device/copier.h"
 #include "format/segment_cache.h"
-#include "load/bind.h"
-#include "model/slice.h"
+#include "load/delivery.h"
 #include "sites/index.h"
 
-/* One cut that this rank has yet to receive. */
-struct piece {
-    const struct target *target;
-    const struct shard *shard;
-    uint64_t number;
-    uint32_t size;
-    uint32_t slot;
-    uint32_t site; /* To read it from, in this round. */
-    int turn;      /* In which it arrives from a peer; 0 if this rank reads it. */
-    bool compares;
-    bool done;
-};
-
-static inline struct chunk piece_chunk(const struct piece *piece) {
-    return (struct chunk){piece->target->source, piece->shard, piece->number};
-}
-
 struct read_worker {
-    struct copier copier;
+    struct delivery delivery;
     struct codec *codec;
-    uint8_t *blocks;
-    uint8_t *chunk; /* The last one read, which a device may still be copying from. */
-    uint8_t *spare;
-    uint8_t *converted;
-    struct chunk held;
+    uint8_t *blocks;   /* CHUNK_ROOM bytes, for what is read. */
+    uint8_t *expanded; /* As many, for the content of a compressed chunk. */
+    /* The last chunk that was read for a peer, and its content in one of those two. */
+    struct chunk last_chunk;
+    const uint8_t *last_content;
 };
 
 struct read_pool {
     struct tier *tier;
     uint64_t iteration;
     struct progress *progress;
-    bool one_thread;
+    unsigned worker_count;
+    bool one_thread; /* Two pieces may write the same bytes. */
     struct segment_cache cache;
     pthread_mutex_t mutex;
     cairn_error damage; /* The first that was met. */
     struct read_worker workers[MAX_WORKERS];
 };
 
-size_t read_pool_memory(const struct tier *tier, bool casts);
-/* From tier_index(tier)-> `memory` has the size given above. */
-void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration, bool casts,
-                     uint8_t *memory, struct progress *progress);
-/* Waits for the last copies to devices. */
-cairn_status read_pool_end(struct read_pool *pool, cairn_status status, cairn_error *error);
+/* How much staging memory a pool needs. It is a multiple of VOLUME_BLOCK. */
+size_t read_pool_memory(const struct tier *tier, const struct binding *binding);
 
-/* Damage does not stop a round, since another copy may be sound. It is noted, and becomes OK. */
+/* Begin a pool for the version in tier_index(), which has that iteration. */
+void read_pool_begin(struct read_pool *pool, struct tier *tier, uint64_t iteration,
+                     const struct binding *binding, uint8_t *memory, struct progress *progress);
+void read_pool_end(struct read_pool *pool);
+
+/* Damage does not stop a round, since another copy may be sound. This notes it, and gives
+ * CAIRN_OK for it. Any other status is given back. */
 cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
                                    const cairn_error *error);
 
-/* Read pieces that this rank can see, in the order of their files, and mark them done. */
+/* Read and deliver pieces from sites that this rank can see, and set `done` on each that
+ * succeeds. They are sorted by slot, and those of one chunk are adjacent. */
 cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t count,
                            cairn_error *error);
 
-/* Read a cut for a peer, and give the hash of the packed bytes. */
-cairn_status read_pool_pack(struct read_pool *pool, unsigned worker, const struct volume *volume,
-                            const struct slice *slice, uint8_t *packed, struct hash *hash,
-                            cairn_error *error);
+/* What to do about the page cache for the chunk of these pieces. */
+enum cache_policy read_pool_policy(const struct read_pool *pool, const struct piece *pieces,
+                                   size_t count);
 
-/* Put a cut in its place, or compare it with what is there. The bytes are in use until the worker's
- * lane is waited for. */
-cairn_status read_worker_deliver(struct read_worker *worker, const struct piece *piece,
-                                 const struct slice *slice, enum slice_packing packing,
-                                 const uint8_t *bytes, cairn_error *error);
+/* A slice that a peer asks for. */
+struct peer_request {
+    const struct volume *volume;
+    struct slice slice;
+    enum cache_policy policy;
+};
+
+/* Read a slice for a peer, pack it, and give the hash of the packed bytes. */
+cairn_status read_pool_pack(struct read_pool *pool, unsigned worker,
+                            const struct peer_request *request, uint8_t *packed, struct hash *hash,
+                            cairn_error *error);
 
 #endif

@@ -22,8 +22,8 @@ static cairn_status encode_names(struct buffer *bytes, const cairn_state *state,
     return buffer_status(bytes, error);
 }
 
-static cairn_status unite(struct wanted_names *wanted, int ranks, const cairn_state *state,
-                          cairn_error *error) {
+static cairn_status merge_lists(struct wanted_names *wanted, int ranks, const cairn_state *state,
+                                cairn_error *error) {
     struct buffer all = {0};
     for (int rank = 0; rank < ranks; rank++) {
         while (reader_has_more(&wanted->parts.of[rank])) {
@@ -50,7 +50,6 @@ static cairn_status unite(struct wanted_names *wanted, int ranks, const cairn_st
 /* Most ranks want the same names, so of those with equal lists only the first sends its own. */
 cairn_status wanted_names_gather(struct group *group, cairn_status status, const cairn_state *state,
                                  struct wanted_names *wanted, cairn_error *error) {
-
     struct buffer mine = {0};
     if (status == CAIRN_OK) status = encode_names(&mine, state, error);
     struct hash digest = hash_bytes(mine.data, mine.size);
@@ -63,7 +62,7 @@ cairn_status wanted_names_gather(struct group *group, cairn_status status, const
     }
     buffer_free(&mine);
     if (status != CAIRN_OK) return status;
-    return group_vote(group, unite(wanted, group->size, state, error), error);
+    return group_vote(group, merge_lists(wanted, group->size, state, error), error);
 }
 
 void wanted_names_free(struct wanted_names *wanted) {

@@ -87,7 +87,8 @@ static cairn_status move_chunk(void *context, unsigned worker, size_t index, cai
     if (!must_move(move->homes, task)) return CAIRN_OK;
     struct sealed_batch batch = {.pages = move->rooms + (size_t)worker * CHUNK_ROOM};
     const uint8_t *record = NULL;
-    cairn_status status = chunk_read_record(&task->stored, batch.pages, &record, error);
+    cairn_status status =
+        chunk_read_record(&task->stored, BYPASS_CACHE, batch.pages, &record, error);
     if (status == CAIRN_OK) status = chunk_check_record(&task->stored, record, error);
     if (status == CAIRN_OK) {
         segment_add(move->job, move->kind, &batch, task, record, task->stored.record->size);

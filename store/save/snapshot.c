@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "base/workers.h"
 #include "device/copier.h"
-#include "kernels/stream_copy.h"
+#include "kernels/copy.h"
 
 enum { LONGEST_RUN = 8, CACHE_LINE = 64 };
 
@@ -71,7 +71,7 @@ static cairn_status take_run(void *context, unsigned worker, size_t index, cairn
         for (size_t i = 0; i < run->count; i++) task[i].staged = to + i * CHUNK_SIZE;
         if (data == NULL)
             return copier_read(copier, from, task_offset(task), to, run->bytes, error);
-        stream_copy(to, data, run->bytes);
+        copy_streaming(to, data, run->bytes);
         return CAIRN_OK;
     }
     if (data == NULL) {

@@ -82,7 +82,8 @@ static bool has_content(struct write_worker *worker, const struct stored_chunk *
                         const uint8_t *content) {
     cairn_error ignored;
     const uint8_t *bytes = NULL;
-    cairn_status status = chunk_read_record(chunk, worker->record_room, &bytes, &ignored);
+    cairn_status status =
+        chunk_read_record(chunk, BYPASS_CACHE, worker->record_room, &bytes, &ignored);
     /* For a plain chunk the comparison is check enough. */
     if (status == CAIRN_OK && chunk->metadata.codec != CODEC_PLAIN) {
         status = chunk_decode(chunk, bytes, &worker->codec, worker->content_room, &bytes, &ignored);
@@ -185,6 +186,8 @@ static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) 
     cairn_status status =
         staging_reserve(scratch, ROOMS * workers * CHUNK_ROOM, job->device, error);
     if (status != CAIRN_OK) return status;
+    const char *warning = staging_take_warning(scratch);
+    if (warning != NULL) handle_warn(job->handle, "%s", warning);
     /* Rooms of one kind lie together, so that a kind that is never used costs no memory. */
     for (size_t i = 0; i < workers; i++) {
         pipeline->workers[i].batch.pages = scratch->data + i * CHUNK_ROOM;

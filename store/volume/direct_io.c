@@ -13,7 +13,7 @@
 #include "volume/volume.h"
 
 /* A smaller file is read through the cache, and costs no second descriptor. */
-enum { SMALLEST_DIRECT_FILE = 2 << 20 };
+enum { SMALLEST_DIRECT_READ = 2 << 20 };
 
 struct direct_io {
     int buffered_fd;
@@ -60,7 +60,7 @@ static void prepare_reading(struct direct_io *io) {
     struct stat status;
     pthread_mutex_lock(&io->mutex);
     if (!io->is_prepared && fstat(io->buffered_fd, &status) == 0 &&
-        status.st_size >= SMALLEST_DIRECT_FILE) {
+        status.st_size >= SMALLEST_DIRECT_READ) {
         io->map_size = (uint64_t)status.st_size;
         void *map = mmap(NULL, io->map_size, PROT_NONE, MAP_SHARED, io->buffered_fd, 0);
         io->map = map != MAP_FAILED ? map : NULL;
@@ -89,7 +89,7 @@ bool direct_io_is_cached(struct direct_io *io, uint64_t offset) {
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 void direct_io_begin_writing(struct direct_io *io, uint64_t expected_size) {
-    if (expected_size < SMALLEST_DIRECT_FILE) return;
+
     io->expected_size = expected_size;
     io->direct_fd = open_direct(io, O_RDWR);
 }

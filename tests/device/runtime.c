@@ -13,8 +13,8 @@ static void rows_are_copied_at_any_pitch(test_rank *me) {
     for (size_t i = 0; i < COUNT(pitches); i++) {
         char *memory = accelerator_alloc(0, pitches[i] + 3);
         char back[] = "........";
-        struct device_copy there = {memory, "abc def", 3, 2, pitches[i], 4, true};
-        struct device_copy again = {back, memory, 3, 2, 5, pitches[i], false};
+        struct device_copy there = {memory, "abc def", 3, 2, pitches[i], 4, COPY_TO_DEVICE};
+        struct device_copy again = {back, memory, 3, 2, 5, pitches[i], COPY_TO_HOST};
         CHECK_OK(me, device_queue_copy(queue, &there, &me->error));
         CHECK_OK(me, device_queue_copy(queue, &again, &me->error));
         CHECK_OK(me, device_queue_wait(queue, &me->error));

@@ -32,7 +32,7 @@ struct work {
     const void *owner; /* A stream or a queue. */
     uint64_t ticket;
     struct device_copy copy;
-    bool within_device;
+    bool is_trainers;
 };
 
 struct device_event {
@@ -52,7 +52,10 @@ static struct {
     struct work *pending; /* Oldest first. */
     uint64_t tickets;
     const void *held;
-    int objects; /* Marks, queues and pins. */
+    int objects; /* Events, queues, pins and allocations. */
+    bool refuses_pins;
+    bool refuses_allocations;
+    uint64_t bytes_copied[3]; /* By direction. */
     int calls_to_failure;
     bool failed;
     const char *misuse;
@@ -111,20 +114,19 @@ static size_t span(const struct device_copy *copy, size_t pitch) {
     return (copy->rows - 1) * pitch + copy->width;
 }
 
-static void enqueue(const void *owner, struct device_copy copy, bool within_device) {
+static void enqueue(const void *owner, struct device_copy copy, bool is_trainers) {
     struct work **link = &world.pending;
     while (*link != NULL) link = &(*link)->next;
     *link = test_alloc(sizeof **link);
-    **link = (struct work){NULL, owner, ++world.tickets, copy, within_device};
+    **link = (struct work){NULL, owner, ++world.tickets, copy, is_trainers};
 }
 
 static void perform(const struct work *work) {
     const struct device_copy *copy = &work->copy;
     char *to = copy->to;
     const char *from = copy->from;
-    if (work->within_device || copy->to_device) to = bytes_at(to, span(copy, copy->to_pitch));
-    if (work->within_device || !copy->to_device)
-        from = bytes_at(from, span(copy, copy->from_pitch));
+    if (copy->direction != COPY_TO_HOST) to = bytes_at(to, span(copy, copy->to_pitch));
+    if (copy->direction != COPY_TO_DEVICE) from = bytes_at(from, span(copy, copy->from_pitch));
     for (size_t row = 0; row < copy->rows; row++) {
         memcpy(to + row * copy->to_pitch, from + row * copy->from_pitch, copy->width);
     }
@@ -148,29 +150,37 @@ static void finish(const void *owner, uint64_t last_ticket) {
 }
 
 /* Whether a copy of the engine's that started now could collide with work of the trainer's. */
-static bool races(const char *address, size_t size, bool job) {
+static bool races(const char *address, size_t size, bool writes) {
     for (const struct work *work = world.pending; work != NULL; work = work->next) {
-        if (!work->within_device) continue;
+        if (!work->is_trainers) continue;
         if (overlap(address, size, work->copy.to, work->copy.width)) return true;
-        if (job && overlap(address, size, work->copy.from, work->copy.width)) return true;
+        if (writes && overlap(address, size, work->copy.from, work->copy.width)) return true;
     }
     return false;
 }
 
+static void check_side(const struct device_queue *queue, const char *address, size_t size,
+                       bool on_device, bool writes) {
+    const struct region *region = region_holding(address, size);
+    if (on_device) {
+        require(region != NULL && region->device == queue->device, "a copy is outside its device");
+        require(!races(address, size, writes), "a copy did not wait for the stream");
+    } else {
+        require(region != NULL || world.failed || world.refuses_pins, "a copy is not pinned");
+    }
+}
+
 static void start_copy(const struct device_queue *queue, const struct device_copy *copy) {
-    const char *on_device = copy->to_device ? copy->to : copy->from;
-    const char *on_host = copy->to_device ? copy->from : copy->to;
-    size_t device_span = span(copy, copy->to_device ? copy->to_pitch : copy->from_pitch);
-    size_t host_span = span(copy, copy->to_device ? copy->from_pitch : copy->to_pitch);
-    const struct region *region = region_holding(on_device, device_span);
-    require(region != NULL && region->device == queue->device, "a copy is outside its device");
-    require(region_holding(on_host, host_span) != NULL || world.failed, "a copy is not pinned");
-    require(!races(on_device, device_span, copy->to_device), "a copy did not wait for the stream");
+    bool to_device = copy->direction != COPY_TO_HOST;
+    check_side(queue, copy->to, span(copy, copy->to_pitch), to_device, true);
+    check_side(queue, copy->from, span(copy, copy->from_pitch), copy->direction != COPY_TO_DEVICE,
+               false);
     require(copy->rows == 1 || (copy->to_pitch >= copy->width && copy->from_pitch >= copy->width),
             "a pitch is less than the width");
-    for (size_t row = 0; !copy->to_device && row < copy->rows; row++) {
-        memset((char *)copy->to + row * copy->to_pitch, POISON, copy->width);
-    }
+    char *to = to_device ? bytes_at(copy->to, span(copy, copy->to_pitch)) : copy->to;
+    for (size_t row = 0; row < copy->rows; row++)
+        memset(to + row * copy->to_pitch, POISON, copy->width);
+    world.bytes_copied[copy->direction] += copy->rows * copy->width;
     enqueue(queue, *copy, false);
 }
 
@@ -193,7 +203,7 @@ static void *new_object(cairn_status status, size_t size) {
 cairn_status device_event_record(int device, void *stream, struct device_event **event,
                                  cairn_error *error) {
     cairn_status status = enter_call(error);
-    require(stream == NULL || *(int *)stream == device, "a stream is marked on another device");
+    require(stream == NULL || *(int *)stream == device, "an event is recorded on another device");
     *event = new_object(status, sizeof **event);
     if (*event != NULL) **event = (struct device_event){stream, world.tickets};
     leave();
@@ -251,6 +261,7 @@ cairn_status device_pin(int device, void *memory, size_t size, cairn_error *erro
     cairn_status status = enter_call(error);
     require((uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE) == 0, "a pin is not page-aligned");
     require(region_holding(memory, 1) == NULL, "memory is pinned twice");
+    if (world.refuses_pins) status = fail(error, CAIRN_DEVICE, "the simulated device cannot pin");
     if (status == CAIRN_OK) {
         add_region((struct region){.address = memory, .size = size, .device = -1});
         world.objects++;
@@ -265,6 +276,28 @@ void device_unpin(int device, void *memory) {
     take_region(memory);
     world.objects--;
     leave();
+}
+
+cairn_status device_allocate(int device, size_t size, void **memory, cairn_error *error) {
+    cairn_status status = enter_call(error);
+    if (world.refuses_allocations)
+        status = fail(error, CAIRN_NO_MEMORY, "the simulated device is full");
+    world.objects += status == CAIRN_OK;
+    leave();
+    *memory = status == CAIRN_OK ? accelerator_alloc(device, size) : NULL;
+    return status;
+}
+
+void device_free(int device, void *memory) {
+    (void)device;
+    accelerator_free(memory);
+    enter();
+    world.objects--;
+    leave();
+}
+
+const char *device_warning(void) {
+    return NULL;
 }
 
 /* ---- The trainer's side ---------------------------------------------------------------------- */
@@ -312,7 +345,10 @@ void accelerator_stream_free(void *stream) {
 
 void accelerator_copy_late(void *stream, void *to, const void *from, size_t size) {
     enter();
-    enqueue(stream, (struct device_copy){.to = to, .from = from, .width = size, .rows = 1}, true);
+    enqueue(stream,
+            (struct device_copy){
+                .to = to, .from = from, .width = size, .rows = 1, .direction = COPY_WITHIN_DEVICE},
+            true);
     leave();
 }
 
@@ -339,7 +375,7 @@ bool accelerator_release(void *stream) {
 
 void accelerator_check(void) {
     enter();
-    require(world.objects == 0, "a mark, a queue or a pin has leaked");
+    require(world.objects == 0, "an event, a queue, a pin or an allocation has leaked");
     const char *misuse = world.misuse;
     world.misuse = NULL;
     world.objects = 0;
@@ -360,4 +396,19 @@ bool simulated_has_failed(void) {
     bool failed = world.failed;
     leave();
     return failed;
+}
+
+void simulated_refuse(bool pins, bool allocations) {
+    enter();
+    world.refuses_pins = pins;
+    world.refuses_allocations = allocations;
+    leave();
+}
+
+uint64_t simulated_take_bytes_copied(enum copy_direction direction) {
+    enter();
+    uint64_t bytes = world.bytes_copied[direction];
+    world.bytes_copied[direction] = 0;
+    leave();
+    return bytes;
 }

@@ -8,7 +8,7 @@ target_link_libraries(fault_jobs PUBLIC test_support cairn ${CMAKE_DL_LIBS})
 set_source_files_properties(harness/fault.c harness/interpose.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
-foreach(name bit_rot interruptions power_loss sequences sweeps)
+foreach(name bit_rot direct_io interruptions power_loss sequences sweeps)
   cairn_add_test(faults_${name} SOURCES ${name}.c LIBRARIES fault_jobs TIMEOUT 300)
   cairn_add_command_test(faults_${name}_long COMMAND $<TARGET_FILE:test_faults_${name}>
                          LABELS long ENVIRONMENT CAIRN_TEST_LONG=1 TIMEOUT 7200)

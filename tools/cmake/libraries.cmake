@@ -12,7 +12,7 @@ target_link_libraries(cairn_internal INTERFACE cairn_headers deps::lmdb deps::zs
 
 # Everything but an implementation of device/runtime.h.
 file(GLOB engine_sources CONFIGURE_DEPENDS store/*/*.c api/*.c)
-list(FILTER engine_sources EXCLUDE REGEX "/store/device/(cuda|none)\\.c$")
+list(FILTER engine_sources EXCLUDE REGEX "/store/device/(cuda|cuda_calls|none)\\.c$")
 if(CAIRN_HAVE_S3)
   list(FILTER engine_sources EXCLUDE REGEX "/store/volume/no_bucket\\.c$")
   target_link_libraries(cairn_internal INTERFACE deps::s3)
@@ -48,7 +48,7 @@ function(cairn_add_shared_library name)
 endfunction()
 
 if(CAIRN_HAVE_CUDA)
-  cairn_add_shared_library(cairn store/device/cuda.c)
+  cairn_add_shared_library(cairn store/device/cuda.c store/device/cuda_calls.c)
   target_link_libraries(cairn PRIVATE CUDA::cudart_static)
 else()
   cairn_add_shared_library(cairn store/device/none.c)

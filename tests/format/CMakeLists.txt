@@ -1,0 +1,1 @@
+cairn_add_folder_tests(sealed_writer INTERNAL LABELS threads)
