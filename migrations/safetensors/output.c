@@ -28,6 +28,11 @@ static int stem_length(const char *name) {
 
 static cairn_status choose_paths(struct output *output, cairn_error *error) {
     const char *given = output->request->path;
+    if (path_is_url(given)) {
+        return failure(error, CAIRN_INVALID,
+                       "an export is written to a file system, not to a URL; export it and then "
+                       "upload it, or use `cairn archive` to put versions in a bucket");
+    }
     char *path = path_is_folder(given) ? path_join(given, SAFETENSORS_USUAL_NAME) : strdup(given);
     if (path == NULL) return memory_failure(error);
     output->index_named = text_ends_with(path, EXTENSION SAFETENSORS_INDEX_SUFFIX);

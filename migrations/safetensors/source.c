@@ -329,6 +329,11 @@ static cairn_status add_folder(struct source *source, const char *folder, safete
 cairn_status source_open(const char *path, safetensors_warn warn, struct source *source,
                          cairn_error *error) {
     *source = (struct source){0};
+    if (path_is_url(path)) {
+        return failure(
+            error, CAIRN_INVALID,
+            "safetensors are imported from a file system, not from a URL; download them first");
+    }
     return (path_is_folder(path) ? add_folder : add_path)(source, path, warn, error);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 char *text_format(const char *format, ...) {
@@ -45,6 +46,10 @@ int path_folder_length(const char *path) {
 
 const char *path_name(const char *path) {
     return path + path_folder_length(path);
+}
+
+bool path_is_url(const char *path) {
+    return strncasecmp(path, "s3:/", strlen("s3:/")) == 0 || strstr(path, "://") != NULL;
 }
 
 bool path_is_folder(const char *path) {

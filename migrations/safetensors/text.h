@@ -22,6 +22,9 @@ int path_folder_length(const char *path);
 /* What follows the last slash. */
 const char *path_name(const char *path);
 
+/* Also one that has lost a slash to code for paths, as in "s3:/bucket". */
+bool path_is_url(const char *path);
+
 /* Whether it ends in a slash or leads to a directory. */
 bool path_is_folder(const char *path);
 

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from ._capi import library_path
+from ._credentials import offer_botocore
 
 
 def main() -> None:
@@ -12,6 +13,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    offer_botocore()
     try:
         os.execv(program, ["cairn", *sys.argv[1:]])
     except OSError as error:

@@ -24,6 +24,7 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
+from ._credentials import offer_botocore
 from ._errors import InvalidError, UnsupportedError
 
 VERSION = "0.1.0"
@@ -424,7 +425,14 @@ def optional_string(words: object, what: str) -> bytes | None:
 def path_string(path: object, what: str) -> bytes:
     if not isinstance(path, str | bytes | os.PathLike) or b"\0" in os.fsencode(path):
         raise InvalidError(f"{what} must be a path, not {shown(path)}")
+    if is_url(os.fsencode(path)):
+        offer_botocore()
     return os.path.expanduser(os.fsencode(path))
+
+
+def is_url(path: bytes) -> bool:
+    """Also one that has lost a slash to pathlib."""
+    return path.lower().startswith(b"s3:/") or b"://" in path
 
 
 def text(raw: bytes) -> str:

@@ -75,7 +75,7 @@ def _float_type(cast: object) -> int:
 def _output(path: AnyPath, rank: int) -> bytes:
     """The path as the library takes it, where a final slash asks for a folder."""
     raw = _capi.path_string(path, "the path")
-    if rank == 0:
+    if rank == 0 and not _capi.is_url(raw):
         os.makedirs(os.path.dirname(os.path.abspath(raw)), exist_ok=True)
     is_file = raw.endswith((b".safetensors", b".safetensors.index.json"))
     return raw if is_file else os.path.join(raw, b"")
