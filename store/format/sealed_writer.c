@@ -162,16 +162,29 @@ static int reserve_large_chunks(struct sealed_writer *writer) {
     return code;
 }
 
+static int put_small_records(struct sealed_writer *writer) {
+    struct buffer sorted = {0};
+    for (struct reader list = reader_of(writer->small.data, writer->small.size);
+         reader_has_more(&list);) {
+        struct record record = get_record(&list, true);
+        put_bytes(&sorted, &record, sizeof record);
+    }
+    struct record *records = buffer_items(&sorted, struct record);
+    size_t count = buffer_count(&sorted, struct record);
+    sort(records, count, sizeof *records, compare_record_keys);
+    int code = sorted.failed ? ENOMEM : 0;
+    for (size_t i = 0; i < count && code == 0; i++)
+        code = skeleton_put(writer->skeleton, &records[i]);
+    buffer_free(&sorted);
+    return code;
+}
+
 static int build_tree(struct sealed_writer *writer) {
     struct seal *seal = &writer->seal;
     if (writer->large.failed || writer->small.failed) return ENOMEM;
     int code = reserve_large_chunks(writer);
     if (code == 0) code = skeleton_drop_placeholders(writer->skeleton);
-    for (struct reader list = reader_of(writer->small.data, writer->small.size);
-         reader_has_more(&list) && code == 0;) {
-        struct record record = get_record(&list, true);
-        code = skeleton_put(writer->skeleton, &record);
-    }
+    if (code == 0) code = put_small_records(writer);
     buffer_free(&writer->small);
     if (code == 0) code = skeleton_commit(writer->skeleton, &seal->length, &seal->anchor);
     if (code != 0) return code;

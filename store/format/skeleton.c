@@ -155,8 +155,12 @@ static int put(struct skeleton *skeleton, const struct record *record, MDB_val *
     return code == MDB_MAP_FULL ? EFBIG : code;
 }
 
+/* Appending leaves full pages where inserting leaves half-full ones, but only works for a last key.
+ */
 int skeleton_put(struct skeleton *skeleton, const struct record *record) {
-    return put(skeleton, record, &(MDB_val){record->size, (void *)record->data}, MDB_NOOVERWRITE);
+    MDB_val value = {record->size, (void *)record->data};
+    int code = put(skeleton, record, &value, MDB_APPEND);
+    return code == MDB_KEYEXIST ? put(skeleton, record, &value, MDB_NOOVERWRITE) : code;
 }
 
 int skeleton_add_placeholder(struct skeleton *skeleton, const struct key *key, uint64_t *end) {

@@ -66,7 +66,7 @@ int skeleton_reserve(struct skeleton *skeleton, const struct record *record);
 /* Delete the keys that still have their placeholders. */
 int skeleton_drop_placeholders(struct skeleton *skeleton);
 
-/* Add a record with a new key, and copy its value. */
+/* Add a record with a new key, and copy its value. Ascending keys make the smallest tree. */
 int skeleton_put(struct skeleton *skeleton, const struct record *record);
 
 /* Commit a database of one or more records. Gives its length and the offset of its first key. */

@@ -8,8 +8,7 @@
  * saves reading the lines that are about to be overwritten, and leaves other data in the cache. */
 void copy_streaming(void *to, const void *from, size_t size);
 
-/* Copy `rows` runs of `width` bytes, whose starts lie a pitch apart, to memory that will not be
- * read soon. */
+/* Copy `rows` runs of `width` bytes, whose starts lie a pitch apart. */
 void copy_rows(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
                size_t rows);
 

@@ -198,6 +198,14 @@ static cairn_status read_alone(struct read_pool *pool, struct read_worker *worke
                               : settle(pool, chunk, status, error);
 }
 
+/* From the page cache, large chunks are better read one by one, each straight to its place. */
+static bool is_worth_one_read(const struct read_request *request) {
+    enum { LARGE_CHUNK = 16 << 10 };
+    return request->chunk_count > 1 &&
+           (request->blocks.size / request->chunk_count < LARGE_CHUNK ||
+            !sealed_is_cached(request->chunks->stored.segment, request->blocks));
+}
+
 struct batch {
     struct read_pool *pool;
     struct read_plan plan;
@@ -209,7 +217,7 @@ static cairn_status run_request(void *context, unsigned number, size_t index, ca
     struct read_worker *worker = &pool->workers[number];
     const struct read_request *request =
         &buffer_items(&batch->plan.requests, struct read_request)[index];
-    if (request->chunk_count > 1) {
+    if (is_worth_one_read(request)) {
         cairn_status status = read_blocks(worker, request, error);
         if (status == CAIRN_OK) return deliver_request(pool, worker, request, error);
         /* One unreadable block must not cost the other chunks of the request. */

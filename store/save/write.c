@@ -1,7 +1,7 @@
-/* The tasks are divided into batches of about one chunk's size. A worker takes a batch through all
- * steps while it is in the core's cache: fetch from the device, hash, gather statistics, compare
- * with the parent version, compress, and write. There are more workers than CPUs, so that some
- * compute while others wait for the disk. */
+/* The tasks are divided into batches, each of which goes to the disk in one write. A worker takes
+ * each chunk of its batch through all steps while it is in the core's cache: hash, gather
+ * statistics, compare with the parent version, compress, and copy to the batch. There are more
+ * workers than CPUs, so that some compute while others wait for the disk. */
 #include "save/write.h"
 
 #include <stdatomic.h>
@@ -14,8 +14,8 @@
 #include "save/reuse.h"
 #include "save/segment_writer.h"
 
-/* Each worker has this many areas of CHUNK_ROOM bytes: the batch's pages, and two spare ones. */
-enum { ROOMS = 3 };
+/* Disks take large writes faster, but a small save needs enough batches for all its threads. */
+enum { LARGE_BATCH = 4 * CHUNK_ROOM, SMALLEST_FOR_LARGE_BATCHES = 64 << 20 };
 
 struct write_worker {
     struct copier copier;
@@ -35,6 +35,23 @@ struct pipeline {
     struct write_worker workers[MAX_WORKERS];
 };
 
+static size_t batch_capacity(const struct workload *workload) {
+    return workload->stored_bytes >= SMALLEST_FOR_LARGE_BATCHES ? LARGE_BATCH : CHUNK_ROOM;
+}
+
+static size_t worker_count(const struct write_job *job) {
+    return work_io_workers(handle_options(job->handle)->threads, job->workload->stored_bytes);
+}
+
+cairn_status write_reserve_scratch(const struct write_job *job, cairn_error *error) {
+    struct staging *scratch = handle_scratch(job->handle);
+    size_t size = worker_count(job) * (batch_capacity(job->workload) + 2 * CHUNK_ROOM);
+    cairn_status status = staging_reserve(scratch, size, job->device, error);
+    const char *warning = staging_take_warning(scratch);
+    if (warning != NULL) handle_warn(job->handle, "%s", warning);
+    return status;
+}
+
 static bool borrows(const struct chunk_task *task) {
     return task->staged == NULL && !task->hashed;
 }
@@ -42,11 +59,11 @@ static bool borrows(const struct chunk_task *task) {
 static void plan_batches(struct pipeline *pipeline) {
     const struct workload *workload = pipeline->job->workload;
     size_t count = workload_count(workload);
-    size_t space = CHUNK_ROOM;
+    size_t space = batch_capacity(workload);
     for (size_t i = 0; i < count; i++) {
         const struct chunk_task *task = &workload_tasks(workload)[i];
         space += sealed_batch_space(task->size);
-        if (space > CHUNK_ROOM) {
+        if (space > batch_capacity(workload)) {
             put_bytes(&pipeline->starts, &i, sizeof i);
             space = sealed_batch_space(task->size);
         }
@@ -180,19 +197,17 @@ static cairn_status run_batch(void *context, unsigned number, size_t index, cair
 
 static cairn_status run_pipeline(struct pipeline *pipeline, cairn_error *error) {
     const struct write_job *job = pipeline->job;
-    struct staging *scratch = handle_scratch(job->handle);
-    unsigned threads = handle_options(job->handle)->threads;
-    size_t workers = work_io_workers(threads, job->workload->stored_bytes);
-    cairn_status status =
-        staging_reserve(scratch, ROOMS * workers * CHUNK_ROOM, job->device, error);
+    cairn_status status = write_reserve_scratch(job, error);
     if (status != CAIRN_OK) return status;
-    const char *warning = staging_take_warning(scratch);
-    if (warning != NULL) handle_warn(job->handle, "%s", warning);
-    /* Rooms of one kind lie together, so that a kind that is never used costs no memory. */
+    unsigned threads = handle_options(job->handle)->threads;
+    size_t workers = worker_count(job);
+    /* Areas of one kind lie together, so that a kind that is never used costs no memory. */
+    uint8_t *pages = handle_scratch(job->handle)->data;
+    uint8_t *rooms = pages + workers * batch_capacity(job->workload);
     for (size_t i = 0; i < workers; i++) {
-        pipeline->workers[i].batch.pages = scratch->data + i * CHUNK_ROOM;
-        pipeline->workers[i].record_room = scratch->data + (workers + i) * CHUNK_ROOM;
-        pipeline->workers[i].content_room = scratch->data + (2 * workers + i) * CHUNK_ROOM;
+        pipeline->workers[i].batch.pages = pages + i * batch_capacity(job->workload);
+        pipeline->workers[i].record_room = rooms + i * CHUNK_ROOM;
+        pipeline->workers[i].content_room = rooms + (workers + i) * CHUNK_ROOM;
     }
     struct work work = {buffer_count(&pipeline->starts, size_t) - 1, threads, pipeline, run_batch,
                         (unsigned)workers};
