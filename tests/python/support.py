@@ -1,6 +1,10 @@
 """Ranks to run a function on, small models, and exact comparison."""
 
+import argparse
+import collections
+import dataclasses
 import datetime
+import io
 import multiprocessing
 import os
 import pickle
@@ -166,8 +170,58 @@ def train(model, optimizer, steps=1, scheduler=None):
             scheduler.step()
 
 
+class Holder:
+    def __init__(self, state):
+        self.state = state
+
+    def state_dict(self):
+        return self.state
+
+    def load_state_dict(self, state):
+        self.state = state
+
+
+def _contents(tensor):
+    """What a tensor that is not dense is made of, and None for one that is."""
+    if nn.parameter.is_lazy(tensor):
+        return []
+    if hasattr(tensor, "__tensor_flatten__") and not hasattr(tensor, "full_tensor"):
+        names, context = tensor.__tensor_flatten__()
+        return [tensor.shape, context, *(getattr(tensor, name) for name in names)]
+    if tensor.is_sparse:
+        return [tensor.shape, tensor.is_coalesced(), tensor._indices(), tensor._values()]
+    if tensor.layout != torch.strided:
+        return [tensor.layout, tensor.values(), tensor.to_dense()]
+    if tensor.is_quantized:
+        return [tensor.dtype, tensor.qscheme(), tensor.int_repr(), tensor.dequantize()]
+    return None
+
+
+def exactly(thing):
+    """Like `frozen`, and also tells apart the types of containers, key orders and strides."""
+    if isinstance(thing, torch.Tensor):
+        strides = _contents(thing) is None and not thing.is_contiguous() and thing.stride()
+        return type(thing).__name__, frozen(thing), strides
+    if isinstance(thing, np.ndarray):
+        return frozen(thing), thing.flags.c_contiguous
+    if isinstance(thing, dict):
+        pairs = [(exactly(key), exactly(part)) for key, part in thing.items()]
+        return type(thing), getattr(thing, "default_factory", None), pairs
+    if isinstance(thing, list | tuple | collections.deque):
+        return type(thing), getattr(thing, "maxlen", None), [exactly(part) for part in thing]
+    if isinstance(thing, set | frozenset):
+        return type(thing), sorted(map(repr, thing))
+    if isinstance(thing, io.BytesIO):
+        return thing.getvalue(), thing.tell()
+    if dataclasses.is_dataclass(thing) or isinstance(thing, argparse.Namespace):
+        return type(thing), exactly(vars(thing))
+    return exactly(thing.state_dict()) if hasattr(thing, "state_dict") else frozen(thing)
+
+
 def frozen(thing):
     """A copy that compares equal only to one with the same types and the same bits."""
+    if isinstance(thing, torch.Tensor) and (contents := _contents(thing)) is not None:
+        return type(thing).__name__, frozen(contents)
     if isinstance(thing, torch.Tensor):
         whole = thing.full_tensor() if hasattr(thing, "full_tensor") else thing
         flat = (

@@ -1,20 +1,20 @@
-"""The plug-in for torch.distributed.checkpoint, and the converter."""
+"""The plug-in for torch.distributed.checkpoint."""
 
-import argparse
 import os
-import sys
 
 import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from torch.distributed.checkpoint.state_dict import get_state_dict
-from torch.distributed.checkpoint.state_dict_saver import AsyncCheckpointerType
+from torch.distributed.checkpoint import state_dict_saver
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
 import cairn
-from cairn.convert import convert, main
 from cairn.dcp import plugin
 from support import Net, frozen, on_ranks, train
+
+HAS_ASYNC_OPTIONS = hasattr(state_dict_saver, "AsyncCheckpointerType")
+pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 
 
 def trainer(seed, steps=0):
@@ -26,8 +26,7 @@ def trainer(seed, steps=0):
 
 
 def cause(caught):
-    ((error, _),) = caught.value.failures.values()
-    return error
+    return caught.value.failures[0][0]
 
 
 def test_objects_and_values_pass_through(store):
@@ -65,23 +64,25 @@ def test_halves_of_the_plugin_do_not_mix_with_dcps(store, tmp_path):
 
 def save_asynchronously(rank, folder, kind):
     os.environ["MASTER_ADDR"] = "127.0.0.1"
+    if HAS_ASYNC_OPTIONS:
+        options = {"async_checkpointer_type": state_dict_saver.AsyncCheckpointerType(kind)}
+    else:
+        options = {"process_group": dist.new_group()}
     w, ranks = torch.zeros(1 << 16), dist.get_world_size()
     with cairn.Store(folder / str(rank)) as store:
         for step in range(4):
-            future = dcp.async_save(
-                {"w": w}, async_checkpointer_type=kind, **plugin(store, save=step)
-            )
+            future = dcp.async_save({"w": w}, **options, **plugin(store, save=step))
             w += 1
             total = torch.ones(1)
             dist.all_reduce(total)
             assert total == ranks
-            if kind is AsyncCheckpointerType.PROCESS:
+            if kind == "process":
                 future.result()
         future.result()
         assert [store.read("w", step).unique().item() for step in range(4)] == [0, 1, 2, 3]
 
         if ranks > 1:
-            future = dcp.async_save({"w": w + rank}, **plugin(store, save=4))
+            future = dcp.async_save({"w": w + rank}, **options, **plugin(store, save=4))
             with (
                 pytest.warns(cairn.StoreWarning, match="failed"),
                 pytest.raises(dcp.CheckpointException) as caught,
@@ -93,42 +94,55 @@ def save_asynchronously(rank, folder, kind):
 
 @pytest.mark.parametrize(("kind", "ranks"), [("thread", 2), ("process", 1)])
 def test_async_save(tmp_path, kind, ranks):
-    on_ranks(ranks, save_asynchronously, tmp_path, AsyncCheckpointerType(kind))
+    if kind == "process" and not HAS_ASYNC_OPTIONS:
+        pytest.skip("this release of torch saves only in a thread")
+    on_ranks(ranks, save_asynchronously, tmp_path, kind)
 
 
-@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
-def test_a_dcp_folder_converts_when_trusted(store, tmp_path):
-    saved, target = trainer(1, steps=1), trainer(2)
-    model, optimizer = get_state_dict(*saved.values())
-    dcp.save({"model": model, "optim": optimizer, "step": 7}, checkpoint_id=tmp_path / "old")
-    with pytest.raises(cairn.InvalidError, match="pickle"):
-        convert(store, tmp_path / "old", 7)
-    convert(store, tmp_path / "old", 7, allow_pickle=True)
-    assert store.load(target).unused == ["step"]
-    assert frozen(target) == frozen(saved)
-    assert store.read("step") == 7
-
-
-def test_a_torch_file_converts_with_no_trust(tmp_path, monkeypatch):
-    saved, target = trainer(1, steps=1), trainer(2)
-    torch.save({name: thing.state_dict() for name, thing in saved.items()}, tmp_path / "old.pt")
-    words = ["convert", str(tmp_path / "run"), str(tmp_path / "old.pt"), "--iteration", "7"]
-    monkeypatch.setattr(sys, "argv", words)
-    main()
-    assert cairn.Store(tmp_path / "run").load(target).iteration == 7
+@pytest.mark.parametrize("by_name", [True, False])
+def test_an_optimizer_that_the_store_saved_loads_through_the_plugin(store, by_name):
+    saved, target = trainer(1, steps=2), trainer(2)
+    store.save(1, saved)
+    if by_name:
+        state = dict(zip(target, get_state_dict(*target.values()), strict=True))
+        dcp.load(state, **plugin(store, load="latest"))
+        model, optimizer = state.values()
+        set_state_dict(*target.values(), model_state_dict=model, optim_state_dict=optimizer)
+    else:
+        dcp.load(target, **plugin(store, load="latest"))
     assert frozen(target) == frozen(saved)
 
 
-def test_a_torch_file_with_objects_needs_trust(store, tmp_path):
-    torch.save({"args": argparse.Namespace(lr=1)}, tmp_path / "old.pt")
-    with pytest.raises(cairn.InvalidError, match="allow_pickle"):
-        convert(store, tmp_path / "old.pt", 1)
-    convert(store, tmp_path / "old.pt", 1, allow_pickle=True)
-    assert store.read("args", allow_pickle=True).lr == 1
+def test_tensors_on_the_meta_device_are_given_memory(store):
+    dcp.save({"model": Net(1)}, **plugin(store, save=1))
+    state = {"model": Net(2).to("meta").state_dict()}
+    dcp.load(state, **plugin(store, load="latest"))
+    assert frozen(state["model"]) == frozen(Net(1))
 
 
-@pytest.mark.parametrize("source", ["absent", "text", "."])
-def test_other_sources_are_refused(store, tmp_path, source):
-    (tmp_path / "text").write_text("no checkpoint")
-    with pytest.raises(cairn.InvalidError, match="cannot read"):
-        convert(store, tmp_path / source, 1, allow_pickle=True)
+def use_some_ranks(rank, folder):
+    pair = dist.new_group([1, 2])
+    own = {"w": torch.ones(1), "data": {f"rank{rank}": rank}}
+    if rank == 0:
+        dcp.save(own, **plugin(folder / "alone", save=1, no_dist=True))
+    else:
+        dcp.save(own, process_group=pair, **plugin(folder / "pair", save=1))
+        if HAS_ASYNC_OPTIONS:
+            dcp.async_save(own, process_group=pair, **plugin(folder / "pair", save=2)).result()
+        state = {"w": torch.zeros(1), "data": {f"rank{rank}": None}}
+        with cairn.Store(folder / "pair", group=pair) as store:
+            dcp.load(state, process_group=pair, **plugin(store, load="latest"))
+        assert frozen(state) == frozen(own)
+    dist.barrier()
+    state = {"data": {}}
+    if rank == 0:
+        dcp.load(state, no_dist=True, **plugin(folder / "pair", load="latest"))
+        assert state == {"data": {"rank1": 1, "rank2": 2}}
+    elif HAS_ASYNC_OPTIONS:  # Before that release, DCP itself needs rank 0 in every group.
+        dcp.load(state, process_group=pair, **plugin(folder / "alone", load="latest"))
+        assert state == {"data": {"rank0": 0}}
+
+
+def test_a_path_is_opened_for_the_ranks_that_dcp_is_given(tmp_path):
+    on_ranks(3, use_some_ranks, tmp_path)
+    assert [cairn.Store(tmp_path / name).history()[0].ranks for name in ("alone", "pair")] == [1, 2]

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel
 
@@ -254,6 +255,16 @@ def test_a_store_opened_before_the_job_began_is_refused(tmp_path):
     on_ranks(2, open_too_early, tmp_path)
 
 
+def open_under_mpi(rank, folder):
+    dist.get_backend = lambda *_: "mpi"  # No build of torch that the tests install has MPI.
+    with pytest.raises(cairn.UnsupportedError, match=r'backend="mpi".*"gloo"'):
+        cairn.Store(folder)
+
+
+def test_a_job_whose_backend_is_mpi_is_refused_by_name(tmp_path):
+    on_ranks(2, open_under_mpi, tmp_path)
+
+
 def rows_of(rank, ranks, fill):
     rows = torch.arange(13 * 7.0).reshape(13, 7).tensor_split(ranks)
     return cairn.Shard(fill(rows[rank]), (13, 7), (sum(map(len, rows[:rank])), 0))
@@ -288,7 +299,8 @@ def test_a_lost_node_is_read_around_and_repaired(tmp_path):
 def pipeline_stage(rank, folder):
     def build(steps):
         stage = nn.ModuleDict({f"layer{rank}": nn.Linear(10, 2 + rank)})
-        optimizer = torch.optim.AdamW(stage.parameters())
+        groups = [{"params": [each], "lr": 1 + steps + rank} for each in stage.parameters()]
+        optimizer = torch.optim.AdamW(groups if rank else stage.parameters())
         train(stage[f"layer{rank}"], optimizer, steps)
         return {"model": stage, "optim": optimizer}
 
@@ -296,11 +308,22 @@ def pipeline_stage(rank, folder):
     with open_own(folder, rank) as store:
         store.save(1, saved)
         assert store.load(target).unused == []
-    assert frozen(target) == frozen(saved)
+        assert frozen(target) == frozen(saved)
+
+        model, optimizer = get_state_dict(*saved.values())
+        store.save(2, {"model": model, "optim": optimizer})
+        assert store.load(target := build(0)).unused == []
+        assert frozen(target) == frozen(saved)
 
 
 def test_pipeline_stages_keep_their_own_optimizers(tmp_path):
     on_ranks(2, pipeline_stage, tmp_path)
+    model = nn.ModuleDict({f"layer{rank}": nn.Linear(10, 2 + rank) for rank in (1, 0)})
+    groups = [[model.layer1.bias], model.layer0.parameters(), [model.layer1.weight]]
+    optimizer = torch.optim.AdamW([{"params": each} for each in groups])
+    with open_own(tmp_path, 0, directories=[tmp_path / "node1"]) as store:
+        assert store.load({"model": model, "optim": optimizer}).unused == []
+    assert [group["lr"] for group in optimizer.param_groups] == [3, 0.001, 3]
 
 
 def zero(rank, folder, steps):

@@ -7,9 +7,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
-from torch.distributed.tensor.placement_types import _StridedShard
 from torch.nn.parallel import DistributedDataParallel
 
 import cairn
@@ -38,6 +36,9 @@ WRAPPERS = {
     "compiled": lambda model: torch.compile(model, backend="aot_eager"),
     "ddp": DistributedDataParallel,
     "fsdp1": lambda model: FullyShardedDataParallel(model, device_id=torch.device("cpu")),
+    "fsdp1 with original parameters": lambda model: FullyShardedDataParallel(
+        model, device_id=torch.device("cpu"), use_orig_params=True
+    ),
     "fsdp2": fsdp2,
     "fsdp2+tp": fsdp2_with_tensor_parallelism,
 }
@@ -63,7 +64,15 @@ def train_to_the_end(rank, folder, wrapper, seed):
 
 
 @pytest.mark.parametrize(
-    ("wrapper", "ranks"), [("bare", 1), ("compiled", 1), ("ddp", 2), ("fsdp1", 2), ("fsdp2", 2)]
+    ("wrapper", "ranks"),
+    [
+        ("bare", 1),
+        ("compiled", 1),
+        ("ddp", 2),
+        ("fsdp1", 2),
+        ("fsdp1 with original parameters", 2),
+        ("fsdp2", 2),
+    ],
 )
 def test_a_resumed_run_equals_the_uninterrupted_one(tmp_path, wrapper, ranks):
     uninterrupted = on_ranks(ranks, train_to_the_end, tmp_path, wrapper, 1)
@@ -120,31 +129,20 @@ def test_four_ranks_load_on_fewer_as_dcp_does(tmp_path, wrapper):
         on_ranks(ranks, load_both_ways, tmp_path, loader, expected)
 
 
-def place_dtensors(rank, folder):
-    whole = torch.arange(21.0).reshape(3, 7)
-    line, square = init_device_mesh("cpu", (4,)), init_device_mesh("cpu", (2, 2))
-    layouts = [
-        (line, [Shard(0)]),
-        (line, [Shard(1)]),
-        (square, [Replicate(), Shard(1)]),
-        (square, [Shard(1), Shard(0)]),
-        (square, [Shard(0), Shard(0)]),
-        (dist.DeviceMesh("cpu", [[0, 2], [1, 3]]), [Shard(0), Shard(1)]),
-        (dist.DeviceMesh("cpu", [1, 2]), [Shard(1)]),
-    ]
-    with cairn.Store(folder / str(rank)) as store:
-        for i, layout in enumerate(layouts):
-            store.save(i, {"w": distribute_tensor(whole + i, *layout)})
-            assert torch.equal(store.read("w"), whole + i)
-            target = distribute_tensor(torch.zeros(3, 7), *layouts[i - 1])
-            store.load({"w": target})
-            assert torch.equal(
-                target.to_local(), distribute_tensor(whole + i, *layouts[i - 1]).to_local()
-            )
-        for placement in (Partial(), _StridedShard(0, split_factor=2)):
-            with pytest.raises(cairn.InvalidError, match=r'"w".*no box'):
-                store.save(9, {"w": DTensor.from_local(torch.ones(4, 2), line, [placement])})
+def save_after_validation(rank, folder):
+    def listed(state):
+        return {"optim": state["optim"], "model": state["model"]}
+
+    saved, target = trainer("fsdp2", 1), trainer("fsdp2", 2)
+    train(saved["model"], saved["optim"])
+    with cairn.Store(folder) as store, torch.no_grad():
+        for state in (saved, target):
+            state["model"](torch.ones(2, 10))
+        store.save(1, listed(saved))
+        store.load(listed(target))
+        assert "optim.state.head.bias.exp_avg" in store.inspect()
+    assert frozen(listed(target)) == frozen(listed(saved))
 
 
-def test_dtensors_move_between_meshes(tmp_path):
-    on_ranks(4, place_dtensors, tmp_path)
+def test_fsdp2_names_its_parameters_after_a_forward_pass_with_no_backward(tmp_path):
+    on_ranks(2, save_after_validation, tmp_path)

@@ -1,4 +1,4 @@
-"""Tensors, modules and other objects, in one process."""
+"""Tensors, schedulers and generators, in one process."""
 
 import random
 
@@ -10,40 +10,30 @@ from torch import nn
 import cairn
 from support import Net, frozen
 
-DTYPES = {
-    torch.bool: "BOOL",
-    torch.uint8: "U8",
-    torch.int8: "I8",
-    torch.uint16: "U16",
-    torch.int16: "I16",
-    torch.uint32: "U32",
-    torch.int32: "I32",
-    torch.uint64: "U64",
-    torch.int64: "I64",
-    torch.float16: "F16",
-    torch.bfloat16: "BF16",
-    torch.float32: "F32",
-    torch.float64: "F64",
-    torch.complex64: "C64",
-    torch.complex128: "C128",
-    torch.float8_e4m3fn: "F8_E4M3",
-    torch.float8_e5m2: "F8_E5M2",
-    torch.float8_e4m3fnuz: "F8_E4M3FNUZ",
-    torch.float8_e5m2fnuz: "F8_E5M2FNUZ",
-    torch.float8_e8m0fnu: "F8_E8M0",
-    torch.float4_e2m1fn_x2: "F4",
+NAMES = {
+    "bool": "BOOL",
+    "uint8": "U8",
+    "int8": "I8",
+    "uint16": "U16",
+    "int16": "I16",
+    "uint32": "U32",
+    "int32": "I32",
+    "uint64": "U64",
+    "int64": "I64",
+    "float16": "F16",
+    "bfloat16": "BF16",
+    "float32": "F32",
+    "float64": "F64",
+    "complex64": "C64",
+    "complex128": "C128",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "float8_e4m3fnuz": "F8_E4M3FNUZ",
+    "float8_e5m2fnuz": "F8_E5M2FNUZ",
+    "float8_e8m0fnu": "F8_E8M0",
+    "float4_e2m1fn_x2": "F4",
 }
-
-
-class Holder:
-    def __init__(self, state):
-        self.state = state
-
-    def state_dict(self):
-        return self.state
-
-    def load_state_dict(self, state):
-        self.state = state
+DTYPES = {getattr(torch, theirs): ours for theirs, ours in NAMES.items() if hasattr(torch, theirs)}
 
 
 def test_every_dtype_keeps_its_bits(store):
@@ -53,7 +43,7 @@ def test_every_dtype_keeps_its_bits(store):
     }
     store.save(1, saved)
     assert all(info.dtype == name for name, info in store.inspect().items())
-    assert store.inspect()["F4"].shape == (3, 64)
+    assert "F4" not in saved or store.inspect()["F4"].shape == (3, 64)
     assert frozen(store.read()) == frozen(saved)
 
 
@@ -91,75 +81,6 @@ def test_contiguous_tensors_are_not_copied(store):
     assert allocated == state["w"].nbytes
 
 
-def test_tied_weights_are_stored_once(store):
-    def tied():
-        model = nn.Sequential(nn.Embedding(50, 8), nn.Linear(8, 50, bias=False))
-        model[1].weight = model[0].weight
-        return model
-
-    saved, target = tied(), tied()
-    store.save(1, {"model": saved})
-    assert {info.tied_to for info in store.inspect().values()} - {None}
-    store.load({"model": target})
-    assert target[1].weight is target[0].weight
-    assert frozen(target) == frozen(saved)
-
-
-def test_a_module_can_be_the_whole_state(store):
-    saved, target = Net(1), Net(2)
-    store.save(1, saved)
-    assert store.inspect().keys() == saved.state_dict().keys()
-    store.load(target)
-    assert frozen(target) == frozen(saved)
-
-
-def test_extra_state_and_load_hooks_are_honoured(store):
-    class Counting(nn.Linear):
-        calls = None
-
-        def get_extra_state(self):
-            return self.calls
-
-        def set_extra_state(self, state):
-            self.calls = state
-
-    saved, target, hooked = Counting(2, 2), Counting(2, 2), []
-    saved.calls = {"count": 3, "scale": torch.ones(2)}
-    target.register_load_state_dict_post_hook(lambda *_: hooked.append(True))
-    store.save(1, {"model": saved})
-    store.load({"model": target})
-    assert frozen(target.calls) == frozen(saved.calls)
-    assert hooked == [True]
-
-
-@pytest.mark.parametrize(
-    ("saved", "fresh"),
-    [
-        ({"step": 3, "shadow": torch.ones(2)}, {"step": 0}),
-        ({"step": 3, "shadow": torch.ones(2)}, {"step": 0, "shadow": None}),
-        ({"seen": [torch.ones(2), torch.ones(3)]}, {"seen": [torch.zeros(2)]}),
-        ({"seen": []}, {"seen": [torch.zeros(2)]}),
-        ({"losses": torch.ones(5)}, {"losses": torch.zeros(0)}),
-        ({"a": torch.ones(2), "b": torch.zeros(2)}, dict.fromkeys("ab", torch.empty(2))),
-        ({"a": [torch.ones(2), torch.zeros(2)]}, {"a": [torch.empty(2)] * 2}),
-        ({"inner": {"model": Net(1)}}, {"inner": {"model": Net(2)}}),
-    ],
-)
-def test_an_object_gets_back_state_of_another_form(store, saved, fresh):
-    store.save(1, {"object": Holder(saved)})
-    target = Holder(fresh)
-    store.load({"object": target})
-    assert frozen(target) == frozen(saved)
-
-
-@pytest.mark.parametrize("place", [lambda model: model, lambda model: {"model": model}])
-def test_a_smaller_module_is_warned_of(store, place):
-    store.save(1, place(nn.Linear(2, 2)))
-    with pytest.warns(cairn.StoreWarning, match='bias"$') as caught:
-        store.load(place(nn.Linear(2, 2, bias=False)))
-    assert caught[0].filename == __file__
-
-
 def test_grad_scaler_and_schedulers_resume(store):
     def build(steps):
         optimizer = torch.optim.SGD(Net(0).parameters(), lr=1)
@@ -183,18 +104,52 @@ def test_grad_scaler_and_schedulers_resume(store):
     assert target["scaler"].get_scale() == 5
 
 
+def generators(seed):
+    bits = [np.random.MT19937(seed), np.random.Philox(seed), np.random.SFC64(seed)]
+    return [
+        torch.Generator().manual_seed(seed),
+        random.Random(seed),
+        np.random.default_rng(seed),
+        np.random.RandomState(seed),
+        *map(np.random.Generator, bits),
+    ]
+
+
+def draw(generator):
+    if isinstance(generator, torch.Generator):
+        return torch.rand(1, generator=generator).item()
+    return generator.gauss(0, 1) if hasattr(generator, "gauss") else generator.normal()
+
+
 def test_generators_resume(store):
-    generator = torch.Generator()
+    def draw_from_all(own):
+        return random.gauss(0, 1), np.random.randn(), torch.randn(1).item(), *map(draw, own)
 
-    def draw():
-        own = torch.rand(1, generator=generator).item()
-        return random.gauss(0, 1), np.random.randn(), torch.randn(1).item(), own
+    saved, target = generators(1), generators(2)
+    draw_from_all(saved)
+    store.save(1, {"rng": cairn.RNG(*saved)})
+    expected = draw_from_all(saved)
+    store.load({"rng": cairn.RNG(*target)})
+    assert draw_from_all(target) == expected
 
-    draw()
-    store.save(1, {"rng": cairn.RNG(generator)})
-    expected = draw()
-    store.load({"rng": cairn.RNG(generator)})
-    assert draw() == expected
+
+def test_other_generators_than_were_saved_are_refused_before_any_changes(store):
+    store.save(1, {"w": torch.ones(1), "rng": cairn.RNG(random.Random())})
+    state = {"w": torch.zeros(1), "rng": cairn.RNG(torch.Generator())}
+    with pytest.raises(cairn.MismatchError, match=r'"rng".*0 generators of torch and 1 others'):
+        store.load(state)
+    assert state["w"] == 0
+
+
+def test_generators_are_values_too(store):
+    saved, target = generators(1), generators(2)
+    list(map(draw, saved))
+    saved[2].spawn(1)
+    store.save(1, {str(i): each for i, each in enumerate(saved)})
+    store.load({str(i): each for i, each in enumerate(target)})
+    rebuilt = list(store.read().values())
+    assert list(map(draw, target)) == list(map(draw, rebuilt)) == list(map(draw, saved))
+    assert rebuilt[2].spawn(1)[0].random() == saved[2].spawn(1)[0].random()
 
 
 def test_shards_by_hand(store):
@@ -258,13 +213,3 @@ def test_subsets_missing_names_and_casts_are_reported(store):
     assert (report.cast, report.missing, report.unused) == (["a"], ["d", "e"], ["b.w", "c"])
     assert (state["a"].tolist(), state["b"]) == ([1, 1], {"n": 5})
     assert (state["d"].tolist(), state["e"]) == ([0, 0], 9)
-
-
-def test_a_failure_in_load_state_dict_says_that_buffers_changed(store):
-    store.save(1, {"object": Holder({"n": 1})})
-    target = Holder({"n": 0})
-    target.load_state_dict = lambda state: state["absent"]
-    with pytest.raises(cairn.AbortedError, match="KeyError: 'absent'") as caught:
-        store.load({"object": target})
-    assert caught.value.buffers_changed
-    assert isinstance(caught.value.__cause__, KeyError)

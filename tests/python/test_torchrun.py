@@ -3,6 +3,7 @@
 import argparse
 import runpy
 
+import pytest
 import torch
 
 import cairn
@@ -43,3 +44,31 @@ def test_the_example_is_killed_and_resumes_bit_for_bit(tmp_path):
         losses = [version.metrics["loss"] for version in store.history()]
         assert losses[0] < losses[-1]
         assert frozen(store.read()) == frozen(cairn.Store(tmp_path / "whole").read())
+
+
+# The job keeps torchrun's key-value store, and only its own process group gets a new prefix.
+CRASH_BEFORE_OPENING = """
+import os, sys, time
+import torch.distributed as dist
+import cairn
+
+folder, crashing = sys.argv[1], int(sys.argv[2])
+rank, attempt = int(os.environ["RANK"]), os.environ["TORCHELASTIC_RESTART_COUNT"]
+meeting = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+dist.init_process_group("gloo", store=dist.PrefixStore(attempt, meeting), rank=rank, world_size=2)
+dist.distributed_c10d._get_default_store = lambda: meeting
+if attempt == "0" and rank == crashing:
+    time.sleep(1)
+    os._exit(1)
+with cairn.Store(folder, timeout=20) as store:
+    store.save(int(attempt), {"n": 1})
+"""
+
+
+@pytest.mark.parametrize("crashing", [pytest.param(0, marks=pytest.mark.long), 1])
+def test_a_restarted_job_connects_although_a_rank_had_never_opened_the_store(tmp_path, crashing):
+    (script := tmp_path / "job.py").write_text(CRASH_BEFORE_OPENING)
+    launcher = ["--nproc-per-node=2", "--max-restarts=1"]
+    finish(torchrun(free_port(), *launcher, script, tmp_path / "run", crashing))
+    (version,) = cairn.Store(tmp_path / "run").history()
+    assert (version.iteration, version.ranks) == (1, 2)

@@ -1,8 +1,17 @@
 """Plain values come back as they went in, and nothing is unpickled unasked."""
 
+import argparse
 import collections
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import io
 import math
 import re
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +19,7 @@ import pytest
 import torch
 
 import cairn
-from support import frozen
+from support import Holder, exactly, frozen
 
 VALUES = {
     "none": None,
@@ -33,6 +42,10 @@ VALUES = {
     "torch": [torch.bfloat16, torch.device("cuda:1"), torch.Size([2, 3])],
     "numpy": [np.float32(0.1), np.float64(0.1), np.int8(-3), np.bool_(True)],
     "text array": np.array(["a", "bc"]),
+    "time": [datetime.datetime(2020, 1, 2, 3, tzinfo=datetime.timezone.utc), datetime.timedelta(1)],
+    "exact": [decimal.Decimal("0.10"), fractions.Fraction(1, 3), slice(1, None)],
+    "namespaces": [argparse.Namespace(lr=1, data=types.SimpleNamespace(path="a"))],
+    "constants": [torch.__version__, torch.sparse_coo, torch.channels_last, np.dtype("f2")],
     "big-endian array": np.arange(3, dtype=">i4"),
 }
 
@@ -43,6 +56,100 @@ def test_values_come_back_with_their_types(store):
     store.load(state)
     assert repr(state) == repr(VALUES)
     assert frozen(store.read()) == frozen(VALUES)
+
+
+Point = collections.namedtuple("Point", "x y")
+Phase = enum.IntEnum("Phase", "WARM HOT")
+Access = enum.Flag("Access", "READ WRITE")
+
+
+class Settings(dict):
+    __getattr__ = dict.get
+
+
+@dataclasses.dataclass(frozen=True)
+class Layer:
+    width: int
+
+
+@dataclasses.dataclass
+class Config:
+    phase: Phase | None = None
+    layers: list[Layer] = dataclasses.field(default_factory=list)
+
+
+INSTANCES = [
+    (Point(1, [2]), Point(0, 0)),
+    (Point(torch.ones(2), None), Point(None, None)),
+    (Phase.HOT, Phase.WARM),
+    (Access.READ | Access.WRITE, Access),
+    ({Phase.HOT: torch.ones(1)}, {Phase.WARM: torch.zeros(1)}),
+    (Settings(lr=1), Settings()),
+    (Layer(torch.ones(1)), Layer(0)),
+    (Config(Phase.HOT, [Layer(3)]), Config()),
+]
+
+
+@pytest.mark.parametrize(("saved", "fresh"), INSTANCES, ids=repr)
+def test_instances_come_back_where_the_state_shows_their_class(store, saved, fresh):
+    store.save(1, {"object": Holder({"x": saved})})
+    target = Holder({"x": fresh})
+    store.load({"object": target})
+    assert exactly(target.state["x"]) == exactly(saved)
+
+
+@pytest.mark.parametrize("saved", [saved for saved, _ in INSTANCES], ids=repr)
+def test_any_other_class_is_imported_only_with_allow_pickle(store, saved):
+    store.save(1, {"w": torch.ones(1), "object": Holder(saved)})
+    state = {"w": torch.zeros(1), "object": Holder(None)}
+    with pytest.raises(cairn.InvalidError, match=r'"object".*test_values\..*class itself'):
+        store.load(state)
+    assert state["w"] == 0
+    store.load(state, allow_pickle=True)
+    assert exactly(state["object"]) == exactly(saved)
+
+
+def test_a_name_in_a_store_imports_nothing():
+    raw = b'{"dataclass":["tabnanny:NannyNag",[]]}'
+    with pytest.raises(cairn.InvalidError, match="tabnanny"):
+        cairn._values.decode(raw, cairn._values.PYTHON, "x", allow_pickle=False)
+    assert "tabnanny" not in sys.modules
+
+
+def test_a_class_that_has_changed_is_refused(store):
+    store.save(1, {"point": Point(1, 2), "phase": Phase.HOT})
+    with pytest.raises(cairn.MismatchError, match=r"\['y', 'x'\], and had \['x', 'y'\]"):
+        store.load({"point": collections.namedtuple("Point", "y x")(0, 0)})
+    with pytest.raises(cairn.MismatchError, match="member HOT"):
+        store.load({"phase": enum.Enum("Phase", "WARM COLD").WARM})
+
+
+def test_the_callers_own_records_are_filled(store):
+    def build(n):
+        model = torch.nn.Linear(1, 1)
+        return {"args": argparse.Namespace(lr=n), "run": Config(Phase(n), [model]), "at": Layer(n)}
+
+    saved, target = build(2), build(1)
+    state = dict(target)
+    store.save(1, saved)
+    store.load(state)
+    assert exactly(state) == exactly(saved)
+    assert (target["args"].lr, target["run"].phase, target["at"].width) == (2, Phase.HOT, 1)
+
+
+def test_a_stream_keeps_its_bytes_and_position(store):
+    stream = io.BytesIO(b"scales")
+    stream.seek(2)
+    store.save(1, {"stream": stream})
+    assert store.read("stream").read() == b"ales"
+
+
+def test_a_part_of_a_value_can_be_loaded(store):
+    store.save(1, {"run": {"tracker": {"best": 0.5}, "step": 3, "a.b": {"c": 4}}})
+    state = {"run": {"tracker": Holder({}), "step": 0}}
+    assert store.load(state).unused == []
+    assert (state["run"]["tracker"].state, state["run"]["step"]) == ({"best": 0.5}, 3)
+    assert store.read("run.a.b.c") == 4
 
 
 def test_integers_have_no_limit(store):
@@ -139,5 +246,5 @@ def test_two_things_cannot_share_a_name(store):
 def test_a_state_that_holds_itself_is_an_error(store):
     state = {"w": torch.ones(1)}
     state["again"] = state
-    with pytest.raises(cairn.Error):
+    with pytest.raises(cairn.InvalidError, match=r'"again".*holds itself'):
         store.save(1, state)

@@ -65,14 +65,18 @@ class Buffers:
         if isinstance(kind, Whole):
             self._set_memory(name, tensor, kind, copy)
             self._set_shape(tensor.shape)
-            self._shard.offset = self._shard.extent = None
-            self._check(self._add())
+            if status := self._add():
+                self._check(status)
         else:
             for shard in kind.shards(name, tensor):
                 self._add_shard(name, shard, copy)
 
     def has(self, name: str) -> bool:
         return name in self._names
+
+    def hold(self, address: int) -> None:
+        """Count a tensor as filled by this load, although the library does not write it."""
+        self._addresses.add(address)
 
     def holds(self, address: int) -> bool:
         """Whether a load fills a tensor that begins at this address."""
@@ -126,7 +130,6 @@ class Buffers:
         extent = tuple(shard.data.shape)
         self._set_shape(shape)
         if isinstance(shard, FlatShard):
-            self._shard.offset = self._shard.extent = None
             packing = 2 if self._shard.dtype == _dtypes.F4 else 1
             first = _capi.unsigned(shard.first, f'the first element of "{name}"') * packing
             count = math.prod(extent) * packing
@@ -142,7 +145,9 @@ class Buffers:
             )
         self._shard.offset = _axes(offset, self._shard.dtype)
         self._shard.extent = _axes(extent, self._shard.dtype)
-        self._check(self._add())
+        status = self._add()
+        self._shard.offset = self._shard.extent = None
+        self._check(status)
 
     def _set_shape(self, shape: tuple[int, ...]) -> None:
         self._shard.ndim = len(shape)

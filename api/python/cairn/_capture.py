@@ -44,7 +44,6 @@ class Capture:
         self._by_name = ranks > 1
         self._counter = itertools.count()
         self._waiting: list[Any] = []
-        self._per_rank: set[int] = set()
         self._find_objects("", state, 0, [])
         while self._waiting:
             order, _, kind, name, thing, depth = heapq.heappop(self._waiting)
@@ -58,7 +57,6 @@ class Capture:
         if id(thing) in enclosing:
             raise InvalidError(f"{quoted(name)} is a container or object that holds itself")
         if isinstance(thing, PerRank | LowestRank):
-            self._per_rank.update([id(thing.value)] if isinstance(thing, PerRank) else [])
             self._find_objects(name, thing.value, depth, enclosing)
         elif kind := _objects.kind_of(thing):
             number = next(self._counter)
@@ -67,9 +65,6 @@ class Capture:
         elif parts := _containers.parts(thing):
             for key, part in _branches(parts):
                 self._find_objects(join(name, key), part, depth, [*enclosing, id(thing)])
-
-    def is_per_rank(self, thing: object) -> bool:
-        return id(thing) in self._per_rank
 
     def is_value(self, thing: object) -> bool:
         """Whether `thing` is stored as one value, since nothing in it needs a name of its own."""

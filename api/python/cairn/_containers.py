@@ -14,6 +14,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, MutableMapping
 from typing import Any, cast
 
+from . import _markers
 from ._names import cached_by_type
 
 MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
@@ -44,7 +45,7 @@ def _pickles_plainly(kind: type) -> bool:
 
 @cached_by_type
 def is_record_type(kind: type) -> bool:
-    if dataclasses.is_dataclass(kind):
+    if dataclasses.is_dataclass(kind) and kind.__module__ != _markers.__name__:
         return _pickles_plainly(kind) and not issubclass(kind, Mapping | list | tuple)
     return kind in NAMESPACES.values()
 

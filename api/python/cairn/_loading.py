@@ -14,9 +14,10 @@ from ._capture import Capture
 from ._errors import DamagedError, EmptyError, Error, MismatchError
 from ._handle import Handle, warn
 from ._names import join
-from ._plan import Finish, Plan
+from ._planning.place import Finish
+from ._planning.plan import Plan
+from ._planning.saved import Saved
 from ._results import Report
-from ._saved import Saved
 
 _READS_AHEAD = ""
 """What a rank tells the others if it needs values to plan with. No key has this name."""
@@ -164,7 +165,8 @@ class Load:
     def _is_plain(self, thing: object) -> bool:
         if kind := _tensors.kind_of(thing):
             return kind.is_filled_directly(thing)
-        parts = None if id(thing) in self._capture.objects else _containers.parts(thing)
+        is_special = id(thing) in self._capture.objects or _containers.is_record_type(type(thing))
+        parts = None if is_special else _containers.parts(thing)
         return bool(parts) and all(map(self._is_plain, (parts or {}).values()))
 
     def _read_values(self, selector: bytes, saved: Saved, buffers: Buffers) -> None:

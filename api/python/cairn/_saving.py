@@ -99,7 +99,7 @@ class Saver:
         elif view := self.capture.objects.get(id(thing)):
             view.save(self, name, scope._replace(in_object=True))
         elif _objects.is_optimizer_state(thing):
-            _objects.save_optimizer_state(self, name, thing, scope)
+            _objects.save_optimizer_dict(self, name, thing, scope)
         elif name and self.capture.is_value(thing):
             self._add_value_or_its_parts(name, thing, scope)
             return True

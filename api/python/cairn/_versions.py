@@ -3,14 +3,16 @@ saved. Its mark lists each distinct entry once, with the paths of the submodules
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 
 def pack(metadata: Iterable[tuple[str, Any]]) -> list[Any]:
     distinct: dict[str, tuple[Any, list[str]]] = {}
-    for path, entry in metadata:
-        distinct.setdefault(repr(entry), (entry, []))[1].append(path)
+    for entry, run in itertools.groupby(metadata, operator.itemgetter(1)):
+        distinct.setdefault(repr(entry), (entry, []))[1].extend(path for path, _ in run)
     return list(distinct.values())
 
 

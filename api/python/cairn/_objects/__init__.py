@@ -6,22 +6,26 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .fsdp import FlattenedOptimizer
+from .groups import PlannedOptimizer
 from .kind import Object, no_dict
 from .module import Module
 from .optimizer import Optimizer, ZeroOptimizer
-from .optimizer_state import is_optimizer_state, plan_optimizer_state, save_optimizer_state
+from .optimizer_dicts import plan_optimizer_dict, save_optimizer_dict
+from .optimizer_state import is_optimizer_state
 from .parameters import Parameters
 from .rng import Generators
-from .scheduler import Scheduler
+from .scheduler import Scheduler, match_schedulers
 
 __all__ = [
     "Object",
     "Parameters",
+    "PlannedOptimizer",
     "is_optimizer_state",
     "kind_of",
+    "match_schedulers",
     "no_dict",
-    "plan_optimizer_state",
-    "save_optimizer_state",
+    "plan_optimizer_dict",
+    "save_optimizer_dict",
 ]
 
 # An object is of the first kind that accepts it.

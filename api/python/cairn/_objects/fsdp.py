@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._errors import InvalidError, MismatchError
+from .._errors import MismatchError
 from .._names import is_instance, quoted
 from .groups import SavedGroups, listed
 from .kind import calling
@@ -21,7 +21,8 @@ from .submodules import FSDP
 
 if TYPE_CHECKING:
     from .._capture import Capture
-    from .._plan import Place, Plan
+    from .._planning.place import Place
+    from .._planning.plan import Plan
 
 
 def _fsdp() -> Any:
@@ -51,15 +52,11 @@ class FlattenedOptimizer(Optimizer):
             return fsdp.optim_state_dict(self._model.thing, self.thing, state, group)
 
     def _find_model(self, capture: Capture) -> Module | None:
+        """Without its module in the state, the optimizer is saved as it is, by position."""
         optimized = set(map(id, parameters_of(self.thing)))
         for view in capture.parameters.modules():
             if not optimized.isdisjoint(map(id, view.thing.parameters())):
                 return view
-        if not capture.is_per_rank(self.thing):
-            raise InvalidError(
-                f"{quoted(self.name)} optimizes parameters that FSDP has flattened, and only their "
-                "module can name them; put the module in the state too"
-            )
         return None
 
     @contextlib.contextmanager

@@ -7,16 +7,19 @@ only if both have the same groups and shapes.
 
 from __future__ import annotations
 
+import collections
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _containers
 from .._errors import MismatchError
 from .._names import PARAMETERS_MARK, join, quoted
+from .._values import ELSEWHERE
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 
@@ -42,6 +45,22 @@ class Match:
     sources: list[list[int]] = field(default_factory=list)
     """For each group, the saved groups that it comes from."""
     is_reordered: bool = False
+    """The parameters are not those that were saved, in the same order."""
+
+
+class PlannedOptimizer(NamedTuple):
+    name: str
+    owner: Any
+    """The view of the object whose state it is, if any."""
+    match: Match
+    saved_groups: list[Group]
+
+
+def reordered(name: str, positional: str) -> MismatchError:
+    return MismatchError(
+        f"cannot load {quoted(name)}: its parameters are in another order than at the save, and "
+        f"{positional} may go by their positions; list them as they were"
+    )
 
 
 def settings_of(group: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,31 +164,39 @@ class SavedGroups:
         return entry.name.rpartition("param_groups")[0] if entry else join(self._name, "")
 
     def _match_by_name(self, groups: list[Group], found: dict[Parameter, Parameter]) -> Match:
-        number_of = {each: i for i, group in enumerate(self.groups) for each in group.parameters}
-        # A parameter that several stages share is in a group of each.
-        match = Match(
-            {new: new.name if isinstance(old.key, str) else old.key for new, old in found.items()}
-        )
-        for index, group in enumerate(groups):
-            sources = sorted({number_of[found[each]] for each in group.parameters if each in found})
-            if not group.parameters and index < len(self.groups):
-                sources = [] if self.groups[index].parameters else [index]
-            self._check_same_settings(index, sources)
-            match.sources.append(sources)
-        self._check_not_split(match.sources)
-        position = {each: i for i, each in enumerate(self.parameters)}
-        positions = [position[old] for new, old in sorted(found.items(), key=_order_in(groups))]
-        match.is_reordered = positions != list(range(len(self.parameters)))
-        return match
+        keys = {
+            new: new.name if isinstance(old.key, str) else old.key for new, old in found.items()
+        }
+        numbers = collections.defaultdict(list)
+        for number, group in enumerate(self.groups):
+            for each in group.parameters:
+                numbers[each.key].append(number)
+        sources = [
+            self._sources(
+                index, group, [numbers[found[p].key] for p in group.parameters if p in found]
+            )
+            for index, group in enumerate(groups)
+        ]
+        self._check_not_split(sources)
+        order = [found.get(each) for group in groups for each in group.parameters]
+        return Match(keys, sources, is_reordered=order != self.parameters)
 
-    def _check_same_settings(self, index: int, sources: list[int]) -> None:
+    def _sources(self, index: int, group: Group, choices: list[list[int]]) -> list[int]:
+        """The saved groups for a group, given those that had each of its parameters."""
+        if not group.parameters:
+            return [index] if index < len(self.groups) and not self.groups[index].parameters else []
+        # A parameter that stages share was in a group of each. Take the one that had most others.
+        counts = collections.Counter(number for numbers in choices for number in numbers)
+        sources = sorted({max(numbers, key=counts.__getitem__) for numbers in choices})
         first, *others = [self.groups[number].settings for number in sources] or [{}]
         for other in others:
-            if differing := [key for key in first | other if first.get(key) != other.get(key)]:
-                raise self._refusal(
-                    f"the parameters of its group {index} were saved in groups with different "
-                    f"settings of {differing[0]}; group them as they were"
-                )
+            for key in first | other:
+                if _has_tensors(first.get(key)) or first.get(key) != other.get(key):
+                    raise self._refusal(
+                        f"the parameters of its group {index} were saved in groups with different "
+                        f"settings of {key}; group them as they were"
+                    )
+        return sources
 
     def _check_not_split(self, sources: list[list[int]]) -> None:
         """The saved settings would undo whatever the groups were split for."""
@@ -225,12 +252,16 @@ class SavedGroups:
                 f"it has {len(groups)} parameter groups, but {len(self.groups)} were saved; "
                 "group the parameters as they were"
             )
-        ours, theirs = ([_first_settings(g) for g in side] for side in (groups, self.groups))
-        if ours != theirs and sorted(ours) == sorted(theirs):
-            raise self._refusal(
-                "its groups have the saved settings in another order, and can be matched only by "
-                "position; list them as they were"
-            )
+        # The usual settings that tell groups apart. A schedule changes "lr", but not "initial_lr".
+        for key in ("initial_lr", "lr", "weight_decay"):
+            ours, theirs = ([repr(g.settings.get(key)) for g in s] for s in (groups, self.groups))
+            if ours != theirs and sorted(ours) == sorted(theirs):
+                raise self._refusal(
+                    f"its groups have the saved settings in another order ({key}), and can be "
+                    "matched only by position; list them as they were"
+                )
+            if key == "initial_lr" and ours == theirs and len(set(ours)) > 1:
+                return
 
 
 def has_own_state(plan: Plan, path: str) -> bool:
@@ -241,12 +272,7 @@ def has_own_state(plan: Plan, path: str) -> bool:
     return plan.has(path)
 
 
-def _order_in(groups: list[Group]) -> Any:
-    position = {each: i for i, each in enumerate(p for g in groups for p in g.parameters)}
-    return lambda pair: position[pair[0]]
-
-
-def _first_settings(group: Group) -> str:
-    """What tells groups apart, as it was before any schedule changed it."""
-    rate = group.settings.get("initial_lr", group.settings.get("lr"))
-    return repr((rate, group.settings.get("weight_decay")))
+def _has_tensors(setting: Any) -> bool:
+    """Whether a setting is more than its preview shows, so that it cannot be compared."""
+    parts = _containers.parts(setting) or {}
+    return setting is ELSEWHERE or any(map(_has_tensors, parts.values()))

@@ -12,7 +12,8 @@ from .._names import join, quoted
 
 if TYPE_CHECKING:
     from .._capture import Capture
-    from .._plan import Place, Plan
+    from .._planning.place import Place
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 # The stages in which objects are called.
@@ -80,9 +81,6 @@ class Object:
     def load(self, name: str, state: Any) -> None:
         with calling("load_state_dict", name):
             self.thing.load_state_dict(state)
-
-    def check(self, plan: Plan, name: str) -> None:
-        """Refuse what shows only once the whole state has been planned."""
 
     def warn_of_unused(self, plan: Plan, name: str, unused: set[str]) -> None:
         """Look at the saved names that no rank loaded."""

@@ -14,17 +14,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .. import _containers, _rebuilding, _tensors, _versions
+from .. import _containers, _tensors, _versions
 from .._errors import MismatchError
 from .._names import VERSIONS_MARK, ancestors, is_instance, join, quoted
-from .._tensors import DTENSOR, PLAIN, Whole
+from .._planning.rebuilding import leftovers
+from .._tensors import DTENSOR, PLAIN
 from .._tensors.lazy import is_lazy
 from .kind import MODULES, Object, calling, keys_within
-from .submodules import Submodules, overrides
+from .submodules import LoadingCode, Submodules, find_loading_code, overrides
 
 if TYPE_CHECKING:
     from .._capture import Capture
-    from .._plan import Finish, Place, Plan
+    from .._planning.place import Finish, Place
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 _EXTRA_STATE = "_extra_state"
@@ -50,11 +52,12 @@ class Module(Object):
         return state
 
     @functools.cached_property
-    def judges(self) -> set[str]:
-        return set(self.submodules.with_loading_code())
+    def code(self) -> LoadingCode:
+        return find_loading_code(self.thing)
 
     def is_judged(self, key: str) -> bool:
-        return bool(self.judges) and not self.judges.isdisjoint(("", *ancestors(key)))
+        judges = self.code.judges
+        return bool(judges) and not judges.isdisjoint(("", *ancestors(key)))
 
     def keys(self) -> Iterator[str]:
         for key, part in self.state.items():
@@ -64,16 +67,19 @@ class Module(Object):
 
     def examples(self) -> list[Any]:
         wrappers = (part for part in self.state.values() if _tensors.kind_of(part) is not PLAIN)
-        owners = (self.submodules.owner(key)[0] for key in self.state if key.endswith(_EXTRA_STATE))
+        owners = (
+            self.submodules.owner(key)[0].module for key in self.state if key.endswith(_EXTRA_STATE)
+        )
         return [*wrappers, *(vars(owner) for owner in owners if owner is not None)]
 
     def save(self, saver: Saver, name: str, scope: Scope) -> None:
-        submodules, buffers = self.submodules, scope.buffer()
+        submodules, start, buffers = self.submodules, join(name, ""), scope.buffer()
         for key, part in self.state.items():
-            path, kind = join(name, submodules.bare(key)), _tensors.kind_of(part)
-            within = buffers if submodules.is_buffer(key) else scope
-            if isinstance(kind, Whole) and not key.endswith(_EXTRA_STATE):
-                saver.add_tensor(path, part, kind, within)  # It is copied, so it needs no marks.
+            (module, _, prefix), last = submodules.owner(key)
+            path, kind = f"{start}{prefix}{last}", _tensors.kind_of(part)
+            within = buffers if module is not None and last in module._buffers else scope
+            if kind is PLAIN and last != _EXTRA_STATE:
+                saver.add_tensor(path, part, PLAIN, within)  # It is copied, so it needs no marks.
             else:
                 saver.add(path, part, within)
         if metadata := _containers.metadata(self.state):
@@ -83,6 +89,8 @@ class Module(Object):
 
     def plan(self, plan: Plan, name: str, place: Place) -> Callable[[], None]:
         loader = _Loader(self, plan, name, place)
+        if self.code.only_copies and not loader.parts:
+            return lambda: None
         return lambda: self._load(plan, name, loader)
 
     def _load(self, plan: Plan, name: str, loader: _Loader) -> None:
@@ -132,7 +140,9 @@ class _Loader:
 
     def __init__(self, view: Module, plan: Plan, name: str, place: Place) -> None:
         self._view, self._plan, self._name, self._place = view, plan, name, place
-        self._parts: dict[str, Finish] = {}
+        self._start = join(name, "")
+        self.parts: dict[str, Finish] = {}
+        """For the keys that are not simply filled in place."""
         self.withheld: list[str] = []
         """Keys that were not saved, which loading code may yet make from others."""
         self._values = {entry.name for entry in plan.saved.values}
@@ -141,18 +151,18 @@ class _Loader:
             if key not in twins:
                 self._plan_key(key, part)
         for key, twin in twins.items():
-            self._parts[key] = self._parts.get(twin, functools.partial(view.state.get, twin))
-        if view.judges:
+            self.parts[key] = self.parts.get(twin, functools.partial(view.state.get, twin))
+        if view.code.judges:
             self._plan_added_keys()
         self._metadata = self._saved_metadata()
 
     def path(self, key: str) -> str:
-        return join(self._name, self._view.submodules.bare(key))
+        return self._start + self._view.submodules.bare(key)
 
     def state_dict(self) -> Any:
         # torch skips the copy of a tensor onto itself.
         state = OrderedDict(self._view.state)
-        state.update({key: finish() for key, finish in self._parts.items()})
+        state.update({key: finish() for key, finish in self.parts.items()})
         for key in self.withheld:
             del state[key]
         state._metadata = self._metadata  # type: ignore[attr-defined]
@@ -160,14 +170,9 @@ class _Loader:
 
     def _unsaved_twins(self) -> dict[str, str]:
         """For each key of a tied tensor that was not saved, one that was."""
-        by_address: dict[int, list[str]] = {}
-        for key, part in self._view.state.items():
-            by_address.setdefault(_tensors.address_hint(part), []).append(key)
         families: dict[object, list[str]] = {}
-        for keys in by_address.values():
-            for key in keys if len(keys) > 1 else ():
-                if _tensors.kind_of(part := self._view.state[key]):
-                    families.setdefault(_tensors.identity(part), []).append(key)
+        for key in _tensors.maybe_tied(self._view.state):
+            families.setdefault(_tensors.identity(self._view.state[key]), []).append(key)
         twins: dict[str, str] = {}
         for keys in families.values():
             saved = [key for key in keys if len(keys) == 1 or self._plan.has(self.path(key))]
@@ -180,11 +185,11 @@ class _Loader:
         if is_judged and not plan.has(path) and self._may_withhold():
             self.withheld.append(key)
         elif kind is None or key.endswith(_EXTRA_STATE):
-            self._parts[key] = plan.thing(path, part, self._place)
+            self.parts[key] = plan.thing(path, part, self._place)
         elif not kind.is_filled_directly(part) or path in self._values:
-            self._parts[key] = self._composite(key, part, is_judged)
+            self.parts[key] = self._composite(key, part, is_judged)
         elif is_judged:
-            self._parts[key] = self._judged(key, part)
+            self.parts[key] = self._judged(key, part)
         else:
             plan.fill(path, part)
 
@@ -218,6 +223,7 @@ class _Loader:
             return plan.fill(path, tensor)
         if kind is DTENSOR:
             return plan.fill(path, torch.empty_like(tensor))
+        plan.buffers.hold(PLAIN.address(tensor))
         if entry.shape != tensor.shape and not self._view.submodules.is_parameter(key):
             return plan.rebuild(path, tensor, self._place)
         return plan.fill(path, torch.empty_like(tensor, device="cpu"))
@@ -227,16 +233,16 @@ class _Loader:
         for key in self._view.state:
             if key not in self.withheld:
                 self._plan.take(self.path(key))
-        for prefix in sorted(self._view.judges):
+        for prefix in sorted(self._view.code.judges):
             bare = self._view.submodules.find(prefix).bare
             name = join(self._name, bare) if bare else self._name
-            added = _rebuilding.leftovers(self._plan, name, self._place)
-            self._parts |= {join(prefix, key): finish for key, finish in added.items()}
+            added = leftovers(self._plan, name, self._place)
+            self.parts |= {join(prefix, key): finish for key, finish in added.items()}
 
     def _saved_metadata(self) -> Any:
         """The saved version of each submodule, or its present one where that is not known."""
         present = _containers.metadata(self._view.state)
-        if not self._view.judges:
+        if not self._view.code.judges:
             return present or None
         saved = _versions.unpack(self._plan.reader.marks(self._name, VERSIONS_MARK))
         find = self._view.submodules.find

@@ -14,7 +14,8 @@ from .parameters import is_optimizer, parameters_of
 
 if TYPE_CHECKING:
     from .._capture import Capture
-    from .._plan import Place, Plan
+    from .._planning.place import Place
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 
@@ -22,8 +23,6 @@ class Optimizer(Object):
     """One whose state dict has a form of its own is treated like any other object."""
 
     stage = OPTIMIZERS
-    described: OptimizerState | None = None
-    """Set by `plan`."""
 
     @staticmethod
     def accepts(thing: Any) -> bool:
@@ -55,7 +54,7 @@ class Optimizer(Object):
         if not saved.groups:
             plan.unsaved(join(name, "param_groups"), None)
             return None
-        self.described = described = self.describe(name, plan.capture)
+        described = self.describe(name, plan.capture)
         state = described.plan(plan, name, place, saved, has_model=True)
         return lambda: self.load_described(name, described, state())
 

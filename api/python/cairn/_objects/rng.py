@@ -11,7 +11,8 @@ from .._markers import RNG
 from .kind import GENERATORS, Object
 
 if TYPE_CHECKING:
-    from .._plan import Place, Plan
+    from .._planning.place import Place
+    from .._planning.plan import Plan
 
 
 class Generators(Object):

@@ -5,14 +5,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .._errors import MismatchError
 from .._names import quoted
+from .groups import reordered
 from .kind import Object
-from .optimizer import Optimizer
 from .parameters import is_optimizer
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._planning.plan import Plan
 
 # The lists that torch's own schedulers have.
 _BY_GROUP = (
@@ -31,6 +30,21 @@ def _is_torchs(scheduler: Any) -> bool:
     return type(scheduler).__module__.startswith("torch.optim") and all(map(_is_torchs, inner))
 
 
+def match_schedulers(plan: Plan) -> None:
+    """Once all optimizers are planned, tell each scheduler where its groups were, or refuse."""
+    schedulers = [view for view in plan.capture.objects.values() if isinstance(view, Scheduler)]
+    for name, owner, match, saved_groups in plan.optimizers:
+        sources = [numbers[0] for numbers in match.sources if numbers]
+        own = [each for each in schedulers if each.schedules(getattr(owner, "thing", None))]
+        was_scheduled = any("initial_lr" in group.settings for group in saved_groups)
+        if sources != sorted(sources) and (own or was_scheduled):
+            unknown = [each.name for each in own if not _is_torchs(each.thing)]
+            if unknown or not own or len(sources) < len(match.sources):
+                raise reordered(name, quoted(unknown[0]) if unknown else "its scheduler")
+        for scheduler in own if len(sources) == len(match.sources) else ():
+            scheduler.follow(sources, len(saved_groups))
+
+
 class Scheduler(Object):
     _sources: list[int] | None = None
     _saved_count = 0
@@ -39,22 +53,17 @@ class Scheduler(Object):
     def accepts(thing: Any) -> bool:
         return is_optimizer(getattr(thing, "optimizer", None))
 
-    def check(self, plan: Plan, name: str) -> None:
-        groups = getattr(self.thing.optimizer, "param_groups", None)
-        for view in plan.capture.objects.values():
-            if isinstance(view, Optimizer) and view.described and view.thing.param_groups is groups:
-                sources = view.described.match.sources
-                self._sources = [own[0] for own in sources] if all(sources) else None
-                self._saved_count = view.described.saved_count
-        if self._sources and self._sources != sorted(self._sources) and not _is_torchs(self.thing):
-            raise MismatchError(
-                f"cannot load {quoted(name)}: its optimizer's groups are in another order than at "
-                "the save, and it may go by their positions; list them as they were"
-            )
+    def schedules(self, optimizer: Any) -> bool:
+        own = getattr(self.thing.optimizer, "param_groups", [])
+        return own is getattr(optimizer, "param_groups", None)
+
+    def follow(self, sources: list[int], saved_count: int) -> None:
+        """Each group comes from that one of `saved_count` saved groups."""
+        if _is_torchs(self.thing):
+            self._sources, self._saved_count = sources, saved_count
 
     def load(self, name: str, state: Any) -> None:
-        is_reordered = self._sources and _is_torchs(self.thing)
-        super().load(name, self._reordered(state) if is_reordered else state)
+        super().load(name, self._reordered(state) if self._sources else state)
 
     def _reordered(self, state: dict[str, Any]) -> dict[str, Any]:
         changed = {key: self._pick(state[key]) for key in _BY_GROUP if type(state.get(key)) is list}

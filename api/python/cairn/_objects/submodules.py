@@ -42,87 +42,95 @@ def _class_has_loading_code(module_type: Any) -> bool:
     return not _is_routine(module_type._load_from_state_dict)
 
 
-def _has_loading_code(module: Any) -> bool:
-    before, after = module._load_state_dict_pre_hooks, module._load_state_dict_post_hooks
-    if (before or after) and not all(map(_is_routine, (*before.values(), *after.values()))):
-        return True
-    return _class_has_loading_code(type(module))
+@cached_by_type
+def _class_has_saving_code(module_type: Any) -> bool:
+    return not all(map(_is_routine, (module_type.state_dict, module_type._save_to_state_dict)))
 
 
 class Submodule(NamedTuple):
     module: Any
     """None where a state dict has a key that leads to no submodule."""
-    bare: str
-    """Its path if nothing were wrapped."""
+    wrappers: tuple[str, ...]
+    """The attributes that lead to `module` from its wrappers, outermost first."""
+    prefix: str
+    """What its keys would begin with if nothing were wrapped."""
+
+    @property
+    def bare(self) -> str:
+        return self.prefix[:-1]
+
+
+class LoadingCode(NamedTuple):
+    judges: set[str]
+    """The outermost submodules that may change what they are given, by path in the state dict."""
+    only_copies: bool
+    """`load_state_dict` does no more than copy each tensor to the one that `state_dict` gave."""
+
+
+def find_loading_code(root: Any) -> LoadingCode:
+    if overrides(root, "load_state_dict"):
+        return LoadingCode({""}, only_copies=False)
+    judges, only_copies, pending = set(), True, [("", root)]
+    while pending:
+        path, module = pending.pop()
+        before, after = module._load_state_dict_pre_hooks, module._load_state_dict_post_hooks
+        hooks = (*before.values(), *after.values()) if before or after else ()
+        if _class_has_loading_code(type(module)) or not all(map(_is_routine, hooks)):
+            judges.add(path)
+            continue
+        if hooks or module._state_dict_hooks or "state_dict" in vars(module):
+            only_copies = False
+        only_copies = only_copies and not _class_has_saving_code(type(module))
+        for name, child in module._modules.items():
+            if child is not None:
+                pending.append((path if name in _LEFT_OUT_OF_KEYS else join(path, name), child))
+    return LoadingCode(judges, only_copies and not judges)
 
 
 class Submodules:
     """The submodules of a module, by their paths in it or in its state dict."""
 
     def __init__(self, module: Any) -> None:
-        self._root = module
         self._wrappers = {
             kind: attribute
             for where, name, attribute in _WRAPPERS
             if (kind := getattr(sys.modules.get(where), name, None))
         }
         self._any_wrapper = tuple(self._wrappers)
-        self._found = {"": Submodule(module, "")}
+        self._found = {"": self._unwrapped(module, "")}
+
+    def find(self, path: str) -> Submodule:
+        found = self._found.get(path)
+        if found is None:
+            outer, _, part = path.rpartition(".")
+            found = self._found[path] = self._descend(self.find(outer), part)
+        return found
+
+    def owner(self, key: str) -> tuple[Submodule, str]:
+        """The submodule that has a key, and what it calls the key."""
+        path, _, last = key.rpartition(".")
+        return self._found.get(path) or self.find(path), last
 
     def bare(self, key: str) -> str:
         """A key as the bare module would spell it, whatever wraps the module or its parts."""
-        path, _, last = key.rpartition(".")
-        return join(self.find(path).bare, last)
-
-    def owner(self, key: str) -> tuple[Any, str]:
-        """The unwrapped submodule that has a key, if any, and what it calls the key."""
-        path, _, last = key.rpartition(".")
-        module = self.find(path).module
-        while attribute := self._wrapped(module):
-            module = getattr(module, attribute)
-        return module, last
-
-    def is_buffer(self, key: str) -> bool:
-        module, last = self.owner(key)
-        return module is not None and last in module._buffers
+        owner, last = self.owner(key)
+        return owner.prefix + last
 
     def is_parameter(self, key: str) -> bool:
-        module, last = self.owner(key)
-        return module is not None and last in module._parameters
+        owner, last = self.owner(key)
+        return owner.module is not None and last in owner.module._parameters
 
-    def with_loading_code(self) -> list[str]:
-        """The outermost submodules that may change what they are given, by their paths in the
-        state dict."""
-        if overrides(self._root, "load_state_dict"):
-            return [""]
-        found, pending = [], [("", self._root)]
-        while pending:
-            path, module = pending.pop()
-            if _has_loading_code(module):
-                found.append(path)
-                continue
-            for name, child in module._modules.items():
-                if child is not None:
-                    pending.append((path if name in _LEFT_OUT_OF_KEYS else join(path, name), child))
-        return found
-
-    def find(self, path: str) -> Submodule:
-        if path not in self._found:
-            outer, _, part = path.rpartition(".")
-            self._found[path] = self._descend(self.find(outer), part)
-        return self._found[path]
-
-    def _wrapped(self, module: object) -> str | None:
-        if not isinstance(module, self._any_wrapper):
-            return None
-        return next(inner for kind, inner in self._wrappers.items() if isinstance(module, kind))
+    def _unwrapped(self, module: Any, prefix: str) -> Submodule:
+        wrappers: tuple[str, ...] = ()
+        while isinstance(module, self._any_wrapper):
+            inner = next(name for kind, name in self._wrappers.items() if isinstance(module, kind))
+            module, wrappers = getattr(module, inner), (*wrappers, inner)
+        return Submodule(module, wrappers, prefix)
 
     def _descend(self, outer: Submodule, part: str) -> Submodule:
+        module, wrappers, prefix = outer
         # Some wrappers leave their own attribute out of state_dict(), and some do not.
-        module, bare = outer
-        while attribute := self._wrapped(module):
-            module = getattr(module, attribute)
-            if part == attribute:
-                return Submodule(module, bare)
+        if part in wrappers:
+            return Submodule(module, wrappers[wrappers.index(part) + 1 :], prefix)
         child = module._modules[part] if module is not None and part in module._modules else None
-        return Submodule(child, join(bare, part))
+        return self._unwrapped(child, f"{prefix}{part}.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Mapping
 from typing import Any
 
 from .._errors import UnsupportedError
@@ -27,11 +29,12 @@ __all__ = [
     "Kind",
     "Sharded",
     "Whole",
-    "address_hint",
     "candidates",
     "composite",
+    "dense_kind",
     "identity",
     "kind_of",
+    "maybe_tied",
     "overwrite",
     "plain_shards",
 ]
@@ -68,6 +71,13 @@ def kind_of(thing: object) -> Kind | None:
     return None
 
 
+def dense_kind(tensor: Any) -> Whole | Sharded:
+    """The kind of a tensor that is known not to be a composite one."""
+    kind = kind_of(tensor)
+    assert isinstance(kind, Whole | Sharded)
+    return kind
+
+
 def composite(name: str, assembly: Assembly) -> Composite:
     if assembly.kind not in _COMPOSITES:
         raise UnsupportedError(
@@ -82,9 +92,12 @@ def identity(thing: Any) -> object:
     return kind.identity(thing) if kind else id(thing)
 
 
-def address_hint(thing: Any) -> int:
-    """Quick to find, and equal wherever `identity` is."""
-    return PLAIN.address(thing) if kind_of(thing) is PLAIN else 0
+def maybe_tied(things: Mapping[str, Any]) -> list[str]:
+    """The keys of all tensors but those plain ones whose address is theirs alone."""
+    tensors = {key: kind for key, thing in things.items() if (kind := kind_of(thing))}
+    addresses = [things[key].data_ptr() if kind is PLAIN else 0 for key, kind in tensors.items()]
+    counts = collections.Counter(addresses)
+    return [key for key, address in zip(tensors, addresses, strict=True) if counts[address] > 1]
 
 
 def plain_shards(sharded: Any) -> Any:

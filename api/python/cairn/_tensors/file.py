@@ -6,8 +6,7 @@ from typing import Any
 
 from .kind import Whole
 
-FILE = 2
-"""CAIRN_FILE."""
+_CAIRN_FILE = 2
 
 
 class FileRange:
@@ -22,7 +21,7 @@ class InFile(Whole):
         return thing_type is FileRange
 
     def locate(self, name: str, tensor: Any, shard: Any) -> object:
-        shard.memory, shard.data = FILE, None
+        shard.memory, shard.data = _CAIRN_FILE, None
         shard.fd, shard.file_offset = tensor.fd, tensor.offset
         return None
 

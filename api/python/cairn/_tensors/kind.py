@@ -15,7 +15,8 @@ from .._values import Assembly
 
 if TYPE_CHECKING:
     from .._markers import FlatShard, Shard
-    from .._plan import Finish, Place, Plan
+    from .._planning.place import Finish, Place
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 

@@ -11,7 +11,7 @@ from .._values import Assembly
 from .kind import Composite
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 

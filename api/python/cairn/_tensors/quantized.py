@@ -9,7 +9,7 @@ from .kind import Composite
 from .plain import is_ordinary
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._planning.plan import Plan
     from .._values import Assembly
 
 
@@ -25,8 +25,12 @@ class Quantized(Composite):
     def split(self, tensor: Any) -> tuple[dict[str, Any], Any]:
         import torch
 
-        # For a dtype of less than a byte, the integers are packed.
-        parts, details = {"integers": tensor.contiguous().int_repr()}, {"dtype": tensor.dtype}
+        if tensor.dtype in (torch.quint4x2, torch.quint2x4):
+            # They are packed row by row, which int_repr() does not allow for.
+            integers = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        else:
+            integers = tensor.contiguous().int_repr()
+        parts, details = {"integers": integers}, {"dtype": tensor.dtype}
         if tensor.qscheme() == torch.per_tensor_affine:
             return parts, details | {"scale": tensor.q_scale(), "zero_point": tensor.q_zero_point()}
         parts["scales"] = tensor.q_per_channel_scales()

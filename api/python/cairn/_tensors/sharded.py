@@ -23,7 +23,7 @@ class ShardedTensor(Sharded):
         return derives(thing_type, "torch.distributed._shard.sharded_tensor", "ShardedTensor")
 
     def shards(self, name: str, tensor: Any) -> Sequence[Shard]:
-        shape = tensor.size()
+        shape = tensor.metadata().size
         own = [
             Shard(part.tensor, shape, part.metadata.shard_offsets) for part in tensor.local_shards()
         ]

@@ -10,7 +10,7 @@ from .kind import Composite
 from .plain import is_ordinary
 
 if TYPE_CHECKING:
-    from .._plan import Plan
+    from .._planning.plan import Plan
     from .._values import Assembly
 
 # The method that gives each part, in the order in which the layout's constructor takes them.

@@ -20,7 +20,8 @@ from .placement import Box, is_dtensor, local_box, with_local
 from .plain import PLAIN, defined_subclasses, is_ordinary
 
 if TYPE_CHECKING:
-    from .._plan import Finish, Place, Plan
+    from .._planning.place import Finish, Place
+    from .._planning.plan import Plan
     from .._saving import Saver, Scope
 
 

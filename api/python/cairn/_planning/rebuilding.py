@@ -7,14 +7,15 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _containers, _versions
-from ._containers import TextKeys
-from ._errors import MismatchError
-from ._names import VERSIONS_MARK, join, usual_order
-from ._saved import Entry
+from .. import _containers, _versions
+from .._containers import TextKeys
+from .._errors import MismatchError
+from .._names import VERSIONS_MARK, join, usual_order
+from .saved import Entry
 
 if TYPE_CHECKING:
-    from ._plan import Finish, Place, Plan
+    from .place import Finish, Place
+    from .plan import Plan
 
 
 def container(
@@ -28,10 +29,11 @@ def container(
         parts = {i: plan.thing(join(name, i), old.get(i), place) for i in range(len(outline))}
         metadata = {}
     else:
-        # An object gets what its own rank saved. Anything else gets what all ranks did.
-        forms = [own] if own is not None and place.owner else everyones
-        keys = [key for form in forms for key in _containers.parts(form) or ()]
         old = {} if _containers.is_sequence(template) else old
+        keys = [key for form in everyones for key in _containers.parts(form) or ()]
+        if len(everyones) > 1 and own is not None and place.owner:
+            # An object gets what its own rank saved, and of the rest only what it has now.
+            keys = [*(_containers.parts(own) or ()), *(key for key in keys if key in old)]
         parts = _Mapping(plan, name, outline, old, place, is_complete).parts(keys)
         metadata = _metadata(plan, name, outline, template)
         outline = _model(outline, template, has_metadata=bool(metadata))
@@ -46,14 +48,14 @@ def container(
     return finish
 
 
-def leftovers(plan: Plan, name: str, place: Place, *, direct: bool = False) -> dict[str, Finish]:
-    """Plan for all below `name` that nothing has taken, by the rest of the name. With `direct`,
-    only where that has no dot."""
+def leftovers(plan: Plan, name: str, place: Place) -> dict[str, Finish]:
+    """Plan for all below `name` that nothing has taken, by the rest of the name."""
     parts = {}
+    below = plan.saved.below(name)
     # A container comes before its parts, and takes them.
-    for key in usual_order(below := plan.saved.below(name)):
+    for key in usual_order(key for key, entry in below.items() if entry.name not in plan.taken):
         path = join(name, key)
-        if below[key].name in plan.taken or plan.buffers.has(path) or (direct and "." in key):
+        if below[key].name in plan.taken or plan.buffers.has(path):
             continue
         if place.owner and path in plan.keys_in_use:
             plan.take(path)
@@ -97,57 +99,63 @@ class _Mapping:
         self._old_keys = {str(key): key for key in old}
         self._has_text_keys = type(outline) is TextKeys
         self._is_complete = is_complete
+        self._is_open = bool(plan.options.renames) or not is_complete
+        """There may be saved names below the container that its outline does not list."""
 
     def parts(self, saved_keys: list[Any]) -> dict[Any, Finish]:
         plan, saved = self._plan, {str(key): key for key in saved_keys}
-        # The template's other keys go first, as they may be other spellings of saved ones. Then
-        # the longest, so that "a" does not take its sibling "a.b" for a part of itself.
-        respelt = {
-            text
-            for text in self._old_keys.keys() - saved.keys()
-            if plan.saved.find(join(self._name, text))
-        }
-        texts = list({**saved, **self._old_keys})
-        found = {}
+        respelt = {text for text in self._old_keys.keys() - saved if self._is_respelt(text, saved)}
+        texts, found = list({**saved, **self._old_keys}), {}
+        # Other spellings go first, and take their saved keys. Then the longest, so that "a" does
+        # not take its sibling "a.b" for a part of itself.
         for text in sorted(texts, key=lambda text: (text not in respelt, -len(text))):
-            if finish := self._part(text, was_saved=text in saved):
-                found[text] = finish
-        parts = {self._key(text, saved): found[text] for text in texts if text in found}
-        if plan.options.renames or not self._is_complete:
-            parts |= leftovers(plan, self._name, self._place)
-        return parts
+            path = join(self._name, text)
+            if text not in self._old_keys:
+                found[text] = self._gained(path)
+            elif text in saved or text in respelt or (self._is_open and self._is_untaken(path)):
+                found[text] = plan.thing(path, self._old[self._old_keys[text]], self._place)
+            else:
+                found[text] = self._unsaved(path, self._old[self._old_keys[text]])
+        parts = {self._key(text, saved): done for text in texts if (done := found[text])}
+        return parts | leftovers(plan, self._name, self._place) if self._is_open else parts
 
-    def _part(self, text: str, *, was_saved: bool) -> Finish | None:
-        plan, path = self._plan, join(self._name, text)
-        if text in self._old_keys:
-            old = self._old[self._old_keys[text]]
-            if was_saved or self._is_untaken(path):
-                return plan.thing(path, old, self._place)
-            return self._unsaved(path, old)
-        if self._place.owner and path in plan.keys_in_use:
-            plan.take(path)  # It belongs to another stage of a pipeline now.
-            return None
-        return plan.rebuild(path, None, self._place) if self._is_untaken(path) else None
+    def _is_respelt(self, text: str, saved: dict[str, Any]) -> bool:
+        """Whether the rewrite table matches a key of the template with a saved name, other than
+        that of a part of another key."""
+        entry = self._plan.saved.find(join(self._name, text))
+        if entry is None or self._is_open:
+            return entry is not None
+        own = self._plan.saved.find(self._name)
+        start = join(own.name if own else "", "")
+        return not entry.name.startswith(start) or entry.name.removeprefix(start) in saved
 
     def _is_untaken(self, path: str) -> bool:
         found = self._plan.saved.look_up(path)
         entries = [found] if isinstance(found, Entry) else found.values()
         return any(entry.name not in self._plan.taken for entry in entries)
 
+    def _gained(self, path: str) -> Finish | None:
+        """For a saved key that the template does not have."""
+        plan = self._plan
+        if self._place.owner and path in plan.keys_in_use:
+            plan.take(path)  # It belongs to another stage of a pipeline now.
+            return None
+        return plan.rebuild(path, None, self._place) if self._is_untaken(path) else None
+
     def _unsaved(self, path: str, old: Any) -> Finish | None:
         """For a key of the template that was not saved."""
         plan, place = self._plan, self._place
         if self._has_text_keys and isinstance(old, Mapping) and not old:
             return lambda: old
+        if place.keeps_no_keys:
+            return None
         # Without a complete outline, the key may have been left out by whatever wrote the store.
-        is_known_absent = self._is_complete or place.per_rank or plan.capture.is_value(old)
-        if place.allocate is None and (
-            plan.options.allow_missing or self._has_text_keys or not is_known_absent
-        ):
+        has_tensors = not (place.per_rank or plan.capture.is_value(old))
+        if self._has_text_keys or (has_tensors and not self._is_complete):
             return plan.thing(path, old, place)
-        if not plan.capture.is_value(old) and place.allocate is None and not place.per_rank:
-            plan.missing.append(path)
-        return None
+        if has_tensors or plan.options.allow_missing:
+            plan.missing += [name for name, _ in plan.capture.leaves(old, path)] or [path]
+        return (lambda: old) if plan.options.allow_missing else None
 
     def _key(self, text: str, saved: dict[str, Any]) -> Any:
         if not self._has_text_keys:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _containers, _values
-from ._classes import Classes
-from ._names import ROOT_OUTLINE, ancestors, join
-from ._saved import Entry, Saved
-from ._values import ByRank
+from .. import _containers, _values
+from .._classes import Classes
+from .._names import ROOT_OUTLINE, ancestors, join
+from .._values import ByRank
+from .saved import Entry, Saved
 
 
 class Reader:

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import bisect
+import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _capi, _dtypes, _results, _values
-from ._names import ARRAY_MARK, ancestors
+from .. import _capi, _dtypes, _values
+from .._names import ARRAY_MARK, ancestors
+
+_info_at = _capi.TensorInfo.from_address
 
 
 class Entry:
     """A saved tensor or value, as one rank sees it."""
 
-    __slots__ = ("_info", "_rank", "is_value", "name")
+    __slots__ = ("_address", "_rank", "is_per_rank", "is_value", "name")
 
-    def __init__(self, info: Any, rank: int) -> None:
-        self._info, self._rank = info, rank
+    def __init__(self, address: int, rank: int) -> None:
+        self._address, self._rank, info = address, rank, _info_at(address)
         self.name = _capi.text(info.name)
         """As saved."""
         self.is_value: bool = info.is_value
+        self.is_per_rank: bool = info.sharing == _capi.PER_RANK
+
+    @property
+    def _info(self) -> Any:
+        return _info_at(self._address)
 
     @property
     def canonical(self) -> str:
@@ -29,10 +38,6 @@ class Entry:
     @property
     def tag(self) -> int:
         return int(self._info.tag) if self.is_value else _values.RAW
-
-    @property
-    def is_per_rank(self) -> bool:
-        return bool(self._info.sharing == _capi.PER_RANK)
 
     @property
     def is_mark(self) -> bool:
@@ -58,13 +63,15 @@ class Entry:
     @property
     def shape(self) -> tuple[int, ...]:
         """As torch has it."""
-        whole = self.own_part() if self.is_per_rank else self._info
-        return _dtypes.torch_axes(tuple(whole.shape[: self._info.ndim]), self._info.dtype)
+        info = self._info
+        whole = self.own_part() if self.is_per_rank else info
+        return _dtypes.torch_axes(tuple(whole.shape[: info.ndim]), info.dtype)
 
     @property
     def original(self) -> str:
         """The saved name that it shared its memory with, or else its own."""
-        return _capi.text(self._info.tied_to) if self._info.tied_to else self.name
+        tied_to = self._info.tied_to
+        return _capi.text(tied_to) if tied_to else self.name
 
     def own_part(self) -> Any:
         """This rank's cairn_rank_part of per-rank state, or None."""
@@ -118,21 +125,27 @@ class Saved:
         self._canonical = canonical
 
     @functools.cached_property
+    def _addresses(self) -> list[int]:
+        """Of each cairn_tensor_info, in the order of their names. A ctypes pointer for each of
+        100,000 would keep the garbage collector busy."""
+        pointers = ctypes.cast(self._listing.items, ctypes.POINTER(ctypes.c_size_t))
+        return list(pointers[: self._listing.count])
+
+    @functools.cached_property
     def entries(self) -> dict[str, Entry]:
         """By name as saved, without the per-rank state that only other ranks saved."""
         rank = self.source_rank
         return {
             entry.name: entry
-            for info in _results.items(self._listing)
-            for entry in [Entry(info, rank or 0)]
-            if not info.part_count or rank is None or entry.own_part() is not None
+            for entry in map(Entry, self._addresses, itertools.repeat(rank or 0))
+            if rank is None or not entry.is_per_rank or entry.own_part() is not None
         }
 
     @functools.cached_property
     def values(self) -> list[Entry]:
         """The values that the Python package wrote."""
-        infos = _results.items(self._listing)
-        entries = (Entry(info, self.source_rank or 0) for info in infos if info.is_value)
+        addresses = (each for each in self._addresses if _info_at(each).is_value)
+        entries = (Entry(each, self.source_rank or 0) for each in addresses)
         return [entry for entry in entries if _values.is_python(entry.tag)]
 
     @functools.cached_property
@@ -142,9 +155,9 @@ class Saved:
 
     def is_bookkeeping(self, saved_name: str) -> bool:
         """Found without a look at every name, since most loads leave only a few unused."""
-        items, raw = self._listing.items, _capi.string(saved_name, "a name")
-        at = bisect.bisect_left(range(self._listing.count), raw, key=lambda i: items[i][0].name)
-        return Entry(items[at][0], 0).is_bookkeeping
+        raw = _capi.string(saved_name, "a name")
+        at = bisect.bisect_left(self._addresses, raw, key=lambda each: _info_at(each).name)
+        return Entry(self._addresses[at], 0).is_bookkeeping
 
     def values_for(self, names: Iterable[str]) -> list[Entry]:
         """The Python values that this rank may get, and that are in or around any of `names`."""

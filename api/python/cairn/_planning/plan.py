@@ -11,55 +11,26 @@ buffers. Two rules decide what comes back:
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
-import sys
 from collections.abc import Callable, Mapping, MutableMapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import _capi, _containers, _dtypes, _generators, _objects, _rebuilding, _tensors, _values
-from ._buffers import Buffers
-from ._capture import Capture
-from ._classes import Classes
-from ._errors import InvalidError, MismatchError, UnsupportedError
-from ._markers import LowestRank, PerRank
-from ._names import ARRAY_MARK, TENSOR_MARK, join
-from ._reading import Reader
-from ._results import Report
-from ._saved import Entry, Saved
-from ._tensors import ARRAY, PLAIN, Sharded, Whole
-from ._tensors.kind import check_shape
-from ._tensors.lazy import is_lazy
-from ._values import Assembly
-
-Finish = Callable[[], Any]
-"""Completes the load of one thing, and gives what is to stand in its place."""
-
-
-class Place(NamedTuple):
-    """What encloses a part of the state."""
-
-    per_rank: bool = False
-    owner: object = None
-    """The object whose state this is. The template is not the caller's, and stays as it is."""
-    parameter: Any = None
-    """The parameter whose optimizer state this is, if it is known."""
-    allocate: Callable[[str, Entry, dict[str, Any]], Any] | None = None
-    """May give the memory for a saved tensor with these marks."""
-
-    def for_parts(self) -> Place:
-        """The place of a composite tensor's parts."""
-        return Place(self.per_rank, self.owner or object())
-
-
-@dataclasses.dataclass
-class _Loan:
-    """A tensor in an object's state, which names that shared their memory at the save share."""
-
-    names: list[str]
-    tensor: Any
-    kind: Whole | Sharded
-    entry: Entry
-    marks: dict[str, Any]
+from .. import _capi, _containers, _generators, _objects, _tensors, _values
+from .._buffers import Buffers
+from .._capture import Capture
+from .._classes import Classes
+from .._errors import InvalidError, MismatchError
+from .._markers import LowestRank, PerRank
+from .._names import join
+from .._results import Report
+from .._tensors import PLAIN, Sharded
+from .._tensors.kind import check_shape
+from .._tensors.lazy import is_lazy
+from .._values import Assembly
+from . import rebuilding
+from .loans import Loans
+from .place import Finish, Place
+from .reading import Reader
+from .saved import Entry, Saved
 
 
 class Plan:
@@ -87,10 +58,11 @@ class Plan:
         self.missing: list[str] = []
         """Names that were not saved, and that the library does not know were wanted."""
         self.warnings: list[str] = []
+        self.optimizers: list[_objects.PlannedOptimizer] = []
         self._ranks = ranks
         self._skipped: set[str] = set()
         self._refilled: set[int] = set()
-        self._loans: dict[object, _Loan] = {}
+        self._loans = Loans(saved, self.reader, cast=options.cast)
         self._calls: list[tuple[_objects.Object, str, Callable[[], None]]] = []
 
     # What a load, a rollback and a read ask for.
@@ -123,15 +95,8 @@ class Plan:
 
     def complete(self) -> None:
         """Do the planning that has to wait for all the rest."""
-        for view, name, _ in self._calls:
-            view.check(self, name)
-        # A new object may hold one tensor in two places that differed when it was saved, as
-        # schedulers do. So its tensors are used only where nothing else is loaded.
-        for loan in self._loans.values():
-            if isinstance(loan.kind, Whole) and self.buffers.holds(loan.kind.address(loan.tensor)):
-                loan.tensor = self._allocate(loan.names[0], loan.entry, loan.marks, loan.tensor)
-            for name in loan.names:
-                self.buffers.add_tensor(name, loan.tensor, _dense_kind(loan.tensor))
+        _objects.match_schedulers(self)
+        self._loans.add_to(self.buffers)
 
     def finish(self, finish: Finish, report: Report) -> tuple[Any, Report]:
         """Complete the load, and put the library's report in the caller's terms."""
@@ -152,9 +117,8 @@ class Plan:
 
     def thing(self, name: str, template: Any, place: Place) -> Finish:
         """Plan for anything, by whichever rule applies."""
-        is_callers = not (place.owner or place.per_rank)
         if kind := _tensors.kind_of(template):
-            if not is_callers:
+            if not place.is_callers:
                 return self.rebuild(name, template, place)
             if kind.is_filled_directly(template):
                 return self.fill(name, template)
@@ -166,21 +130,21 @@ class Plan:
             if load := view.plan(self, name, Place(place.per_rank, view)):
                 self._calls.append((view, name, load))
             return lambda: template
-        if by_parameter := _objects.plan_optimizer_state(self, name, template, place):
+        if by_parameter := _objects.plan_optimizer_dict(self, name, template, place):
             return by_parameter
-        if is_callers and self._keys_choose(name, template):
+        if place.is_callers and self._keys_choose(name, template):
             return self.by_template(name, template, place)
         return self.rebuild(name, template, place)
 
     def fill(self, name: str, tensor: Any) -> Finish:
         """Plan to fill a tensor in place. The library checks its shape and dtype."""
-        self.buffers.add_tensor(name, tensor, _dense_kind(tensor))
+        self.buffers.add_tensor(name, tensor, _tensors.dense_kind(tensor))
         return lambda: tensor
 
     def by_template(self, name: str, container: Any, place: Place) -> Finish:
         """Plan to load the parts that a container has now."""
         parts, prefix = _containers.parts(container) or {}, join(name, "")
-        is_callers, others = not (place.owner or place.per_rank), []
+        is_callers, others = place.is_callers, []
         for key, part in parts.items():
             if is_callers and _tensors.kind_of(part) is PLAIN:  # Quickly, as there may be many.
                 self.buffers.add_tensor(f"{prefix}{key}", part, PLAIN)
@@ -199,13 +163,14 @@ class Plan:
         return finish
 
     def _keys_choose(self, name: str, template: Any) -> bool:
-        """A dict of plain values is replaced whole, if it was saved as one value."""
-        if not name or not self.capture.is_value(template):
+        """A record, or a dict of plain values, is replaced whole if it was saved as one value."""
+        has_named_parts = not (name and self.capture.is_value(template))
+        if has_named_parts and not _containers.is_record_type(type(template)):
             return True
-        if not (isinstance(template, Mapping) and template):
+        if not (has_named_parts or (isinstance(template, Mapping) and template)):
             return False
         found = self.saved.look_up(name)
-        return found.is_bookkeeping if isinstance(found, Entry) else bool(found)
+        return found.is_bookkeeping if isinstance(found, Entry) else has_named_parts or bool(found)
 
     def _marked(self, name: str, marker: PerRank[Any] | LowestRank[Any], place: Place) -> Finish:
         if isinstance(marker, PerRank):
@@ -247,11 +212,11 @@ class Plan:
             return _tensors.composite(name, value).plan(self, name, value, template, place)
         if _values.is_outline(value) or type(value) is _containers.TextKeys:
             is_complete = _values.has_flag(entry.tag, _values.COMPLETE)
-            return _rebuilding.container(self, name, value, template, place, is_complete)
+            return rebuilding.container(self, name, value, template, place, is_complete)
         return self._value(name, value, template, place)
 
     def rebuild_from_names(self, name: str, template: Any, place: Place) -> Finish:
-        return _rebuilding.container(self, name, None, template, place, False)
+        return rebuilding.container(self, name, None, template, place, False)
 
     def rebuild_same_shape(self, name: str, tensor: Any, place: Place) -> Finish:
         """Like `rebuild`, for a tensor whose shape cannot change."""
@@ -277,7 +242,7 @@ class Plan:
 
     def want_value(self, name: str, entry: Entry) -> None:
         """Ask the library for it, even if it was read ahead, so that it checks the name."""
-        if entry.name not in self.taken or not self.buffers.has(name):
+        if not self.buffers.has(name) or entry.name not in self.taken:
             self.buffers.want_value(name)
         self.taken.add(entry.name)
 
@@ -317,9 +282,10 @@ class Plan:
         return self.unsaved(name, template)
 
     def _value(self, name: str, value: Any, template: Any, place: Place) -> Finish:
-        if _containers.parts(template) and self.capture.holds_objects(template):
+        is_collection = isinstance(template, Mapping) or _containers.is_sequence(template)
+        if is_collection and self.capture.holds_objects(template):
             return self.by_template(name, template, place)
-        if self.options.allow_missing and place.allocate is None:
+        if self.options.allow_missing and not place.keeps_no_keys:
             self._keep_unsaved_keys(name, template, value)
         return lambda: self.deliver(template, value, place)
 
@@ -345,49 +311,7 @@ class Plan:
 
     def _tensor(self, name: str, entry: Entry, template: Any, place: Place) -> Finish:
         self.taken.add(entry.name)
-        key = (id(place.owner), entry.original) if place.owner else name
-        kind = _tensors.kind_of(template)
-        if isinstance(kind, Sharded):  # It is never replaced, which would make it whole.
+        # A sharded tensor is never replaced, which would make it whole.
+        if template is not None and isinstance(_tensors.kind_of(template), Sharded):
             return self.fill(name, _tensors.plain_shards(template))
-        if loan := self._loans.get(key):
-            loan.names.append(name)
-        else:
-            marks = self.reader.marks_beside(entry, (ARRAY_MARK, TENSOR_MARK))
-            if not (isinstance(kind, Whole) and self._fits(template, kind, entry, marks)):
-                given = place.allocate(name, entry, marks) if place.allocate else None
-                template = self._allocate(name, entry, marks, template) if given is None else given
-            loan = self._loans[key] = _Loan([name], template, _dense_kind(template), entry, marks)
-        return lambda: loan.tensor
-
-    def _fits(self, tensor: Any, kind: Whole, entry: Entry, marks: dict[str, Any]) -> bool:
-        dtype = _dtypes.code(tensor.dtype)
-        if dtype != entry.dtype and not (
-            self.options.cast and _dtypes.is_float(dtype) and _dtypes.is_float(entry.dtype)
-        ):
-            return False
-        if tuple(tensor.shape) != entry.shape or not kind.is_writable(tensor):
-            return False
-        if not (marks or self.saved.has_every_mark):
-            return True
-        return (kind is ARRAY) == (ARRAY_MARK in marks) and kind.fits(tensor, marks)
-
-    def _allocate(self, name: str, entry: Entry, marks: dict[str, Any], near: Any) -> Any:
-        """Memory for a saved tensor: torch's if that is installed, and otherwise NumPy's."""
-        has_torch = sys.modules.get("torch") or importlib.util.find_spec("torch")
-        kind = PLAIN if has_torch and ARRAY_MARK not in marks else ARRAY
-        dtype = entry.dtype_name
-        if self.options.cast and _dtypes.is_float(entry.dtype) and _tensors.kind_of(near) is kind:
-            wanted = _dtypes.code(near.dtype)
-            dtype = _dtypes.their_name(wanted) if _dtypes.is_float(wanted) else dtype
-        try:
-            return kind.allocate(dtype, entry.shape, marks, near)
-        except (ImportError, TypeError, AttributeError) as cause:
-            raise UnsupportedError(
-                f'cannot load "{name}": no installed torch or NumPy has its dtype, {dtype}'
-            ) from cause
-
-
-def _dense_kind(tensor: Any) -> Whole | Sharded:
-    kind = _tensors.kind_of(tensor)
-    assert isinstance(kind, Whole | Sharded)
-    return kind
+        return self._loans.borrow(name, entry, template, place)
