@@ -1,7 +1,7 @@
 """Python values as JSON, which any language reads and which runs no code when it is read.
 
 None, booleans, numbers, strings and lists are themselves. Anything else is an object with one
-member, named for its type: `{"tuple": [1, 2]}`. docs/pytorch.md lists the types.
+member, named for its type: `{"tuple": [1, 2]}`. docs/state.md lists the types.
 
 An outline is the value that is saved for a container with tensors in it: the same container, with
 `ELSEWHERE` in place of each part.
