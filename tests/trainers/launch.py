@@ -60,7 +60,7 @@ def _rank_main(job, environment, folder, options, result):
     os._exit(status)
 
 
-def _free_port():
+def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
@@ -75,7 +75,7 @@ def launch(job, folders, *, ending=0, **options):
     """Run jobs/JOB.py with a rank for each output folder. All must end with the status `ending`.
     Returns what rank 0 does."""
     ranks = len(folders)
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": _free_port()}
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     shared |= {"WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks, "GROUP_RANK": 0}
     shared |= {"TORCHELASTIC_RUN_ID": "test"}
     with tempfile.TemporaryDirectory() as scratch:

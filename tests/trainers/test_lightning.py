@@ -82,6 +82,14 @@ def test_last_is_found_with_the_first_node_wiped(tmp_path):
 
 
 @long
+def test_a_kill_during_the_first_save_leaves_nothing_in_the_way(tmp_path):
+    (tmp_path / "last.ckpt").write_text('{"folder": "..", "name": "last.ckpt"}')
+    found = train([tmp_path], resume="last", expected_warnings=["removing the placeholder"])
+    assert found["first_step"] == 0
+    assert files(tmp_path) == ["epoch=2-step=16.ckpt", "last.ckpt"]
+
+
+@long
 def test_a_stock_checkpoint_resumes_and_an_explicit_save_is_a_file(tmp_path):
     expected = stock_resumed(tmp_path, 1, 1)
     train([tmp_path], stock=True, kill_at=10, ending=KILLED)

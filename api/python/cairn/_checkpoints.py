@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import socket
@@ -31,14 +32,26 @@ def _tag(name: str) -> str:
     return _TAG + quote(name, safe="/=+,")
 
 
+def _names_in(tags: Iterable[str]) -> list[str]:
+    return [unquote(tag.removeprefix(_TAG)) for tag in tags if tag.startswith(_TAG)]
+
+
+def _lost(history: list[Version]) -> list[str]:
+    """The checkpoints that have no data and are newer than all that have."""
+    tagged = (version for version in history if _names_in(version.tags))
+    lost = itertools.takewhile(lambda version: not version.has_data, tagged)
+    return [name for version in lost for name in _names_in(version.tags)]
+
+
 def _versions(store: Store) -> dict[str, Version]:
     """A store's checkpoints by name, oldest first."""
-    return {
-        unquote(tag.removeprefix(_TAG)): version
-        for version in reversed(store.history(all=True))
-        for tag in version.tags
-        if tag.startswith(_TAG) and version.has_data
-    }
+    history = store.history(all=True)
+    found = {name: each for each in history if each.has_data for name in _names_in(each.tags)}
+    if _lost(history):
+        # The archive may hold one that the trainer has deleted since. Its note has its names.
+        for survivor in [each for each in history if each.has_data and each.on_line][:1]:
+            found = dict.fromkeys(_names_in((survivor.note or "").split()), survivor) | found
+    return dict(sorted(found.items(), key=lambda item: item[1].version))
 
 
 def absolute(path: AnyPath) -> Path:
@@ -114,6 +127,9 @@ class Checkpoints:
         self._names: list[str] = []
         self._deleted: set[str] = set()
         self._match_placeholders()
+        if lost := _lost(self._store.history(all=True)):
+            newest = f"the newest is {self._names[-1]}" if self._names else "there is no other"
+            warn(f"the data of {', '.join(lost)} in {self.folder} is lost; {newest}")
 
     def __enter__(self) -> Checkpoints:
         return self
@@ -161,7 +177,7 @@ class Checkpoints:
         metrics: Mapping[str, SupportsFloat] | None = None,
         rotate: Callable[[], object] | None = None,
     ) -> None:
-        """Save `state` in the background, under one path or several. Rank 0's names and step count.
+        """Save `state` in the background, under one path or several, named as on rank 0.
 
         `rotate` may delete older checkpoints' paths. Their data goes once this save is durable.
         """
@@ -173,14 +189,17 @@ class Checkpoints:
             step,
             state,
             metrics=metrics,
+            note=" ".join(map(_tag, names)),
             tag=_tag(names[0]),
             new_root=step < self._parent_step,
             allow_pickle=self._allow_pickle,
         )
         self.has_saved, self._parent_step = True, step
         self._jobs.append(self._worker.submit(self._finish_save, names))
-        # Deleting a stock checkpoint takes effect at once, so the store must have one by then.
-        if rotate and not self._names and self._has_stock_beside(self._path(names[0])):
+        # Deleting a stock checkpoint takes effect at once, so the store must have one by then. And
+        # a path that is being replaced could be taken for deleted.
+        is_first = not self._names and rotate and self._has_stock_beside(self._path(names[0]))
+        if is_first or any(self._placeholders.is_stock(self._path(name)) for name in names):
             self._jobs[-1].exception()
         self._names = [name for name in self._names if name not in names] + names
         self._deleted -= set(names)
@@ -231,11 +250,8 @@ class Checkpoints:
                 other = absolute(path / pointer.folder) / STORE
                 store = stack.enter_context(Store(other, group=self._group, local=not self._group))
             store.refresh()
-            version = (
-                None
-                if store is self._store and name in self._deleted
-                else _versions(store).get(name)
-            )
+            is_deleted = store is self._store and name in self._deleted
+            version = None if is_deleted else _versions(store).get(name)
             if version is None and not any(stocks):
                 raise NotFoundError(self._why_absent(path, unfinished=pointer is not None))
             on_resume = self._note_parent if store is self._store else None
@@ -247,9 +263,8 @@ class Checkpoints:
         if not self._names:
             return None
         version = _versions(self.store)[self._names[-1]]
-        return Checkpoint(self._store, version, self._allow_pickle, self._note_parent).load(
-            state, **options
-        )
+        newest = Checkpoint(self._store, version, self._allow_pickle, self._note_parent)
+        return newest.load(state, **options)
 
     def wait(self) -> None:
         """Wait for the work in the background, and raise its error. Local."""
@@ -276,10 +291,9 @@ class Checkpoints:
     def _name(self, path: AnyPath) -> str:
         # The last part may be a link to another checkpoint, which is about to be replaced.
         path = Path(path).expanduser()
-        whole = (
-            absolute(path.parent) / path.name if self._placeholders.are_files else absolute(path)
-        )
-        return os.path.relpath(whole, self.folder)
+        if self._placeholders.are_files:
+            return os.path.relpath(absolute(path.parent) / path.name, self.folder)
+        return os.path.relpath(absolute(path), self.folder)
 
     def _path(self, name: str) -> Path:
         return Path(os.path.normpath(self.folder / name))

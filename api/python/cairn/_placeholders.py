@@ -62,8 +62,7 @@ class Placeholders:
     def write(self, path: Path, folder: Path, name: str) -> None:
         """Put a placeholder at `path`, unless that would overwrite a stock checkpoint."""
         if not (self.are_files and self.is_stock(path)):
-            content = {"about": _ABOUT, "folder": os.path.relpath(folder, path), "name": name}
-            write_whole(self._file(path), json.dumps(content, indent=2).encode())
+            self._overwrite(path, folder, name)
 
     def is_stock(self, path: Path) -> bool:
         if self.are_files:
@@ -75,8 +74,8 @@ class Placeholders:
         if not self.is_stock(path):
             return
         if self.are_files:
-            self.remove(path)
-            self.write(path, folder, name)
+            shutil.rmtree(path, ignore_errors=True)  # A sharded checkpoint is a folder.
+            self._overwrite(path, folder, name)
             return
         # Hosts that share the folder all do this at once.
         with contextlib.suppress(FileNotFoundError):
@@ -92,6 +91,10 @@ class Placeholders:
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink(missing_ok=True)
+
+    def _overwrite(self, path: Path, folder: Path, name: str) -> None:
+        content = {"about": _ABOUT, "folder": os.path.relpath(folder, path), "name": name}
+        write_whole(self._file(path), json.dumps(content, indent=2).encode())
 
     def _file(self, path: Path) -> Path:
         return path if self.are_files else path / "cairn.json"

@@ -31,10 +31,10 @@ from ._preemption import Preemption
 __all__ = ["Trainer", "TrainerMixin"]
 
 _PLACEHOLDERS = Placeholders(are_files=True)
-_STRATEGIES = (
-    strategies.SingleDeviceStrategy,
-    strategies.DDPStrategy,
-    strategies.ModelParallelStrategy,
+# A strategy that saves in any other way has state that a checkpoint's dict may not show.
+_KNOWN_SAVES = (
+    strategies.Strategy.save_checkpoint,
+    strategies.ModelParallelStrategy.save_checkpoint,
 )
 # A checkpoint's keys whose tensors are saved by name, and those names. The rest is one pickle.
 _TENSORS = {"state_dict": "model", "optimizer_states": "optimizer"}
@@ -123,6 +123,8 @@ class _Saver(CheckpointCallback):
     """Runs after the other callbacks, and saves once for all the paths that they asked for. Saves
     of one step would otherwise wait for each other."""
 
+    HOOKS = ("on_train_batch_end", "on_validation_end", "on_train_epoch_end", "on_train_end")
+
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.requests: dict[str, bool] = {}
         """The paths to save to, and whether the weights are enough for each."""
@@ -153,7 +155,7 @@ class _Saver(CheckpointCallback):
         self.save(trainer)
 
     def on_exception(self, trainer: Any, *_: Any) -> None:
-        self.save(trainer)
+        # The other ranks may have had no exception, so what is still to be saved is given up.
         trainer._forget_checkpoints()
         self._checkpoints.wait()
 
@@ -216,9 +218,10 @@ class TrainerMixin(_integration.MixinBase):
         """What ModelCheckpoint saves goes to the store. Any other call writes a stock file."""
         callbacks = self._model_checkpoints()
         if self._saver and any(_asks_for(each, filepath) for each in callbacks):
+            self._own_path(filepath).parent.mkdir(parents=True, exist_ok=True)  # For a link to it.
             self._saver.requests[str(filepath)] = bool(weights_only)
-            if self.lightning_module._current_fx_name not in vars(_Saver):
-                self._saver.save(self)  # A subclass saves in a hook that the saver does not follow.
+            if self.lightning_module._current_fx_name not in _Saver.HOOKS:
+                self._saver.save(self)
         else:
             super().save_checkpoint(filepath, weights_only, *args, **kwargs)
 
@@ -272,13 +275,7 @@ class TrainerMixin(_integration.MixinBase):
 
     def _unsupported_setting(self) -> str | None:
         strategy = self.strategy
-        is_known = isinstance(strategy, _STRATEGIES) and not isinstance(
-            strategy,
-            strategies.DeepSpeedStrategy
-            | strategies.SingleDeviceXLAStrategy
-            | strategies.XLAStrategy,
-        )
-        if not is_known:
+        if type(strategy).save_checkpoint not in _KNOWN_SAVES:
             return f"Lightning's {type(strategy).__name__}"
         if type(strategy.checkpoint_io) is not TorchCheckpointIO:
             return f"the plug-in {type(strategy.checkpoint_io).__name__}"
@@ -304,6 +301,7 @@ class TrainerMixin(_integration.MixinBase):
         self._own_folders = dict(zip(self.strategy.broadcast(own), own, strict=True))
         self.checkpoints = self._new_checkpoints(self.default_root_dir)
         if fitting and self._model_checkpoints():
+            self._remove_unfinished(self.checkpoints)
             self._saver = _Saver(self.checkpoints)
             self.callbacks.append(self._saver)
             self.strategy.remove_checkpoint = self._remove_after_saving
@@ -311,6 +309,16 @@ class TrainerMixin(_integration.MixinBase):
                 warn("with log_model, the logger uploads placeholders and not checkpoints")
         elif fitting and self._preemption:
             raise InvalidError("preemption needs a ModelCheckpoint callback, for its folder")
+
+    def _remove_unfinished(self, checkpoints: Checkpoints) -> None:
+        """Lightning takes every file for a whole checkpoint."""
+        files = checkpoints.folder.glob(f"*{self._model_checkpoints()[0].FILE_EXTENSION}")
+        for file in filter(
+            checkpoints.is_unfinished, files if checkpoints.writes_placeholders else ()
+        ):
+            warn(f"removing the placeholder {file}: the store has no such checkpoint")
+            file.unlink(missing_ok=True)
+        self.strategy.barrier()
 
     def _remove_after_saving(self, path: AnyPath) -> None:
         assert self._saver

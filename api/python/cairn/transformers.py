@@ -94,7 +94,8 @@ class TrainerMixin(_integration.MixinBase):
             self.args.output_dir, placeholders=_PLACEHOLDERS, **self._store_options
         )
         with contextlib.ExitStack() as stack:
-            stack.callback(vars(self).update, checkpoints=None, _resuming=None)
+            stack.callback(setattr, self, "checkpoints", None)
+            stack.callback(setattr, self, "_resuming", None)
             stack.callback(checkpoints.wait)
             self.checkpoints = checkpoints
             # The stock callback would save on only the rank that got the signal.
