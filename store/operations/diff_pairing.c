@@ -52,8 +52,8 @@ static cairn_change_kind classify(const cairn_tensor_info *a, const cairn_tensor
 static void add_change(struct pairing *pairing, const cairn_tensor_info *before,
                        const cairn_tensor_info *after) {
     cairn_change_kind kind = classify(before, after, pairing->measure);
-    bool measured =
-        pairing->measure && kind == CAIRN_UNCHANGED && dtype_has_statistics(after->dtype);
+    bool measured = pairing->measure && kind == CAIRN_UNCHANGED && after != NULL &&
+                    dtype_has_statistics(after->dtype);
     double size = measured ? 0 : NAN;
     pairing->changes[pairing->count++] = (cairn_change){
         .kind = kind, .before = before, .after = after, .largest = size, .norm = size};
