@@ -20,11 +20,11 @@ def run_examples(_rank, folder, page):
         exec(compile(padding + block[1], page, "exec"), names)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md", "docs/trainers.md"])
 def test_the_examples_run_and_leave_a_sound_store(tmp_path, page):
     on_ranks(1, run_examples, tmp_path, ROOT / page)
     others = ".metadata", "model.safetensors"
     stores = [path for path in tmp_path.iterdir() if not any((path / o).exists() for o in others)]
     assert stores
     for path in stores:
-        assert cairn.Store(path).verify().versions > 0
+        assert cairn.Store(next(path.glob("_cairn"), path)).verify().versions > 0
