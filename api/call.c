@@ -50,7 +50,7 @@ cairn_status check_handle(const cairn_store *store, cairn_error *error) {
 
 cairn_status begin_collective(cairn_store *store, cairn_error *error) {
     cairn_status status = check_handle(store, error);
-    return status == CAIRN_OK ? background_save_finish(store, false, error) : status;
+    return status == CAIRN_OK ? background_save_finish(store, error) : status;
 }
 
 cairn_status begin_local(cairn_store *store, cairn_error *error) {

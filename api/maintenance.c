@@ -1,9 +1,10 @@
 /* The public functions that edit a history, and that verify, repair and archive a store. */
-#include "archive/archive.h"
 #include "call.h"
 #include "history/retention.h"
+#include "operations/archiving.h"
 #include "operations/edit.h"
 #include "operations/health.h"
+#include "operations/prune.h"
 
 /* Parse the selector, and agree on the call. `status` is that of checking its other arguments. */
 static cairn_status agree_on(cairn_store *store, cairn_status status, struct hash call,
@@ -79,7 +80,7 @@ cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
     call = digest_number(digest_number(call, own.remember), own.dry_run);
     cairn_verdicts *result = NULL;
     status = handle_agree_on_call(store->handle, status, call, error);
-    if (status == CAIRN_OK) status = edit_prune(store, &own, &result, error);
+    if (status == CAIRN_OK) status = prune(store, &own, &result, error);
     if (verdicts != NULL) *verdicts = result;
     if (verdicts == NULL) cairn_free(result);
     return call_end(status, error);
@@ -129,7 +130,7 @@ cairn_status cairn_archive(cairn_store *store, const char *selector, const char 
     if (handle_group(store->handle)->rank == 0) status = require(path, "path", error);
     status = agree_on(store, status, digest_of("archive"), selector, &parsed, error);
     if (status == CAIRN_OK) {
-        status = archive_versions(store->nodes, selector != NULL ? &parsed : NULL, path, error);
+        status = archiving_copy(store, selector != NULL ? &parsed : NULL, path, error);
     }
     return call_end(status, error);
 }

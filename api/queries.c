@@ -60,7 +60,7 @@ cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
         status = handle_agree_on_call(store->handle, status, digest_of("refresh"), error);
-    if (status == CAIRN_OK) status = tier_refresh(store->nodes, error);
+    if (status == CAIRN_OK) status = store_refresh(store, error);
     return call_end(status, error);
 }
 

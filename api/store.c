@@ -1,8 +1,9 @@
 /* The public functions that open and close a store, and that save and load. */
 #include "call.h"
 #include "load/load.h"
+#include "operations/archiving.h"
 #include "operations/background_save.h"
-#include "operations/edit.h"
+#include "operations/rollback.h"
 
 static cairn_status take_group(const cairn_group *group, cairn_group *own, cairn_error *error) {
     cairn_status status = TAKE(cairn_group, own, group, error);
@@ -28,8 +29,11 @@ cairn_status cairn_open_group(const cairn_group *group, const char *path,
     }
     cairn_options own;
     cairn_retention retention;
+    cairn_retention archive_retention;
     status = TAKE(cairn_options, &own, options, error);
     if (status == CAIRN_OK) status = take_retention(&own.retention, &retention, error);
+    if (status == CAIRN_OK)
+        status = take_retention(&own.archive_retention, &archive_retention, error);
     if (status == CAIRN_OK) status = require(store, "store", error);
     return call_end(store_open(status, &table, path, &own, store, error), error);
 }
@@ -46,7 +50,9 @@ cairn_status cairn_close(cairn_store *store, cairn_error *error) {
         (void)call_error(error, &spare);
         return CAIRN_OK;
     }
-    cairn_status status = cairn_wait(store, error);
+    /* A failure of the archive is returned once. A background save would have sent more. */
+    bool has_news = store->background != NULL || !archive_has_failed(store->archive);
+    cairn_status status = (has_news ? cairn_wait : cairn_wait_for_save)(store, error);
     store_close(store);
     return status;
 }
@@ -98,7 +104,7 @@ static cairn_status save_with(save_function *save, cairn_store *store, uint64_t 
 
 cairn_status cairn_save(cairn_store *store, uint64_t iteration, const cairn_state *state,
                         const cairn_save_options *options, cairn_error *error) {
-    return save_with(background_save_sync, store, iteration, state, options, error);
+    return save_with(save_and_wait, store, iteration, state, options, error);
 }
 
 cairn_status cairn_save_async(cairn_store *store, uint64_t iteration, const cairn_state *state,
@@ -116,11 +122,32 @@ bool cairn_poll(cairn_store *store) {
     return check_handle(store, &ignored) != CAIRN_OK || background_save_is_idle(store);
 }
 
+cairn_status cairn_wait_for_save(cairn_store *store, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    return call_end(begin_collective(store, error), error);
+}
+
+/* What earlier saves sent to the archive is waited for even if the last save failed. */
 cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);
     cairn_status status = check_handle(store, error);
-    return status == CAIRN_OK ? background_save_finish(store, true, error) : status;
+    if (status != CAIRN_OK) return status;
+    status = background_save_finish(store, error);
+    cairn_error unreported;
+    cairn_status archived = archiving_wait(store, status == CAIRN_OK ? error : &unreported);
+    return call_end(status == CAIRN_OK ? archived : status, error);
+}
+
+cairn_status cairn_archive_now(cairn_store *store, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status == CAIRN_OK)
+        status = handle_agree_on_call(store->handle, status, digest_of("archive now"), error);
+    if (status == CAIRN_OK) status = archive_newest(store->archive, error);
+    return call_end(status, error);
 }
 
 static cairn_status run_load(cairn_store *store, const struct selector *selector,
@@ -180,6 +207,6 @@ cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *s
 cairn_status cairn_rollback(cairn_store *store, const char *selector, cairn_state *state,
                             const cairn_load_options *options, cairn_report **report,
                             cairn_error *error) {
-    struct load_call call = {"rollback", selector, false, edit_rollback};
+    struct load_call call = {"rollback", selector, false, roll_back};
     return load_with(&call, store, state, options, report, error);
 }

@@ -82,7 +82,7 @@ extern "C" {
 typedef enum cairn_status {
     CAIRN_OK = 0,
     CAIRN_INVALID = 1,      /**< A bad argument, or shards that do not tile their tensor. */
-    CAIRN_EMPTY = 2,        /**< The store never had a version. Lost data is never reported so. */
+    CAIRN_EMPTY = 2,        /**< The store never had a version. See also cairn_load(). */
     CAIRN_NOT_FOUND = 3,    /**< The selector matches no version, or its data was pruned. */
     CAIRN_MISMATCH = 4,     /**< Names, shapes or dtypes do not match, or replicas differ. */
     CAIRN_CONFLICT = 5,     /**< Someone else moved the head. Load, then go on. */
@@ -243,16 +243,18 @@ CAIRN_API cairn_status cairn_state_get_value(const cairn_state *state, const cha
 
 typedef struct cairn_store cairn_store;
 
-/** Which versions keep their data. With every count zero, all do. Otherwise these do, and the
- *  head, the newest clean version and tagged ones. Pruned versions keep metrics and statistics.
+/** Which versions keep their data, on the nodes or in the archive. With every count zero, all do.
+ *  Otherwise these do, as well as the newest one on the head's line, the newest clean one, tagged
+ *  ones, and those that are yet to be archived. Pruned versions keep metrics and statistics.
  */
 typedef struct cairn_retention {
     size_t size;
     uint64_t keep_last;      /**< The newest N on the head's line. A version off that line stays
-                                  until N (at least 1) newer versions exist. */
-    uint64_t keep_every;     /**< Iterations on the head's line that are a multiple of this. */
-    uint64_t keep_best;      /**< The best N on the head's line, by... */
-    const char *best_metric; /**< ...this selector: "min:loss" or "max:accuracy". */
+                                  until N (at least 1) newer versions exist. The newest of
+                                  up to N branches stay until the head passes their iteration. */
+    uint64_t keep_every;     /**< Iterations that are a multiple of this, on whichever branch. */
+    uint64_t keep_best;      /**< The best N on the head's line, and the best N of all. */
+    const char *best_metric; /**< What "best" means: "min:loss" or "max:accuracy". */
 } cairn_retention;
 
 /** When a chunk counts as equal to its parent version's, and is stored as a reference. */
@@ -265,7 +267,7 @@ typedef enum cairn_reuse {
 /** Reports this rank's progress, in bytes. Called from any thread, never from two at once. */
 typedef void (*cairn_progress)(void *context, uint64_t done, uint64_t total);
 
-/** `copies`, `rules`, `retention`, `archive_every`, `whole_store` and whether there is an
+/** `copies`, `rules`, both retentions, `archive_every`, `whole_store` and whether there is an
  *  `archive` must match on all ranks.
  */
 typedef struct cairn_options {
@@ -275,10 +277,11 @@ typedef struct cairn_options {
     const char *domain; /**< Its failure domain, such as a rack. Default: the host's name. */
     const char *rules;  /**< A rewrite table, used at once and stored at the next change. */
     const cairn_retention *retention; /**< Stored at the next change. Default: the stored one. */
-    const char *archive; /**< A store to load from when this one has nothing, has lost "latest"
-                              or is behind it. Rank 0 writes it; ranks that see it read it. */
+    const char *archive; /**< A directory that outlasts the nodes. It shares the store's history,
+                              and decides which head is current. Some rank must see it. */
     uint64_t
-        archive_every; /**< Copy every Nth version and each rollback there, in the background. */
+        archive_every;      /**< Keep the archive's history up to date, and copy every Nth version
+                                 and each rollback there, in the background. With 0 it is only read. */
     uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
                                  the host's, divided among its ranks. */
     double timeout;         /**< Seconds to wait for another rank. Default: 1800. */
@@ -290,6 +293,8 @@ typedef struct cairn_options {
     bool compress;    /**< Lossless; a chunk that does not shrink is stored plain. */
     bool whole_store; /**< Change nothing unless every directory in the catalog is visible.
                            For tools. Only a save or a repair then adds a directory. */
+    const cairn_retention *archive_retention; /**< Like `retention`, for the archive. It needs
+                                                   `archive_every`. Default: the stored one. */
 } cairn_options;
 
 /** Open the store at `path` in one process. Creates nothing; the first change does.
@@ -364,10 +369,20 @@ CAIRN_API void cairn_fence(cairn_store *store);
  */
 CAIRN_API bool cairn_poll(cairn_store *store);
 
-/** Wait for the save or archive in flight, if any, and return its outcome. Collective. To other
- *  calls, a failure to archive in the background is only a warning.
+/** Wait for the asynchronous save, if there is one, and return its outcome. Collective. */
+CAIRN_API cairn_status cairn_wait_for_save(cairn_store *store, cairn_error *error);
+
+/** The same, and then wait until the archive has the history and every version that is due.
+ *
+ *  Collective. Fails if the archive does, or makes no progress for a quarter of `timeout`. To other
+ *  calls, a failure to archive is only a warning.
  */
 CAIRN_API cairn_status cairn_wait(cairn_store *store, cairn_error *error);
+
+/** Archive the newest version now, due or not and before all others, and wait for that. For a job
+ *  whose time is up. Collective, and fails as cairn_wait() does.
+ */
+CAIRN_API cairn_status cairn_archive_now(cairn_store *store, cairn_error *error);
 
 /* ---- Loading --------------------------------------------------------------------------------- */
 
@@ -419,7 +434,8 @@ typedef struct cairn_report {
  *  A shard's `sharing` is ignored in favour of the saved one. A value may be loaded as a tensor
  *  with one axis of CAIRN_U8. Shards may share memory if their saved bytes are equal; if they are
  *  not, the load fails after buffers have changed.
- *  CAIRN_EMPTY: nothing was ever saved, so start afresh.
+ *  CAIRN_EMPTY: nothing was ever saved, so start afresh. With a warning, it also means that the
+ *  archive knows of a run that left its nodes before it had archived anything.
  *  CAIRN_MISMATCH: after a fallback, `report` is still set, and names the version that was tried.
  */
 CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cairn_state *state,
@@ -448,14 +464,17 @@ typedef struct cairn_version_info {
     int ranks;
     unsigned copies;
     bool is_head;
-    bool on_line; /**< The head or one of its ancestors. */
-    bool has_data;
+    bool on_line;     /**< The head or one of its ancestors. */
+    bool has_data;    /**< It is whole in the store or, if the options name one, in its archive. */
     bool clean;       /**< No NaN, and no tensor with more infinities than in its first version. */
     const char *note; /**< Or NULL. */
     cairn_names tags;
     size_t metric_count;
     const cairn_metric *metrics;
     const char *id; /**< 16 hexadecimal digits, for the selector "id:". */
+    bool on_nodes;  /**< The nodes had all its data at the last change. */
+    bool archived;  /**< The archive has all its data. */
+    bool lost;      /**< Neither is so, although it was not pruned. */
 } cairn_version_info;
 
 typedef struct cairn_history {
@@ -601,6 +620,8 @@ typedef struct cairn_store_info {
     uint64_t bytes_read; /**< Chunk bytes that this handle has read from files. */
     uint64_t bytes_sent; /**< Bytes of every kind that it has given to and got from its group. */
     uint64_t bytes_received;
+    const cairn_retention *archive_retention;
+    bool is_archive; /**< The store is an archive, opened alone. */
 } cairn_store_info;
 
 /** Describe the store and this handle. Local, and as of its last collective call. */
@@ -701,16 +722,18 @@ CAIRN_API cairn_status cairn_verify(cairn_store *store, const char *selector, ca
 /** Replace damaged files from sound copies, restore redundancy, and make the visible directories
  *  the store's. Deletes no data.
  *
- *  Where histories have diverged, `keep` is the directory whose head stays, and the other
- *  histories' versions become branches. A rank that does not see it may pass NULL.
- *  CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even then.
+ *  Where histories have diverged, `keep` is the directory whose head stays (its path, or "id:ID" as
+ * the error gives it), and the other histories' versions become branches. A rank that does not see
+ * it may pass NULL. CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even
+ * then.
  */
 CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
                                     cairn_error *error);
 
 /** Copy one version or, if `selector` is NULL, all that have data, into the directory `path` on
  *  rank 0, which is then an ordinary store. Copies only what it lacks, checks every byte, and is
- *  safe to interrupt. Its head is the newest version on this store's line that it holds.
+ *  safe to interrupt. The whole history goes along, and there "latest" means the newest version
+ *  on the head's line that it holds.
  */
 CAIRN_API cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
                                      cairn_error *error);

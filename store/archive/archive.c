@@ -1,160 +1,303 @@
 #include "archive/archive.h"
 
-#include "commit/change.h"
-#include "redundancy/copy.h"
+#include "archive/news.h"
+#include "archive/queue.h"
+#include "archive/reading.h"
+#include "archive/relay.h"
+#include "archive/sending.h"
+#include "archive/uploads.h"
+#include "base/digest.h"
+#include "history/terms.h"
 
-static uint64_t first_ancestor(const struct catalog *catalog) {
-    return catalog->ancestor_count > 0 ? catalog->ancestors[0] : catalog->id;
+static struct handle *handle_of(const struct archive *archive) {
+    return tier_handle(archive->nodes);
 }
 
-/* Local. An archive's catalog would replace the history of one of the store's own directories. */
-static cairn_status check_apart(const struct tier *tier, const struct tier *archive,
-                                cairn_error *error) {
-    if (tier_home(archive) == NULL) return CAIRN_OK;
-    const char *path = volume_address(tier_home(archive));
-    bool same = false;
-    cairn_status status = tier_has_volume(tier, tier_home(archive), &same, error);
-    same |= first_ancestor(tier_catalog(archive)) == first_ancestor(tier_catalog(tier));
-    if (status != CAIRN_OK || !same) return status;
-    return fail(error, CAIRN_INVALID, "%s is one of the store's own directories", path);
-}
-
-/* Local. An archive only ever follows the history of its source. */
-static cairn_status check_follows(const struct catalog *source, const struct catalog *archive,
-                                  const char *path, cairn_error *error) {
-    if (!hash_equal(source->store, archive->store)) {
-        return fail(error, CAIRN_NOT_A_STORE, "%s holds another store", path);
-    }
-    for (size_t i = lineage_common(source, archive); i < archive->version_count; i++) {
-        const struct version *version = &archive->versions[i];
-        const struct version *original = catalog_version(source, version->number);
-        if (!version->has_data || (original != NULL && original->id == version->id)) continue;
-        return fail(error, CAIRN_CONFLICT,
-                    "%s holds %s, which is not in this store's history; use a new directory", path,
-                    version_text(version).text);
-    }
-    return CAIRN_OK;
-}
-
-static cairn_status plan_archive(const struct copy_job *job, struct placement *placement,
-                                 cairn_error *error) {
-    uint32_t target = (uint32_t)job->site_count - 1;
-    for (size_t v = 0; v < required_version_count(job->needs); v++) {
-        const struct version_files *needs = &required_versions(job->needs)[v];
-        bool whole = !needs->table_is_lost;
-        for (size_t i = 0; i < INDEX_FILES; i++) {
-            whole &= place_file(placement, index_file(needs->version, i), target);
-        }
-        cairn_status status = CAIRN_OK;
-        if (needs->with_data && !whole) status = fail(error, CAIRN_DAMAGED, "its index is lost");
-        for (size_t b = 0; b < needs->count && status == CAIRN_OK; b++) {
-            const struct bundle *bundle = &needs->bundles[b];
-            for (size_t i = 0; i < bundle->count && status == CAIRN_OK; i++) {
-                if (place_file(placement, bundle->files[i], target)) continue;
-                status = check_bundle(job->tier, placement->inventory, bundle, error);
-            }
-        }
-        if (status == CAIRN_OK) continue;
-        error_prefix(error, "%s: ", version_text(needs->version).text);
-        return status;
-    }
-    return CAIRN_OK;
-}
-
-/* The statistics of the whole history go along with the chosen data. */
-static cairn_status copy_across(struct tier *tier, const struct tier *archive,
-                                const struct version *only, cairn_error *error) {
-    struct required_files needs = {0};
-    size_t count = tier_site_count(tier);
-    struct site *sites = arena_extend(&needs.arena, tier_sites(tier), count, 1, sizeof *sites);
-    if (sites != NULL) sites[count] = tier_sites(archive)[0];
-    struct copy_job job = {sites, count + 1, &needs, plan_archive, .tier = tier};
-    cairn_status status =
-        required_files_gather(tier, tier_catalog(tier), only, true, &needs, error);
-    if (status == CAIRN_OK) status = copy_files(&job, error);
-    inventory_free(&job.damaged);
-    required_files_free(&needs);
-    return status;
-}
-
-static uint64_t newest_held(const struct catalog *next, const struct catalog *source) {
-    const struct version *version = catalog_version(next, source->head);
-    while (version != NULL && !version->has_data) version = catalog_parent(next, version);
-    uint64_t number = next->version_count;
-    while (number > 1 && !catalog_version(next, number)->has_data) number--;
-    return version != NULL ? version->number : number;
+static bool is_written(const struct archive *archive) {
+    return archive != NULL && archive->is_written;
 }
 
 /* Local. */
-static void mirror_history(struct catalog *next, const struct catalog *before,
-                           const struct catalog *source, const struct version *only) {
-    next->version_count = next->spare_versions = 0;
-    for (size_t i = 0; i < source->version_count; i++) {
-        struct version version = source->versions[i];
-        const struct version *held = catalog_version(before, version.number);
-        version.has_data = (held != NULL && held->has_data) ||
-                           (only != NULL ? only->number == version.number : version.has_data);
-        version.copies = 1;
-        (void)catalog_append(next, &version);
-    }
-    if (next->arena.failed) return;
-    for (size_t i = next->tag_count; i > 0; i--) {
-        const struct version *tagged = catalog_version(next, next->tags[i - 1].version);
-        if (tagged == NULL || !tagged->has_data) catalog_remove_tag(next, &next->tags[i - 1]);
-    }
-    for (size_t i = 0; i < source->tag_count; i++) {
-        const struct tag *tag = &source->tags[i];
-        if (catalog_version(next, tag->version)->has_data)
-            catalog_set_tag(next, tag->name, tag->version);
-    }
-    next->rules = arena_string(&next->arena, source->rules);
-    if (newest_held(next, source) != next->head) catalog_move_head(next, newest_held(next, source));
+static cairn_status open_archive(struct committer *nodes, const char *address, bool is_copy,
+                                 struct archive **archive, cairn_error *error) {
+    struct tier *tier = committer_tier(nodes);
+    struct archive *made = *archive = calloc(1, sizeof *made);
+    if (made == NULL) return fail_memory(error);
+    *made = (struct archive){nodes, tier,
+                             .is_written = is_copy || tier_options(tier)->archive_every > 0,
+                             .is_copy = is_copy, .leader = is_copy ? 0 : NO_LEADER};
+    cairn_status status = tier_new(tier_handle(tier), address, NULL, 0, &made->tier, error);
+    if (status != CAIRN_OK) return status;
+    archive_link(made);
+    if (!made->is_written) return CAIRN_OK;
+    const struct group *group = tier_group(tier);
+    made->mailbox =
+        mailbox_new(volume_address(tier_home(made->tier)), volume_address(tier_home(tier)),
+                    group->rank, group->timeout, is_copy);
+    return made->mailbox != NULL ? CAIRN_OK : fail_memory(error);
 }
 
-static cairn_status fill_archive(struct tier *tier, struct tier *archive,
-                                 const struct version *only, cairn_error *error) {
-    cairn_status status = tier_refresh(archive, error);
-    if (status != CAIRN_OK) return status;
-    struct committer *committer = committer_new(archive);
-    status = committer != NULL ? check_apart(tier, archive, error) : fail_memory(error);
-    status = group_vote(tier_group(tier), status, error);
-    struct change change = {.kind = CHANGE_ARCHIVE, .store = tier_catalog(tier)->store};
-    if (status == CAIRN_OK) status = change_begin(committer, &change, error);
-    if (status == CAIRN_OK) {
-        const char *path = tier_site(archive, 0)->address;
-        status = check_follows(tier_catalog(tier), tier_catalog(archive), path, error);
-    }
-    if (status == CAIRN_OK) status = copy_across(tier, archive, only, error);
-    if (status == CAIRN_OK) {
-        mirror_history(&change.next, tier_catalog(archive), tier_catalog(tier), only);
+cairn_status archive_open(struct committer *nodes, const char *address, struct archive **archive,
+                          cairn_error *error) {
+    return open_archive(nodes, address, false, archive, error);
+}
 
-        status = change_commit(&change, status, error);
+void archive_close(struct archive *archive) {
+    if (archive == NULL) return;
+    mailbox_close(archive->mailbox, handle_short_wait(handle_of(archive)));
+    tier_free(archive->tier);
+    catalog_clear(&archive->catalog);
+    free(archive->reaches);
+    free(archive);
+}
+
+cairn_status archive_refresh(struct archive *archive, struct tier *nodes, cairn_error *error) {
+    if (archive == NULL) return tier_refresh(nodes, error);
+    cairn_status status = archive_read(archive, error);
+    archive_link(archive);
+    if (status == CAIRN_OK) status = tier_refresh(nodes, error);
+    if (status != CAIRN_OK || archive->is_readable) return status;
+
+    bool has_had_one = tier_catalog(nodes)->has_archive || catalog_has_store(&archive->catalog);
+    if (archive->outage.status == CAIRN_OK && has_had_one)
+        (void)fail_missing_archive(volume_address(tier_home(archive->tier)), &archive->outage);
+    if (archive->outage.status != CAIRN_OK && tier_catalog(nodes)->head != 0) {
+        handle_warn(tier_handle(nodes),
+                    "the archive cannot be read, so the history may be stale: %s",
+                    archive->outage.message);
     }
-    change_end(&change);
-    committer_free(committer);
+    return CAIRN_OK;
+}
+
+struct tier *archive_tier(const struct archive *archive) {
+    return archive != NULL && archive->is_readable ? archive->tier : NULL;
+}
+
+const cairn_error *archive_outage(const struct archive *archive) {
+    return archive != NULL && archive->outage.status != CAIRN_OK ? &archive->outage : NULL;
+}
+
+/* The archive must not cost a job its save, so only a broken group is a failure. */
+static cairn_status downgrade(struct archive *archive, cairn_status status, const char *consequence,
+                              const cairn_error *error) {
+    if (status == CAIRN_OK || group_is_broken(archive_group(archive))) return status;
+    handle_warn(handle_of(archive), "cannot archive: %s%s", error->message, consequence);
+    return CAIRN_OK;
+}
+
+/* Hand over the reason why a version was given up, once. */
+static cairn_status take_loss(struct archive *archive, cairn_error *error) {
+    cairn_status status = archive->loss.status;
+    if (status != CAIRN_OK) *error = archive->loss;
+    error_clear(&archive->loss);
     return status;
 }
 
-cairn_status archive_versions(struct tier *tier, const struct selector *selector, const char *path,
-                              cairn_error *error) {
-    struct selector latest = {.kind = SELECT_LATEST};
-    const struct version *version = NULL;
-    struct tier *archive = NULL;
-    cairn_status status = tier_refresh(tier, error);
-    if (status == CAIRN_OK) {
-        status = selector_resolve(selector != NULL ? selector : &latest, tier_catalog(tier), true,
-                                  &version, error);
+cairn_status archive_poll(struct archive *archive, cairn_error *error) {
+    if (archive == NULL) return CAIRN_OK;
+    struct news news = {0};
+    cairn_status status =
+        archive->is_pending ? news_gather(archive, false, &news, error) : CAIRN_OK;
+    archive_link(archive);
+    for (int thread = 0; thread < ARCHIVE_THREADS && status == CAIRN_OK; thread++) {
+        (void)downgrade(archive, news.failures[thread].status, "; trying again in the background",
+                        &news.failures[thread]);
     }
-    if (status == CAIRN_OK) {
-        status = tier_new(tier_handle(tier), tier_group(tier)->rank == 0 ? path : NULL, NULL, 0,
-                          &archive, error);
-        status = group_vote(tier_group(tier), status, error);
+    return downgrade(archive, status == CAIRN_OK ? take_loss(archive, error) : status, "", error);
+}
+
+cairn_status archive_begin_claim(struct archive *archive, const struct catalog *next, uint64_t head,
+                                 cairn_error *error) {
+    return is_written(archive) ? sending_post(archive, next, head, true, error) : CAIRN_OK;
+}
+
+static cairn_status confirm(struct archive *archive, const struct catalog *catalog,
+                            const char *consequence, cairn_error *error) {
+    cairn_status status = sending_wait(archive, GOAL_CATALOG, 0, WAIT_BRIEFLY, error);
+    if (status == CAIRN_CONFLICT) return status;
+    if (status != CAIRN_OK) return downgrade(archive, status, consequence, error);
+    if (catalog_follows(catalog, &archive->catalog)) return CAIRN_OK;
+    const struct version *head = catalog_head(&archive->catalog);
+    error_set(error, CAIRN_CONFLICT, "another writer has moved the archive's head");
+    if (head != NULL) error_append(error, " to %s", version_text(head).text);
+    error_append(error, " since this job last loaded or saved; load, and then go on");
+    return CAIRN_CONFLICT;
+}
+
+cairn_status archive_end_claim(struct archive *archive, const struct catalog *next,
+                               cairn_error *error) {
+    if (!is_written(archive)) return CAIRN_OK;
+    return confirm(archive, next, "; saving to the nodes alone until it is back", error);
+}
+
+cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {
+    if (!is_written(archive)) return CAIRN_OK;
+    const struct catalog *catalog = tier_catalog(archive->nodes);
+    const struct version *head = catalog_head(catalog);
+    cairn_status status =
+        confirm(archive, catalog,
+                "; until it is back, a job on other nodes would not see this rollback", error);
+    if (status != CAIRN_OK || !catalog_follows(&archive->catalog, catalog)) return status;
+
+    status = sending_queue_due(archive, error);
+    const struct version *newest = catalog_newest_whole(&archive->catalog);
+    if (status == CAIRN_OK && version_is_whole(head) &&
+        (newest == NULL || newest->id != head->id) && archive->reaches != NULL) {
+        status = queue_add(archive, head, true, error);
     }
-    if (status == CAIRN_OK) {
-        status = fill_archive(tier, archive, selector != NULL ? version : NULL, error);
+    if (status == CAIRN_OK && newest == NULL)
+        status = sending_wait(archive, GOAL_VERSION, head->id, WAIT_BRIEFLY, error);
+    return downgrade(archive, status,
+                     "; a job on other nodes could not yet resume from this rollback", error);
+}
+
+void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) {
+    if (!is_written(archive)) return;
+    next->has_archive |= catalog_has_store(&archive->catalog);
+    struct version *version = catalog_version(next, due);
+    if (version != NULL && version_is_whole(version) && version->data[OTHER_TIER] == DATA_NONE)
+        version->data[OTHER_TIER] = DATA_DUE;
+    for (size_t i = 0; i < MOST_GIVEN_UP && archive->given_up_count > 0; i++) {
+        version = catalog_find(next, archive->given_up[i]);
+        if (version != NULL && version->data[OTHER_TIER] == DATA_DUE)
+            version->data[OTHER_TIER] = DATA_NONE;
     }
-    tier_free(archive);
-    if (status == CAIRN_DAMAGED) tier_note_damage(tier, true);
+}
+
+/* Local. A version that the nodes no longer have cannot be uploaded. */
+static void drop_pruned(struct archive *archive) {
+    const struct buffer *queue = &archive->mailbox->queue;
+    for (size_t i = queue_count(queue); i-- > 0;) {
+        if (i >= queue_count(queue) || queue_files(queue)[i].file.kind != FILE_TABLE) continue;
+        uint64_t id = queue_files(queue)[i].version_id;
+        const struct version *version = catalog_find(tier_catalog(archive->nodes), id);
+        if (version == NULL || !version_is_whole(version)) queue_remove(archive, id);
+    }
+}
+
+cairn_status archive_send(struct archive *archive, cairn_error *error) {
+    if (!is_written(archive)) return CAIRN_OK;
+    drop_pruned(archive);
+    cairn_status status = sending_post(archive, tier_catalog(archive->nodes), 0, false, error);
+    if (status == CAIRN_OK) status = sending_queue_due(archive, error);
+    return downgrade(archive, status, "", error);
+}
+
+bool archive_needs_relay(const struct archive *archive) {
+    return archive != NULL && relay_is_needed(archive);
+}
+
+cairn_status archive_relay(struct archive *archive, cairn_error *error) {
+    return downgrade(archive, sending_wait(archive, GOAL_RELAYED, 0, WAIT_BRIEFLY, error), "",
+                     error);
+}
+
+static cairn_status conclude(struct archive *archive, cairn_status status, cairn_error *error) {
+    if (status == CAIRN_OK) status = take_loss(archive, error);
     if (status != CAIRN_OK) error_prefix(error, "cannot archive: ");
+    return status;
+}
+
+static void warn_if_fenced(struct archive *archive) {
+    const struct version *head = catalog_head(&archive->catalog);
+    if (head == NULL || catalog_follows(tier_catalog(archive->nodes), &archive->catalog)) return;
+    handle_warn(handle_of(archive),
+                "another writer has moved the archive's head to %s, so this store's newer versions "
+                "are only a branch there",
+                version_text(head).text);
+}
+
+bool archive_is_pending(const struct archive *archive) {
+    return archive != NULL && archive->is_pending;
+}
+
+bool archive_has_failed(const struct archive *archive) {
+    return archive != NULL && archive->has_failed;
+}
+
+cairn_status archive_wait(struct archive *archive, cairn_error *error) {
+    if (!archive_is_pending(archive)) return CAIRN_OK;
+    cairn_status status =
+        handle_agree_on_call(handle_of(archive), CAIRN_OK, digest_of("wait"), error);
+    if (status == CAIRN_OK) status = sending_wait(archive, GOAL_ALL, 0, WAIT_WHILE_PROGRESS, error);
+    archive->is_pending = archive->has_failed = status != CAIRN_OK;
+    if (status == CAIRN_OK) warn_if_fenced(archive);
+    return conclude(archive, status, error);
+}
+
+/* Make sure that the archive exists and has the nodes' catalog, and learn who reaches it. */
+static cairn_status send_history(struct archive *archive, cairn_error *error) {
+    cairn_status status = sending_post(archive, tier_catalog(archive->nodes), 0, false, error);
+    if (status == CAIRN_OK && archive->reaches == NULL)
+        status = sending_wait(archive, GOAL_ALL, 0, WAIT_WHILE_PROGRESS, error);
+    return status;
+}
+
+cairn_status archive_newest(struct archive *archive, cairn_error *error) {
+    if (!is_written(archive))
+        return fail(error, CAIRN_INVALID,
+                    "cannot archive: the store was opened without `archive` and `archive_every`");
+    const struct catalog *catalog = tier_catalog(archive->nodes);
+    /* After a load that fell back, that is not the head. */
+    const struct version *version =
+        catalog_find(catalog, committer_parent_id(archive->committer, catalog));
+    while (version != NULL && !version_has_data(catalog, version))
+        version = catalog_parent(catalog, version);
+    if (version == NULL) return CAIRN_OK;
+    cairn_status status = send_history(archive, error);
+    const struct version *known = catalog_find(&archive->catalog, version->id);
+    if (status == CAIRN_OK && version_is_whole(version) &&
+        (known == NULL || !version_is_whole(known))) {
+        status = queue_add(archive, version, true, error);
+        if (status == CAIRN_OK)
+            status = sending_wait(archive, GOAL_VERSION, version->id, WAIT_WHILE_PROGRESS, error);
+    }
+    if (status == CAIRN_OK)
+        status = sending_wait(archive, GOAL_CATALOG, 0, WAIT_WHILE_PROGRESS, error);
+    if (status == CAIRN_OK) warn_if_fenced(archive);
+    return conclude(archive, status, error);
+}
+
+/* Every rank tries the address that rank 0 has, and uploads for itself if the archive is there. */
+static cairn_status open_copy(struct committer *nodes, const char *address,
+                              struct archive **archive, cairn_error *error) {
+    struct tier *tier = committer_tier(nodes);
+    struct group *group = tier_group(tier);
+    struct volume *volume = NULL;
+    struct buffer text = {0};
+    bool is_own = false;
+    cairn_status status = group->rank == 0 ? volume_open(address, &volume, error) : CAIRN_OK;
+    if (volume != NULL) {
+        put_bytes(&text, volume_address(volume), strlen(volume_address(volume)) + 1);
+        status = tier_has_volume(tier, volume, &is_own, error);
+    }
+    if (is_own)
+        status = fail(error, CAIRN_INVALID, "%s is one of the store's own directories",
+                      volume_address(volume));
+    status = group_broadcast(group, status, 0, &text, error);
+    if (status == CAIRN_OK)
+        status = group_vote(
+            group, open_archive(nodes, (const char *)text.data, true, archive, error), error);
+    buffer_free(&text);
+    volume_close(volume);
+    return status;
+}
+
+cairn_status archive_copy(struct committer *nodes, const struct version *only, const char *address,
+                          cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(committer_tier(nodes));
+    struct archive *archive = NULL;
+    cairn_status status = open_copy(nodes, address, &archive, error);
+    if (status == CAIRN_OK) status = send_history(archive, error);
+    for (size_t i = catalog->version_count; i > 0 && status == CAIRN_OK; i--) {
+        const struct version *version = &catalog->versions[i - 1];
+        if (only != NULL ? version != only : !version_is_whole(version)) continue;
+        status = queue_add(archive, version, false, error);
+        if (status == CAIRN_DAMAGED) error_prefix(error, "%s: ", version_text(version).text);
+    }
+    if (status == CAIRN_OK) status = sending_wait(archive, GOAL_ALL, 0, WAIT_WHILE_PROGRESS, error);
+    if (status == CAIRN_OK) status = take_loss(archive, error);
+    if (status == CAIRN_OK) warn_if_fenced(archive);
+    archive_close(archive);
     return status;
 }

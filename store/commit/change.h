@@ -13,7 +13,7 @@
 enum change_kind {
     CHANGE_SAVE,      /* Adds a version. May create the store. */
     CHANGE_CONFIGURE, /* Sets rules or retention. May create the store, and may use the reserve. */
-    CHANGE_ARCHIVE,   /* Fills an archive. May create it, and makes its own copies. */
+    CHANGE_ARCHIVE,   /* Brings an archive up to date. Creates it only if `store` is given. */
     CHANGE_EDIT,      /* Tags, prunes or rolls back. May use the reserve on a full disk. */
     CHANGE_REPAIR     /* Takes whichever directories there are, and deletes nothing. */
 };
@@ -22,7 +22,7 @@ struct change {
     /* Given. */
     enum change_kind kind;
     const char *keep;  /* See struct lock_request. */
-    struct hash store; /* The id for a store that is created, or 0 for a new one. */
+    struct hash store; /* For CHANGE_ARCHIVE: the id to create the archive with, or 0. */
     /* Found by change_begin(). */
     struct committer *committer;
     struct catalog next;
@@ -35,6 +35,16 @@ struct change {
 
 /* End the change whatever the status. */
 cairn_status change_begin(struct committer *committer, struct change *change, cairn_error *error);
+
+/* Local. Have the next catalog end in this handle's own term, so that it may move the head. Returns
+ * whether the term is new, and so has yet to be claimed in the archive. */
+bool change_enter_term(struct change *change);
+
+/* Local. Move the head back, in a new term. */
+void change_roll_back(struct change *change, uint64_t number);
+
+/* Commit the next catalog as it is now, to free space, and go on with the change after that. */
+cairn_status change_commit_early(struct change *change, cairn_error *error);
 
 /* restore_redundancy() for the next catalog. Too little space only marks that as unsettled: it must
  * not stop a prune, or a save that fits. */

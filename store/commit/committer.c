@@ -19,17 +19,25 @@ struct tier *committer_tier(const struct committer *committer) {
 }
 
 void committer_continue_from(struct committer *committer, const struct version *version) {
+    struct position position = catalog_position(tier_catalog(committer->tier));
     committer->has_position = true;
-    committer->head_move = tier_catalog(committer->tier)->head_move;
-    committer->doubtful_move = 0;
-    committer->parent_number = version != NULL ? version->number : 0;
+    committer->position = position;
     committer->parent_id = version != NULL ? version->id : 0;
+    if (committer_owns(committer, position)) {
+        committer->term = position;
+    } else if (!committer->claims || !position_equal(position, committer->start)) {
+        committer->term = (struct position){0};
+        committer->claims = false;
+    }
 }
 
-uint64_t committer_parent_id(const struct committer *committer) {
-    return committer->parent_id;
+uint64_t committer_parent_id(const struct committer *committer, const struct catalog *catalog) {
+    if (committer->has_position) return committer->parent_id;
+    const struct version *head =
+        catalog->is_archive ? catalog_newest_whole(catalog) : catalog_head(catalog);
+    return head != NULL ? head->id : 0;
 }
 
-uint64_t committer_parent_number(const struct committer *committer) {
-    return committer->parent_number;
+bool committer_has_term(const struct committer *committer) {
+    return committer->term.moves > 0;
 }

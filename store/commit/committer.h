@@ -17,8 +17,11 @@ struct tier *committer_tier(const struct committer *committer);
 /* Note that this handle has just loaded or saved the version, or found the store empty (NULL). */
 void committer_continue_from(struct committer *committer, const struct version *version);
 
-/* The save id and the number of that version, which is the next save's parent, or 0. */
-uint64_t committer_parent_id(const struct committer *committer);
-uint64_t committer_parent_number(const struct committer *committer);
+/* The id of the next save's parent, or 0 for none: the version that this handle last loaded or
+ * saved, and otherwise the head of `catalog`. */
+uint64_t committer_parent_id(const struct committer *committer, const struct catalog *catalog);
+
+/* Whether this handle has moved the head since another writer last did. */
+bool committer_has_term(const struct committer *committer);
 
 #endif

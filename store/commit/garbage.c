@@ -1,124 +1,145 @@
 #include "commit/garbage.h"
 
 #include "format/document.h"
-#include "format/store_files.h"
 #include "model/table.h"
 
-struct collection {
+struct search {
     const struct catalog *catalog;
-    struct volume *volume;
+    const struct volume *volume;
     struct map versions; /* From a save's id to its version's number. */
     struct map layouts;
-    struct map doubtful; /* Segments of pruned versions: 1 once a live version refers to one. */
+    struct map uploads;
+    struct map
+        doubtful; /* Segments of versions that are not kept: 1 once a kept one refers to it. */
     size_t unreferred;
-    bool only_counts;
-    size_t garbage;
 };
 
-static bool index_catalog(struct collection *c) {
-    for (size_t i = 0; i < c->catalog->version_count; i++) {
-        const struct version *version = &c->catalog->versions[i];
-        if (!map_put(&c->versions, &version->id, sizeof version->id, version->number) ||
-            !map_put(&c->layouts, &version->layout, sizeof version->layout, 0)) {
+static bool index_uploads(const struct catalog *catalog, struct map *uploads) {
+    bool fits = true;
+    for (size_t i = 0; i < catalog->upload_count && fits; i++) {
+        fits = map_put(uploads, &catalog->uploads[i].file, sizeof(struct file_id), 0);
+    }
+    return fits;
+}
+
+static bool index_catalog(struct search *search) {
+    for (size_t i = 0; i < search->catalog->version_count; i++) {
+        const struct version *version = &search->catalog->versions[i];
+        if (!map_put(&search->versions, &version->id, sizeof version->id, version->number) ||
+            !map_put(&search->layouts, &version->layout, sizeof version->layout, 0)) {
             return false;
         }
     }
-    return true;
+    return index_uploads(search->catalog, &search->uploads);
 }
 
 enum reach { REACHED, UNREACHED, IF_REFERRED };
 
-static enum reach reach_of(const struct collection *c, struct file_id file) {
-    if (file.kind == FILE_CATALOG) return REACHED;
+static enum reach reach_of(const struct search *search, struct file_id file) {
+    /* An index comes to an archive only after its version has committed on the nodes, and its name
+     * has no epoch. So it is never deleted there. */
+    if (file.kind == FILE_MARKER || (search->catalog->is_archive && !file_is_segment(file)))
+        return REACHED;
+    if (map_get(&search->uploads, &file, sizeof file) != MAP_ABSENT) return REACHED;
     if (file.kind == FILE_LAYOUT) {
-        return map_get(&c->layouts, &file.id, sizeof file.id) != MAP_ABSENT ? REACHED : UNREACHED;
+        return map_get(&search->layouts, &file.id, sizeof file.id) != MAP_ABSENT ? REACHED
+                                                                                 : UNREACHED;
     }
     const struct version *version =
-        catalog_version(c->catalog, map_get(&c->versions, &file.id, sizeof file.id));
+        catalog_version(search->catalog, map_get(&search->versions, &file.id, sizeof file.id));
     if (version == NULL) return UNREACHED;
-    return file.kind == FILE_TABLE || version->has_data ? REACHED : IF_REFERRED;
+    return file.kind == FILE_TABLE || version_is_kept(version) ? REACHED : IF_REFERRED;
 }
 
-static bool mark_referred(struct collection *c, const struct version *version) {
-    struct file_label label = {c->catalog->store, version_table(version)};
+/* False if it cannot be told what the version refers to. */
+static bool mark_referred(struct search *search, const struct version *version) {
+    struct file_label label = {search->catalog->store, version_table(version)};
     struct buffer bytes = {0};
     struct table table = {0};
     cairn_error ignored;
-    bool known = document_read(c->volume, &label, &bytes, &ignored) == CAIRN_OK &&
-                 table_decode(&table, bytes.data, bytes.size, &ignored) == CAIRN_OK;
+    cairn_status status = document_read(search->volume, &label, &bytes, &ignored);
+    if (status == CAIRN_OK) status = table_decode(&table, bytes.data, bytes.size, &ignored);
+    bool known = status == CAIRN_OK;
     for (size_t slot = 0; known && slot < table.slots; slot++) {
         const struct bundle *bundle = &table.bundles[slot];
         for (size_t i = 1; known && i < bundle->count; i++) {
-            if (map_get(&c->doubtful, &bundle->files[i], sizeof(struct file_id)) != 0) continue;
-            known = map_put(&c->doubtful, &bundle->files[i], sizeof(struct file_id), 1);
-            c->unreferred--;
+            if (map_get(&search->doubtful, &bundle->files[i], sizeof(struct file_id)) != 0)
+                continue;
+            known = map_put(&search->doubtful, &bundle->files[i], sizeof(struct file_id), 1);
+            search->unreferred--;
         }
     }
     table_clear(&table);
     buffer_free(&bytes);
-    return known;
+    /* A missing version that left no table here was saved on other nodes. */
+    return known || (status == CAIRN_NOT_FOUND && !version_is_whole(version));
 }
 
 /* Newest first, since what is referred to at all is mostly referred to by the head. */
-static bool resolve_doubts(struct collection *c) {
-    c->unreferred = c->doubtful.count;
-    for (size_t i = c->catalog->version_count; i > 0 && c->unreferred > 0; i--) {
-        const struct version *version = &c->catalog->versions[i - 1];
-        if (version->has_data && version->refers && !mark_referred(c, version)) return false;
+static bool resolve_doubts(struct search *search) {
+    search->unreferred = search->doubtful.count;
+    for (size_t i = search->catalog->version_count; i > 0 && search->unreferred > 0; i--) {
+        const struct version *version = &search->catalog->versions[i - 1];
+        if (version_is_kept(version) && version->refers && !mark_referred(search, version))
+            return false;
     }
     return true;
 }
 
-static void discard(struct collection *c, struct file_id file) {
-    c->garbage++;
-    if (!c->only_counts) volume_remove(c->volume, file_name(file).text);
-}
-
-static void sweep(struct collection *c, const struct listed_file *files, size_t count) {
-    bool sure = true;
-    for (size_t i = 0; i < count; i++) {
-        if (files[i].is_draft) continue;
-        enum reach reach = reach_of(c, files[i].file);
-        if (reach == UNREACHED) discard(c, files[i].file);
+static void select_garbage(struct search *search, struct garbage *garbage) {
+    const struct listed_file *first = garbage->listing.files;
+    const struct listed_file *end = first + garbage->listing.count;
+    bool is_sure = true;
+    for (const struct listed_file *listed = first; listed < end; listed++) {
+        enum reach reach = listed->is_draft ? REACHED : reach_of(search, listed->file);
+        if (reach == UNREACHED) put_bytes(&garbage->files, listed, sizeof *listed);
         if (reach == IF_REFERRED)
-            sure &= map_put(&c->doubtful, &files[i].file, sizeof(struct file_id), 0);
+            is_sure &= map_put(&search->doubtful, &listed->file, sizeof listed->file, 0);
     }
-    if (!sure || !resolve_doubts(c)) return;
-    for (size_t i = 0; i < count; i++) {
-        if (map_get(&c->doubtful, &files[i].file, sizeof(struct file_id)) == 0)
-            discard(c, files[i].file);
+    if (!is_sure || !resolve_doubts(search)) return;
+    for (const struct listed_file *listed = first; listed < end; listed++) {
+        if (map_get(&search->doubtful, &listed->file, sizeof listed->file) == 0)
+            put_bytes(&garbage->files, listed, sizeof *listed);
     }
+    garbage->is_complete = !garbage->files.failed;
 }
 
-static size_t collect(struct collection c) {
-    struct file_listing listing = {0};
+void garbage_find(struct garbage *garbage, const struct catalog *catalog,
+                  const struct volume *volume) {
+    struct search search = {.catalog = catalog, .volume = volume};
     cairn_error ignored;
-    if (files_list(c.volume, &listing, &ignored) == CAIRN_OK && index_catalog(&c)) {
-        sweep(&c, listing.files, listing.count);
+    if (files_list(volume, &garbage->listing, &ignored) == CAIRN_OK && index_catalog(&search)) {
+        select_garbage(&search, garbage);
     }
-    file_listing_free(&listing);
-    map_free(&c.doubtful);
-    map_free(&c.layouts);
-    map_free(&c.versions);
-    return c.garbage;
+    map_free(&search.doubtful);
+    map_free(&search.uploads);
+    map_free(&search.layouts);
+    map_free(&search.versions);
 }
 
-void garbage_collect(const struct catalog *catalog, struct volume *volume) {
-    (void)collect((struct collection){catalog, volume, .only_counts = false});
+void garbage_delete(const struct garbage *garbage, struct volume *volume) {
+    for (size_t i = 0; i < garbage_count(garbage); i++) {
+        volume_remove(volume, buffer_items(&garbage->files, struct listed_file)[i].name);
+    }
 }
 
-size_t garbage_count(const struct catalog *catalog, struct volume *volume) {
-    return collect((struct collection){catalog, volume, .only_counts = true});
+void garbage_free(struct garbage *garbage) {
+    buffer_free(&garbage->files);
+    file_listing_free(&garbage->listing);
 }
 
-void garbage_remove_unfinished(struct volume *volume, uint64_t save_id) {
+void garbage_remove_unfinished(const struct catalog *catalog, struct volume *volume,
+                               uint64_t save_id) {
     struct file_listing listing = {0};
+    struct map uploads = {0};
     cairn_error ignored;
-    (void)files_list(volume, &listing, &ignored);
-    for (const struct listed_file *listed = listing.files; listed < listing.files + listing.count;
-         listed++) {
-        if (listed->is_draft || (save_id != 0 && listed->file.id == save_id))
+    if (index_uploads(catalog, &uploads)) (void)files_list(volume, &listing, &ignored);
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct listed_file *listed = &listing.files[i];
+        bool is_unfinished = listed->is_draft || (save_id != 0 && listed->file.id == save_id);
+        if (is_unfinished && map_get(&uploads, &listed->file, sizeof listed->file) == MAP_ABSENT)
             volume_remove(volume, listed->name);
     }
+    map_free(&uploads);
     file_listing_free(&listing);
 }

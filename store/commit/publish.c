@@ -3,96 +3,228 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "format/document.h"
 
-static struct file_label catalog_label(const struct catalog *catalog, const struct site *site,
-                                       uint32_t twin) {
-    return (struct file_label){catalog->store, {site->id, twin, FILE_CATALOG}};
-}
-
-static uint64_t reserve_for(size_t catalog_bytes) {
+/* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
+static uint64_t reserve_for(size_t size) {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    return TWINS * round_up(catalog_bytes + catalog_bytes / 8 + 6 * page, 8 * page);
+    return TWINS * round_up(size + size / 8 + 6 * page, 8 * page);
 }
 
-void publish_renew_reserves(const struct tier *tier, size_t catalog_bytes) {
+void publish_renew_reserves(const struct tier *tier, size_t size) {
     for (size_t i = 0; i < tier_site_count(tier); i++) {
         const struct site *site = tier_site(tier, i);
-        if (tier_leads(tier, site)) volume_reserve(site->volume, reserve_for(catalog_bytes));
+        if (tier_leads(tier, site)) volume_reserve(site->volume, reserve_for(size));
     }
+}
+
+/* What a leader has written for one of its sites, and not yet published. */
+struct drafts {
+    struct volume_file *catalogs[TWINS];
+    struct volume_file *markers[TWINS]; /* NULL where the site has its marker. */
+};
+
+static void close_drafts(struct drafts *drafts) {
+    for (size_t twin = 0; twin < TWINS; twin++) {
+        volume_close_file(drafts->catalogs[twin]);
+        volume_close_file(drafts->markers[twin]);
+    }
+}
+
+/* Write whichever drafts are still lacking, of the markers and of the first `twins` catalogs. */
+static cairn_status write_drafts(const struct site *site, const struct catalog *catalog,
+                                 const struct buffer *encoding, uint32_t twins,
+                                 struct drafts *drafts, cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
+        if (twin < twins && drafts->catalogs[twin] == NULL) {
+            status = catalog_file_draft(site->volume, site->id, catalog, encoding, twin,
+                                        &drafts->catalogs[twin], error);
+        }
+        bool lacks_marker =
+            site->slots[FORMAT_1_A + twin].state != SLOT_MARKER && drafts->markers[twin] == NULL;
+        if (status == CAIRN_OK && lacks_marker)
+            status = marker_draft(site->volume, twin, &drafts->markers[twin], error);
+    }
+    return status;
+}
+
+static cairn_status publish_markers(struct volume *volume, const struct drafts *drafts,
+                                    bool must_sync, cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    for (size_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
+        must_sync |= drafts->markers[twin] != NULL;
+        if (drafts->markers[twin] != NULL)
+            status = volume_publish(drafts->markers[twin], PUBLISH_REPLACE, error);
+    }
+    return status == CAIRN_OK && must_sync ? volume_sync(volume, "", error) : status;
 }
 
 /* A directory gets a catalog before any data, so that data without one always means damage. It
  * gets file a alone, since file b would confirm a catalog that may be unconfirmed. */
 cairn_status publish_first_catalog(const struct tier *tier, const struct site *site,
                                    cairn_error *error) {
-    struct buffer bytes = {0};
-    catalog_encode(&bytes, tier_catalog(tier));
-    struct file_label label = catalog_label(tier_catalog(tier), site, TWIN_A);
+    struct buffer encoding = {0};
+    struct drafts drafts = {0};
+    catalog_encode(&encoding, tier_base(tier));
     cairn_status status = volume_create(site->volume, true, error);
-    if (status == CAIRN_OK) status = document_write(site->volume, label, &bytes, error);
-    if (status == CAIRN_OK) status = volume_sync(site->volume, "", error);
+    if (status == CAIRN_OK)
+        status = write_drafts(site, tier_base(tier), &encoding, 1, &drafts, error);
+    /* The sync also makes the name of the catalogs' folder durable. */
+ if (status == CAIRN_OK) status = publish_markers(site->volume, &drafts, true, error);
+    if (status == CAIRN_OK)
+        status = volume_publish(drafts.catalogs[TWIN_A], PUBLISH_REPLACE, error);
+    if (status == CAIRN_OK) status = volume_sync(site->volume, CATALOG_FOLDER, error);
     /* Before the copies that the directory is about to get can fill it. */
-    if (status == CAIRN_OK) volume_reserve(site->volume, reserve_for(bytes.size));
-    buffer_free(&bytes);
+    if (status == CAIRN_OK) volume_reserve(site->volume, reserve_for(encoding.size));
+    close_drafts(&drafts);
+    buffer_free(&encoding);
     return status;
 }
 
-struct drafts {
-    struct volume_file *twins[TWINS];
+struct publication {
+    struct tier *tier;
+    const struct catalog *next;
+    struct drafts *drafts; /* By site. */
+    uint64_t refused;      /* Sites where file a was already there. */
+    uint64_t overtaken;    /* Sites that have a higher generation too. */
 };
 
-static cairn_status draft_twins(const struct catalog *next, const struct site *site,
-                                const struct buffer *bytes, struct drafts *drafts,
-                                cairn_error *error) {
-    cairn_status status = CAIRN_OK;
-    for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        if (drafts->twins[twin] != NULL) continue;
-        status = document_draft(site->volume, catalog_label(next, site, twin), bytes,
-                                &drafts->twins[twin], error);
+/* Everything is written before anything is published, so that a full disk fails the commit while
+ * nothing of it can be seen. The sync makes the names of the new data durable. */
+static cairn_status prepare(struct publication *publication, const struct buffer *encoding,
+                            bool may_use_reserve, cairn_error *error) {
+    const struct tier *tier = publication->tier;
+    publication->drafts = calloc(tier_site_count(tier), sizeof *publication->drafts);
+    cairn_status status = publication->drafts != NULL ? CAIRN_OK : fail_memory(error);
+    for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
+        const struct site *site = tier_site(tier, i);
+        if (!tier_leads(tier, site)) continue;
+        status =
+            write_drafts(site, publication->next, encoding, TWINS, &publication->drafts[i], error);
+        if (status == CAIRN_NO_SPACE && may_use_reserve) {
+            volume_reserve(site->volume, 0);
+            status = write_drafts(site, publication->next, encoding, TWINS, &publication->drafts[i],
+                                  error);
+        }
+        if (status == CAIRN_OK) status = volume_sync(site->volume, "", error);
     }
-    return status;
+    return keep_failure(status, group_vote(tier_group(tier), status, error));
 }
 
-static cairn_status publish_twin(const struct tier *tier, const struct drafts *drafts,
-                                 uint32_t twin, cairn_error *error) {
+/* Old generations are deleted, so a slow writer can create a name again. It then finds a higher
+ * generation beside it, which is why each site is listed after its file is created. */
+static cairn_status publish_a(struct publication *publication, cairn_error *error) {
+    const struct tier *tier = publication->tier;
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
-        if (drafts[i].twins[twin] == NULL) continue;
-        status = volume_publish(drafts[i].twins[twin], PUBLISH_REPLACE, error);
-        if (status == CAIRN_OK) status = volume_sync(tier_volume(tier, i), "", error);
+        struct volume_file *draft = publication->drafts[i].catalogs[TWIN_A];
+        if (draft == NULL) continue;
+        status = volume_publish(draft, PUBLISH_IF_ABSENT, error);
+        publication->refused += status == CAIRN_CONFLICT;
+        if (status == CAIRN_OK || status == CAIRN_CONFLICT)
+            status = volume_sync(tier_volume(tier, i), CATALOG_FOLDER, error);
+        uint64_t following = 0;
+        if (status == CAIRN_OK)
+            status = catalog_files_next_generation(tier_volume(tier, i), &following, error);
+        publication->overtaken += following != publication->next->generation + 1;
+    }
+    status = group_sum(tier_group(tier), status, &publication->refused, error);
+    return status == CAIRN_OK ? group_sum(tier_group(tier), status, &publication->overtaken, error)
+                              : status;
+}
+
+/* In a directory of format 1 the markers replace the old catalogs. That is safe now, since every
+ * directory has file a, and it must be done before the commit counts. */
+static cairn_status publish_b(const struct publication *publication, cairn_error *error) {
+    const struct tier *tier = publication->tier;
+    cairn_status status = CAIRN_OK;
+    for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
+        const struct drafts *drafts = &publication->drafts[i];
+        if (drafts->catalogs[TWIN_B] == NULL) continue;
+        status = publish_markers(tier_volume(tier, i), drafts, false, error);
+        if (status == CAIRN_OK)
+            status = volume_publish(drafts->catalogs[TWIN_B], PUBLISH_REPLACE, error);
+        if (status == CAIRN_OK) status = volume_sync(tier_volume(tier, i), CATALOG_FOLDER, error);
     }
     return group_vote(tier_group(tier), status, error);
 }
 
-/* Both files are written before either is published anywhere, so that a full disk fails the change
- * while nothing of it can be seen. The first sync makes the names of the new data durable. */
+enum verdict { UNDECIDED, SUCCEEDED, FAILED, MAY_CONFIRM };
+
+/* Local, after the catalogs were read again. A refused file proves nothing: the reply to an earlier
+ * attempt may have been lost, and another writer may have built on a catalog that was unconfirmed.
+ */
+static enum verdict judge(const struct publication *publication) {
+    const struct catalog *next = publication->next;
+    size_t count = 0;
+    const struct candidate *candidates = tier_candidates(publication->tier, &count);
+    const struct catalog *confirmed = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct catalog *catalog = &candidates[i].catalog;
+        if (candidates[i].confirmed &&
+            (confirmed == NULL || catalog->generation > confirmed->generation))
+            confirmed = catalog;
+    }
+    if (confirmed != NULL && confirmed->generation >= next->generation) {
+        return lineage_includes(confirmed, next) ? SUCCEEDED : FAILED;
+    }
+    bool is_everywhere = true;
+    for (size_t i = 0; i < tier_site_count(publication->tier) && publication->refused > 0; i++) {
+        is_everywhere &= tier_site(publication->tier, i)->slots[NEWEST_A].commit ==
+                         commit_id(next->run, next->generation);
+    }
+    const struct catalog *newest = tier_base(publication->tier);
+    return is_everywhere && newest != NULL && lineage_includes(newest, next) ? MAY_CONFIRM
+                                                                             : UNDECIDED;
+}
+
+/* Another writer is at work, so locks have not kept it out. Look until the outcome is known. */
+static cairn_status settle_race(const struct publication *publication, bool *may_be_published,
+                                cairn_error *error) {
+    struct group *group = tier_group(publication->tier);
+    double deadline = seconds_monotonic() + handle_short_wait(tier_handle(publication->tier));
+    for (uint64_t late = 0; late == 0; sleep_seconds(0.02)) {
+        cairn_status status = tier_reread(publication->tier, error);
+        if (status != CAIRN_OK) return status;
+        enum verdict verdict = judge(publication);
+        if (verdict == SUCCEEDED) return CAIRN_OK;
+        if (verdict == MAY_CONFIRM) return publish_b(publication, error);
+        if (verdict == FAILED) {
+            *may_be_published = false;
+            return fail(error, CAIRN_CONFLICT,
+                        "another writer committed first, although this one held the lock; load, "
+                        "and then go on");
+        }
+        late = seconds_monotonic() > deadline;
+        status = group_sum(group, CAIRN_OK, &late, error);
+        if (status != CAIRN_OK) return status;
+    }
+    return fail(error, CAIRN_BUSY,
+                "another writer is committing at the same time, and this change may yet appear");
+}
+
 cairn_status publish_catalog(struct tier *tier, const struct catalog *next, bool may_use_reserve,
                              bool *may_be_published, size_t *size, cairn_error *error) {
-    struct buffer bytes = {0};
-    catalog_encode(&bytes, next);
-    struct drafts *drafts = calloc(tier_site_count(tier), sizeof *drafts);
-    cairn_status status = drafts != NULL ? CAIRN_OK : fail_memory(error);
-    for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
-        const struct site *site = tier_site(tier, i);
-        if (!tier_leads(tier, site)) continue;
-        status = draft_twins(next, site, &bytes, &drafts[i], error);
-        if (status == CAIRN_NO_SPACE && may_use_reserve) {
-            volume_reserve(site->volume, 0);
-            status = draft_twins(next, site, &bytes, &drafts[i], error);
-        }
-        if (status == CAIRN_OK) status = volume_sync(site->volume, "", error);
-    }
-    status = group_vote(tier_group(tier), status, error);
+    struct publication publication = {.tier = tier, .next = next};
+    struct buffer encoding = {0};
+    catalog_encode(&encoding, next);
+    *size = encoding.size;
+    cairn_status status = prepare(&publication, &encoding, may_use_reserve, error);
+    buffer_free(&encoding);
     /* A vote that timed out here may have passed elsewhere. */
     *may_be_published = status == CAIRN_OK || group_is_broken(tier_group(tier));
-    if (status == CAIRN_OK) status = publish_twin(tier, drafts, TWIN_A, error);
-    if (status == CAIRN_OK) status = publish_twin(tier, drafts, TWIN_B, error);
-    for (size_t i = 0; drafts != NULL && i < tier_site_count(tier); i++) {
-        for (size_t twin = 0; twin < TWINS; twin++) volume_close_file(drafts[i].twins[twin]);
+    if (status == CAIRN_OK) status = publish_a(&publication, error);
+    if (status == CAIRN_OK) {
+        bool is_contested = publication.refused > 0 || publication.overtaken > 0;
+        status = is_contested ? settle_race(&publication, may_be_published, error)
+                              : publish_b(&publication, error);
     }
-    free(drafts);
-    *size = bytes.size;
-    buffer_free(&bytes);
+    for (size_t i = 0; publication.drafts != NULL && i < tier_site_count(tier); i++) {
+        close_drafts(&publication.drafts[i]);
+        const struct site *site = tier_site(tier, i);
+        if (status == CAIRN_OK && tier_leads(tier, site))
+            catalog_files_remove_before(site->volume, next->generation);
+    }
+    free(publication.drafts);
     return status;
 }

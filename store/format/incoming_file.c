@@ -2,13 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "format/file_check.h"
 #include "format/store_files.h"
 
 cairn_status incoming_file_begin(struct incoming_file *incoming, struct volume *volume,
-                                 struct file_label label, cairn_error *error) {
-    *incoming = (struct incoming_file){.volume = volume, .label = label};
-    return volume_begin_draft(volume, file_name(label.file).text, &incoming->draft, error);
+                                 struct file_label label, uint64_t epoch, cairn_error *error) {
+    *incoming = (struct incoming_file){.volume = volume, .label = label, .epoch = epoch};
+    return volume_begin_draft(volume, file_name_in_epoch(label.file, epoch).text, &incoming->draft,
+                              error);
 }
 
 cairn_status incoming_file_append(struct incoming_file *incoming, const void *data, size_t size,
@@ -35,6 +37,17 @@ static void mend_from_old_copy(void *context, struct extent chunk) {
     volume_close_file(old);
 }
 
+static void remove_earlier_epochs(const struct incoming_file *incoming) {
+    struct file_listing listing = {0};
+    cairn_error ignored;
+    (void)files_list_epochs(incoming->volume, incoming->label.file, &listing, &ignored);
+    for (size_t i = 0; i < listing.count; i++) {
+        if (listing.files[i].epoch < incoming->epoch)
+            volume_remove(incoming->volume, listing.files[i].name);
+    }
+    file_listing_free(&listing);
+}
+
 cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threads,
                                   cairn_error *error) {
     /* The check comes before the flush, so that it overlaps with the disk's writing. */
@@ -42,6 +55,8 @@ cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threa
     cairn_status status = file_check_draft(incoming->draft, incoming->label, &check, error);
     if (status == CAIRN_OK) status = volume_flush(incoming->draft, error);
     if (status == CAIRN_OK) status = volume_publish(incoming->draft, PUBLISH_REPLACE, error);
+    if (status == CAIRN_OK && incoming->epoch > 0 && file_is_segment(incoming->label.file))
+        remove_earlier_epochs(incoming);
     incoming_file_abandon(incoming);
     return status;
 }
@@ -49,4 +64,37 @@ cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threa
 void incoming_file_abandon(struct incoming_file *incoming) {
     volume_close_file(incoming->draft);
     incoming->draft = NULL;
+}
+
+static cairn_status copy_blocks(const struct file_copy *copy, const struct volume_file *source,
+                                struct incoming_file *incoming, cairn_error *error) {
+    enum { BLOCK_BYTES = 4 << 20 };
+    uint64_t size = 0;
+    cairn_status status = volume_file_size(source, &size, error);
+    if (status != CAIRN_OK) return status;
+    uint8_t *block = malloc(min_u64(size, BLOCK_BYTES) + 1);
+    if (block == NULL) return fail_memory(error);
+    while (status == CAIRN_OK && incoming->size < size) {
+        size_t length = min_u64(size - incoming->size, BLOCK_BYTES);
+        status = volume_read(source, incoming->size, block, length, error);
+        if (status == CAIRN_OK) status = incoming_file_append(incoming, block, length, error);
+        if (status == CAIRN_OK && copy->advance != NULL && !copy->advance(copy->context, length)) {
+            status = fail(error, CAIRN_ABORTED, "the copy was abandoned");
+        }
+    }
+    free(block);
+    return status;
+}
+
+cairn_status file_copy(const struct file_copy *copy, cairn_error *error) {
+    struct volume_file *source = NULL;
+    struct incoming_file incoming = {0};
+    cairn_status status = file_open(copy->from, copy->label.file, &source, error);
+    if (status == CAIRN_OK)
+        status = incoming_file_begin(&incoming, copy->to, copy->label, copy->epoch, error);
+    if (status == CAIRN_OK) status = copy_blocks(copy, source, &incoming, error);
+    if (status == CAIRN_OK) status = incoming_file_finish(&incoming, 1, error);
+    incoming_file_abandon(&incoming);
+    volume_close_file(source);
+    return status;
 }

@@ -9,19 +9,33 @@
 struct incoming_file {
     struct volume *volume;
     struct file_label label;
+    uint64_t epoch;
     struct volume_file *draft;
     uint64_t size;
 };
 
 cairn_status incoming_file_begin(struct incoming_file *incoming, struct volume *volume,
-                                 struct file_label label, cairn_error *error);
+                                 struct file_label label, uint64_t epoch, cairn_error *error);
 cairn_status incoming_file_append(struct incoming_file *incoming, const void *data, size_t size,
                                   cairn_error *error);
 
-/* Check, flush and publish the copy, or else remove it. CAIRN_DAMAGED if what arrived is not a
- * sound file with that label. */
+/* Check, flush and publish the copy, or else remove it. It replaces those of earlier epochs.
+ * CAIRN_DAMAGED if what arrived is not a sound file with that label. */
 cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threads,
                                   cairn_error *error);
+
+/* Make a whole copy from one volume to another, in the steps above. Calls `advance`, unless it is
+ * NULL, after each block; if that returns false, the copy is abandoned with CAIRN_ABORTED.
+ * CAIRN_DAMAGED or CAIRN_NOT_FOUND blames the source. */
+struct file_copy {
+    const struct volume *from;
+    struct volume *to;
+    struct file_label label;
+    uint64_t epoch;
+    bool (*advance)(void *context, size_t bytes);
+    void *context;
+};
+cairn_status file_copy(const struct file_copy *copy, cairn_error *error);
 
 /* Remove the copy that is arriving, if there is one. */
 void incoming_file_abandon(struct incoming_file *incoming);

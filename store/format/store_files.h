@@ -8,13 +8,18 @@
 /* For messages: where the file is in the volume at `address`. */
 struct file_address file_address(const char *address, struct file_id file);
 
-/* volume_open_file() for a file of the store. */
+/* volume_open_file() for a file of the store, in whichever epoch it was written. */
 cairn_status file_open(const struct volume *volume, struct file_id file,
                        struct volume_file **opened, cairn_error *error);
+
+/* The last epoch in which a file was written. CAIRN_NOT_FOUND if there is no such file. */
+cairn_status file_last_epoch(const struct volume *volume, struct file_id file, uint64_t *epoch,
+                             cairn_error *error);
 
 struct listed_file {
     struct file_id file;
     const char *name; /* For volume_size() and volume_remove(). */
+    uint64_t epoch;
     bool is_draft;
 };
 
@@ -26,9 +31,14 @@ struct file_listing {
     const char *foreign_name; /* Some entry that is not the store's, or NULL. */
 };
 
-/* List the store's files and drafts. Free the listing whatever the status. */
+/* List the store's files and drafts, apart from catalogs. Free the listing whatever the status. */
 cairn_status files_list(const struct volume *volume, struct file_listing *listing,
                         cairn_error *error);
+/* The same for one file in all its epochs, and for the folder of catalogs. */
+cairn_status files_list_epochs(const struct volume *volume, struct file_id file,
+                               struct file_listing *listing, cairn_error *error);
+cairn_status files_list_catalogs(const struct volume *volume, struct file_listing *listing,
+                                 cairn_error *error);
 void file_listing_free(struct file_listing *listing);
 
 /* CAIRN_NOT_A_STORE if the listing shows other files and no sign of a store. */

@@ -1,5 +1,6 @@
 #include "handle/handle.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -9,7 +10,7 @@
 #include "handle/warnings.h"
 #include "history/retention.h"
 
-enum { DEFAULT_TIMEOUT = 1800, MOST_DEFAULT_THREADS = 8 };
+enum { DEFAULT_TIMEOUT = 1800, LONGEST_SHORT_WAIT = 10, MOST_DEFAULT_THREADS = 8 };
 
 struct handle {
     struct arena arena;
@@ -35,6 +36,10 @@ static cairn_status check_options(const cairn_options *options, cairn_error *err
     if (options->archive_every > 0 && options->archive == NULL) {
         return fail(error, CAIRN_INVALID, "`archive_every` needs an `archive`");
     }
+    if (options->archive_retention != NULL && options->archive_every == 0) {
+        return fail(error, CAIRN_INVALID,
+                    "`archive_retention` needs an `archive` and `archive_every`");
+    }
     return CAIRN_OK;
 }
 
@@ -59,6 +64,7 @@ static cairn_status copy_options(struct handle *handle, const cairn_options *opt
     own->archive = own->domain = NULL;
     own->rules = arena_string(&handle->arena, options->rules);
     own->retention = copy_retention(&handle->arena, options->retention);
+    own->archive_retention = copy_retention(&handle->arena, options->archive_retention);
     if (handle->arena.failed) return fail_memory(error);
     const struct rules *rules = NULL;
     return handle_rules(handle, &(struct catalog){0}, &rules, error);
@@ -68,6 +74,7 @@ static struct hash digest_options(const cairn_options *options) {
     struct hash digest = digest_number(digest_of("open"), options->copies);
     digest = digest_text(digest, options->rules);
     digest = digest_retention(digest, options->retention);
+    digest = digest_retention(digest, options->archive_retention);
     digest = digest_number(digest, options->archive != NULL);
     digest = digest_number(digest, options->archive_every);
     return digest_number(digest, options->whole_store);
@@ -134,6 +141,7 @@ cairn_status handle_open(cairn_status status, const cairn_group *table,
                             .progress_mutex = PTHREAD_MUTEX_INITIALIZER};
     made->group.host = made->host.name;
     warnings_begin(&made->warnings);
+    if (table->warning != NULL) handle_warn(made, "%s", table->warning);
     status = agree_on_options(made, status, options, error);
     if (status == CAIRN_OK) {
         *handle = made;
@@ -183,6 +191,10 @@ bool handle_is_inherited(const struct handle *handle) {
     return handle->process != getpid();
 }
 
+double handle_short_wait(const struct handle *handle) {
+    return fmin(LONGEST_SHORT_WAIT, handle->group.timeout / 4);
+}
+
 struct staging *handle_scratch(struct handle *handle) {
     return &handle->scratch;
 }
@@ -206,10 +218,20 @@ cairn_status handle_rules(struct handle *handle, const struct catalog *catalog,
 
 const cairn_retention *handle_retention(const struct handle *handle,
                                         const struct catalog *catalog) {
-    return handle->options.retention != NULL ? handle->options.retention : &catalog->retention;
+    return handle->options.retention != NULL ? handle->options.retention
+                                             : &catalog->retention[OWN_TIER];
+}
+
+void handle_apply_settings(const struct handle *handle, struct catalog *catalog) {
+    const cairn_options *options = &handle->options;
+    if (options->rules != NULL) catalog_set_rules(catalog, options->rules);
+    if (options->retention != NULL) catalog_set_retention(catalog, OWN_TIER, options->retention);
+    if (options->archive_retention != NULL)
+        catalog_set_retention(catalog, OTHER_TIER, options->archive_retention);
 }
 
 void handle_note_settings_stored(struct handle *handle) {
+    handle->options.archive_retention = NULL;
     handle->options.rules = NULL;
     handle->options.retention = NULL;
 }

@@ -39,6 +39,9 @@ bool handle_allows_any_thread(const struct handle *handle);
 /* Whether this process is a forked child of the one that opened the handle. */
 bool handle_is_inherited(const struct handle *handle);
 
+/* Seconds to wait for something that the job can go on without, such as its archive. */
+double handle_short_wait(const struct handle *handle);
+
 /* Memory that one step of a call may use, and that is kept for the next. */
 struct staging *handle_scratch(struct handle *handle);
 
@@ -48,6 +51,7 @@ const char *handle_rules_text(const struct handle *handle, const struct catalog 
 cairn_status handle_rules(struct handle *handle, const struct catalog *catalog,
                           const struct rules **rules, cairn_error *error);
 const cairn_retention *handle_retention(const struct handle *handle, const struct catalog *catalog);
+void handle_apply_settings(const struct handle *handle, struct catalog *catalog);
 void handle_note_settings_stored(struct handle *handle);
 
 /* Any thread may call these. */

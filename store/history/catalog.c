@@ -30,11 +30,24 @@ const cairn_metric *version_metric(const struct version *version, const char *na
     return NULL;
 }
 
-struct tag *catalog_tag(const struct catalog *catalog, const char *name) {
+struct version *catalog_newest_whole(const struct catalog *catalog) {
+    struct version *version = catalog_head(catalog);
+    while (version != NULL && !version_is_whole(version))
+        version = catalog_parent(catalog, version);
+    return version;
+}
+
+static struct tag *find_tag_entry(const struct catalog *catalog, const char *name) {
     for (size_t i = 0; i < catalog->tag_count; i++) {
-        if (strcmp(catalog->tags[i].name, name) == 0) return &catalog->tags[i];
+        if (catalog->tags[i].name != NULL && strcmp(catalog->tags[i].name, name) == 0)
+            return &catalog->tags[i];
     }
     return NULL;
+}
+
+const struct tag *catalog_tag(const struct catalog *catalog, const char *name) {
+    const struct tag *tag = find_tag_entry(catalog, name);
+    return tag != NULL && tag->version != 0 ? tag : NULL;
 }
 
 bool catalog_lists(const struct catalog *catalog, uint64_t directory) {
@@ -64,30 +77,36 @@ void version_copy_annotations(struct arena *arena, struct version *version) {
     }
 }
 
-void catalog_derive(struct catalog *next, const struct catalog *current, uint64_t id) {
-    *next = *current;
-    next->arena = (struct arena){0};
-    next->id = id;
-    next->generation++;
-    next->spare_versions = 0;
-    struct arena *arena = &next->arena;
-    next->rules = arena_string(arena, current->rules);
-    catalog_set_retention(next, &current->retention);
-    next->ancestors =
-        arena_extend(arena, current->ancestors, current->ancestor_count, 1, sizeof(uint64_t));
-    next->directories =
-        arena_copy(arena, current->directories, current->directory_count * sizeof(uint64_t));
-    next->versions =
-        arena_copy(arena, current->versions, current->version_count * sizeof(struct version));
-    next->tags = arena_copy(arena, current->tags, current->tag_count * sizeof(struct tag));
-    if (arena->failed) return;
+static cairn_retention copy_retention(struct arena *arena, cairn_retention retention) {
+    retention.best_metric = arena_string(arena, retention.best_metric);
+    return retention;
+}
 
-    next->ancestors[next->ancestor_count++] = current->id;
-    for (size_t i = 0; i < next->version_count; i++)
-        version_copy_annotations(arena, &next->versions[i]);
-    for (size_t i = 0; i < next->tag_count; i++) {
-        next->tags[i].name = arena_string(arena, next->tags[i].name);
+#define COPY_LIST(arena, items, count) arena_copy(arena, items, (count) * sizeof *(items))
+
+void catalog_copy(struct catalog *copy, const struct catalog *catalog) {
+    *copy = *catalog;
+    copy->arena = (struct arena){0};
+    copy->spare_versions = 0;
+    struct arena *arena = &copy->arena;
+    copy->runs = COPY_LIST(arena, catalog->runs, catalog->run_count);
+    copy->directories = COPY_LIST(arena, catalog->directories, catalog->directory_count);
+    copy->uploads = COPY_LIST(arena, catalog->uploads, catalog->upload_count);
+    copy->terms = COPY_LIST(arena, catalog->terms, catalog->term_count);
+    copy->versions = COPY_LIST(arena, catalog->versions, catalog->version_count);
+    copy->tags = COPY_LIST(arena, catalog->tags, catalog->tag_count);
+    copy->rules = arena_string(arena, catalog->rules);
+    for (int tier = 0; tier < TIERS; tier++) {
+        copy->retention[tier] = copy_retention(arena, catalog->retention[tier]);
     }
+    if (arena->failed) {
+        *copy = (struct catalog){.arena = *arena};
+        return;
+    }
+    for (size_t i = 0; i < copy->version_count; i++)
+        version_copy_annotations(arena, &copy->versions[i]);
+    for (size_t i = 0; i < copy->tag_count; i++)
+        copy->tags[i].name = arena_string(arena, copy->tags[i].name);
 }
 
 uint64_t catalog_append(struct catalog *catalog, const struct version *version) {
@@ -107,32 +126,51 @@ uint64_t catalog_append(struct catalog *catalog, const struct version *version) 
     return catalog->version_count;
 }
 
-void catalog_move_head(struct catalog *catalog, uint64_t number) {
-    catalog->head = number;
-    catalog->head_move = catalog->id;
-}
-
-void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number) {
-    struct tag *tag = catalog_tag(catalog, name);
-    if (tag != NULL) {
-        tag->version = number;
-        return;
-    }
+struct tag *catalog_tag_entry(struct catalog *catalog, const char *name) {
+    struct tag *tag = find_tag_entry(catalog, name);
+    if (tag != NULL) return tag;
     struct tag *tags =
         arena_extend(&catalog->arena, catalog->tags, catalog->tag_count, 1, sizeof *tags);
     name = arena_string(&catalog->arena, name);
-    if (tags == NULL || name == NULL) return;
-    tags[catalog->tag_count++] = (struct tag){name, number};
+    if (tags == NULL || name == NULL) return NULL;
     catalog->tags = tags;
+    tags[catalog->tag_count].name = name;
+    return &tags[catalog->tag_count++];
 }
 
-void catalog_remove_tag(struct catalog *catalog, struct tag *tag) {
-    *tag = catalog->tags[--catalog->tag_count];
+void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number) {
+    struct tag *tag = catalog_tag_entry(catalog, name);
+    if (tag == NULL || tag->version == number) return;
+    tag->version = number;
+    tag->edit = ++catalog->last_edit;
 }
 
-void catalog_set_retention(struct catalog *catalog, const cairn_retention *retention) {
-    catalog->retention = *retention;
-    catalog->retention.best_metric = arena_string(&catalog->arena, retention->best_metric);
+static bool same_text(const char *a, const char *b) {
+    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+void catalog_set_note(struct catalog *catalog, uint64_t number, const char *note) {
+    struct version *version = catalog_version(catalog, number);
+    if (version == NULL || same_text(version->note, note)) return;
+    version->note = arena_string(&catalog->arena, note);
+    version->note_edit = ++catalog->last_edit;
+}
+
+void catalog_set_rules(struct catalog *catalog, const char *rules) {
+    if (same_text(catalog->rules, rules)) return;
+    catalog->rules = arena_string(&catalog->arena, rules);
+    catalog->rules_edit = ++catalog->last_edit;
+}
+
+void catalog_set_retention(struct catalog *catalog, int tier, const cairn_retention *retention) {
+    const cairn_retention *old = &catalog->retention[tier];
+    if (old->keep_last == retention->keep_last && old->keep_every == retention->keep_every &&
+        old->keep_best == retention->keep_best &&
+        same_text(old->best_metric, retention->best_metric)) {
+        return;
+    }
+    catalog->retention[tier] = copy_retention(&catalog->arena, *retention);
+    catalog->retention_edit[tier] = ++catalog->last_edit;
 }
 
 void catalog_clear(struct catalog *catalog) {

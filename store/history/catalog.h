@@ -1,9 +1,32 @@
-/* The history of a store. A change makes a new catalog, which names all those before it. */
+/* A catalog is a store's history as one tier keeps it. It is never edited in place: a commit
+ * replaces it with the next generation.
+ *
+ *   version   One committed save. Versions form a tree.
+ *   head      The version that "latest" means. It and its ancestors are the head's line.
+ *   tier      The nodes or the archive. Each has a catalog of the same history, and data of its
+ * own. term      One writer's run of head moves; see terms.h. edit      A change to a tag, a note
+ * or a setting. Edits are numbered, and where two catalogs differ, the higher number wins. upload
+ * A file that is on its way into an archive.
+ *
+ * Functions that change a catalog copy what they are given. Running out of memory fails its arena.
+ */
 #ifndef CAIRN_HISTORY_CATALOG_H
 #define CAIRN_HISTORY_CATALOG_H
 
 #include "base/arena.h"
 #include "model/file.h"
+
+/* As seen from the tier whose catalog it is. */
+enum { OWN_TIER, OTHER_TIER, TIERS };
+
+/* What a tier has of a version's data. Merging two catalogs of one tier takes the higher. */
+enum presence {
+    DATA_NONE,    /* It was never there. */
+    DATA_DUE,     /* It is to be archived, and the nodes keep it until then. */
+    DATA_MISSING, /* It should be there, but some of it is in no directory that was visible. */
+    DATA_PRUNED,
+    DATA_WHOLE
+};
 
 struct version {
     uint64_t number; /* Its place in the catalog, from 1. No file records it. */
@@ -16,39 +39,81 @@ struct version {
     uint64_t stored_bytes;
     uint32_t ranks;
     uint32_t copies;
-    bool has_data;
+    enum presence data[TIERS];
     bool clean;
-    bool refers; /* To segments of other versions. */
+    bool refers;  /* To segments of other versions. */
+    bool revived; /* In memory only: one merged catalog had pruned it, and another had not. */
     const char *note;
+    uint64_t note_edit;
     cairn_metric *metrics;
     size_t metric_count;
 };
 
 struct tag {
     const char *name;
-    uint64_t version;
+    uint64_t version; /* 0 once the tag is removed, so that a merge cannot bring it back. */
+    uint64_t edit;
+};
+
+struct term {
+    uint64_t id;
+    uint64_t moves;
+    bool is_rollback; /* Its first move is a rollback. */
+};
+
+/* Consecutive commits by one handle, up to this generation; see lineage.h. */
+struct commit_run {
+    uint64_t id;
+    uint64_t last;
+};
+
+struct upload {
+    uint64_t version_id;
+    struct file_id file;
+    uint64_t epoch;  /* To write it under. */
+    bool is_reached; /* The archive reached it already, so a copy from any epoch will do. */
 };
 
 struct catalog {
     struct arena arena;
     struct hash store;
-    uint64_t id;
-    uint64_t generation; /* 0 for the empty catalog that a store begins with. */
-    uint64_t head;
-    uint64_t head_move; /* The id of the catalog in which the head last moved. */
+
+    /* The commit. */
+    uint64_t run;            /* 0 if this is no commit, because no directory has a catalog. */
+    uint64_t generation;     /* 0 for the empty catalog that a store begins with. */
+    struct commit_run *runs; /* Of this catalog and all its ancestors. */
+    size_t run_count;
+
+    /* The tier. */
+    bool is_archive;
+    bool has_archive;   /* The nodes have written to one. */
+    bool reads_archive; /* In memory only: this handle was given one. */
     bool unsettled;     /* Older versions still wait for copies. */
-    const char *rules;  /* NULL for the default. */
-    cairn_retention retention;
-    uint64_t *ancestors;
-    size_t ancestor_count;
+    uint64_t epoch;     /* Counts the commits that had segments deleted; see model/file.h. */
     uint64_t *directories;
     size_t directory_count;
+    struct upload *uploads;
+    size_t upload_count;
+
+    /* The history. */
+    uint64_t head;
+    struct term *terms;
+    size_t term_count;
     struct version *versions;
     size_t version_count;
     size_t spare_versions; /* Room after them. */
+    uint64_t last_edit;
     struct tag *tags;
     size_t tag_count;
+    const char *rules; /* NULL for the default. */
+    uint64_t rules_edit;
+    cairn_retention retention[TIERS];
+    uint64_t retention_edit[TIERS];
 };
+
+static inline bool catalog_has_store(const struct catalog *catalog) {
+    return !hash_equal(catalog->store, (struct hash){0});
+}
 
 /* NULL for a number that is not in the catalog, such as 0. */
 static inline struct version *catalog_version(const struct catalog *catalog, uint64_t number) {
@@ -62,6 +127,26 @@ static inline struct version *catalog_head(const struct catalog *catalog) {
 static inline struct version *catalog_parent(const struct catalog *catalog,
                                              const struct version *version) {
     return catalog_version(catalog, version->parent);
+}
+
+static inline bool version_is_whole(const struct version *version) {
+    return version->data[OWN_TIER] == DATA_WHOLE;
+}
+
+/* Whether its own tier keeps whatever it has of the version's data. */
+static inline bool version_is_kept(const struct version *version) {
+    return version_is_whole(version) || version->data[OWN_TIER] == DATA_MISSING;
+}
+
+/* Whether this handle can get the version's data from its archive. */
+static inline bool version_is_in_archive(const struct catalog *catalog,
+                                         const struct version *version) {
+    return catalog->reads_archive && version->data[OTHER_TIER] == DATA_WHOLE;
+}
+
+/* Whether the version is whole in some tier that this handle reads. */
+static inline bool version_has_data(const struct catalog *catalog, const struct version *version) {
+    return version_is_whole(version) || version_is_in_archive(catalog, version);
 }
 
 static inline struct file_id version_table(const struct version *version) {
@@ -84,39 +169,36 @@ struct id_text {
 };
 struct id_text id_text(uint64_t id);
 
-/* The version with that save id, or NULL. */
+/* These give NULL if there is none. */
 struct version *catalog_find(const struct catalog *catalog, uint64_t id);
-
+/* The newest version on the head's line that is whole in the catalog's own tier. */
+struct version *catalog_newest_whole(const struct catalog *catalog);
+const struct tag *catalog_tag(const struct catalog *catalog, const char *name);
 const cairn_metric *version_metric(const struct version *version, const char *name);
-/* Replace its note and metrics with copies. */
-void version_copy_annotations(struct arena *arena, struct version *version);
-struct tag *catalog_tag(const struct catalog *catalog, const char *name);
+
 bool catalog_lists(const struct catalog *catalog, uint64_t directory);
 
-/* By version number, whether it is the head or one of its ancestors. NULL when out of memory. */
+/* By version number, whether it is on the head's line. NULL when out of memory. */
 bool *catalog_line(const struct catalog *catalog, struct arena *arena);
 
-/* Changes. Each copies what it is given, and running out of memory fails the catalog's arena. */
+/* Replace a version's note and metrics with copies. */
+void version_copy_annotations(struct arena *arena, struct version *version);
 
-/* Into a zeroed catalog: the same history under a new id, descending from `current`. */
-void catalog_derive(struct catalog *next, const struct catalog *current, uint64_t id);
-/* Returns the version's number. */
-uint64_t catalog_append(struct catalog *catalog, const struct version *version);
-void catalog_move_head(struct catalog *catalog, uint64_t number);
-void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number);
-void catalog_remove_tag(struct catalog *catalog, struct tag *tag);
-void catalog_set_retention(struct catalog *catalog, const cairn_retention *retention);
-
-void catalog_encode(struct buffer *buffer, const struct catalog *catalog);
-/* Into a zeroed catalog, to be cleared whatever the status. */
-cairn_status catalog_decode(struct catalog *catalog, const void *data, size_t size,
-                            cairn_error *error);
-/* The id in an encoding, or 0. */
-uint64_t catalog_peek_id(const void *data, size_t size);
+/* Into a zeroed catalog. */
+void catalog_copy(struct catalog *copy, const struct catalog *catalog);
 void catalog_clear(struct catalog *catalog);
 
-/* The parts that a caller gives with a save: note and metrics. */
-void put_annotations(struct buffer *buffer, const struct version *version);
-void get_annotations(struct reader *reader, struct arena *arena, struct version *version);
+/* Returns the version's number. */
+uint64_t catalog_append(struct catalog *catalog, const struct version *version);
+
+/* Each of these is an edit, unless it changes nothing. A `number` of 0 removes a tag. */
+void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number);
+void catalog_set_note(struct catalog *catalog, uint64_t number, const char *note);
+void catalog_set_rules(struct catalog *catalog, const char *rules);
+void catalog_set_retention(struct catalog *catalog, int tier, const cairn_retention *retention);
+
+/* For merging: the entry of a tag, removed or not. A new entry is a removed tag of edit 0. NULL
+ * when out of memory. */
+struct tag *catalog_tag_entry(struct catalog *catalog, const char *name);
 
 #endif

@@ -1,4 +1,11 @@
-/* How the catalogs of several directories relate: which one to believe, and how to join two. */
+/* A catalog's lineage is the commits of its own tier that it descends from.
+ *
+ * A commit is identified by its run and its generation. A run is the commits that one handle makes
+ * one after another with no other writer in between, so a lineage grows with each change of writer,
+ * not with each save.
+ *
+ * A candidate is a catalog that some directory has. It is confirmed once its file b exists
+ * anywhere, which proves that every directory of that commit had it. */
 #ifndef CAIRN_HISTORY_LINEAGE_H
 #define CAIRN_HISTORY_LINEAGE_H
 
@@ -6,35 +13,34 @@
 
 struct candidate {
     struct catalog catalog;
-    bool confirmed; /* Some directory has it as file b. */
-    size_t site;    /* One that has it. */
+    bool confirmed;
+    size_t site; /* One that has it. */
 };
 
-/* Whether `catalog` is, or descends from, the catalog `id`. */
-bool lineage_includes(const struct catalog *catalog, uint64_t id);
+/* One number for a run and a generation. Never 0. */
+uint64_t commit_id(uint64_t run, uint64_t generation);
 
-struct choice {
-    enum { CHOICE_MADE, CHOICE_FOREIGN, CHOICE_DIVERGED } verdict;
-    size_t chosen;
-    size_t rival; /* Of another store than `chosen`, or confirmed and not among its ancestors. */
-};
+/* Whether `catalog` is `other`, or descends from it. */
+bool lineage_includes(const struct catalog *catalog, const struct catalog *other);
 
-/* Of one or more candidates, the newest that includes every confirmed one. The empty catalog of
- * another store is no obstacle: it is what a store's interrupted creation leaves. */
-struct choice lineage_choose(const struct candidate *candidates, size_t count);
+/* Whether the two have an ancestor in common. */
+bool lineage_is_shared(const struct catalog *a, const struct catalog *b);
 
-/* Make `catalog` a descendant of `other` too, and add the versions that only `other` has, as
- * branches under new numbers. */
-void lineage_merge(struct catalog *catalog, const struct catalog *other);
+/* Make a catalog the commit (`run`, `generation`), descending from what it was. */
+void lineage_advance(struct catalog *catalog, uint64_t run, uint64_t generation);
 
-/* Whether the archive's head is a version that `catalog` lacks, from a job that ran later. */
-bool lineage_is_behind(const struct catalog *catalog, const struct catalog *archive);
+/* Make `catalog` descend from `other` too. */
+void lineage_join(struct catalog *catalog, const struct catalog *other);
 
-/* Take over the archive's history, under its numbers and without its data. Versions that only
- * `catalog` has follow as branches, under new numbers. */
-void lineage_follow(struct catalog *catalog, const struct catalog *archive);
+/* Of one or more candidates, the newest, and one of another store or NULL. The empty catalog of
+ * another store does not count: it is what a store's interrupted creation leaves. */
+const struct candidate *lineage_newest(const struct candidate *candidates, size_t count);
+const struct candidate *lineage_foreign(const struct candidate *candidates, size_t count);
 
-/* How many versions, from the first on, the two have in common. */
-size_t lineage_common(const struct catalog *a, const struct catalog *b);
+/* Find the candidates to believe, and return how many there are. That is the newest one that
+ * includes every confirmed one. If there is none, the lineages have diverged, and it is the newest
+ * of each side. `tips` has room for `count`. */
+size_t lineage_tips(const struct candidate *candidates, size_t count,
+                    const struct candidate **tips);
 
 #endif

@@ -9,6 +9,9 @@ const char *retention_reason_text(enum retention_reason reason) {
         [DROP_OLD] = "no rule keeps it",
         [DROP_ABANDONED] = "on an abandoned branch, behind enough newer versions",
         [KEEP_NO_POLICY] = "no retention is set",
+        [KEEP_FOR_ARCHIVE] = "it has yet to be archived",
+        [KEEP_BRANCH_TIP] = "the newest of a branch that the head has not yet passed",
+        [KEEP_NEWEST] = "the newest whole version on the head's line",
         [KEEP_YOUNG_BRANCH] = "on an abandoned branch, but too few versions are newer",
         [KEEP_EVERY] = "its iteration is a multiple of keep-every",
         [KEEP_BEST] = "among the best",
@@ -51,78 +54,151 @@ bool retention_lacks_metric(const cairn_retention *retention, const struct catal
     return true;
 }
 
-static void keep(enum retention_reason *reasons, uint64_t number, enum retention_reason reason) {
-    if (reason > reasons[number]) reasons[number] = reason;
-}
+/* One application of the rules. */
+struct decision {
+    const cairn_retention *policy;
+    const struct catalog *catalog;
+    bool counts_missing; /* Treat missing versions as whole. */
+    const bool *line;
+    enum retention_reason *reasons;
+    struct ranked *ranked; /* Room for every version. */
+    bool *has_descendant;  /* By number: a later version of its branch counts. */
+};
 
-struct contender {
+/* Sorted by score, lowest first, then by preference, and then newest first. */
+struct ranked {
     double score;
+    bool preferred;
     uint64_t number;
 };
 
-static int compare_contenders(const void *left, const void *right) {
-    const struct contender *a = left;
-    const struct contender *b = right;
+static int compare_ranked(const void *left, const void *right) {
+    const struct ranked *a = left;
+    const struct ranked *b = right;
     if (a->score != b->score) return a->score < b->score ? -1 : 1;
-    return compare_u64(b->number, a->number);
+    return a->preferred != b->preferred ? b->preferred - a->preferred
+                                        : compare_u64(b->number, a->number);
 }
 
-static void keep_best(const cairn_retention *retention, const struct catalog *catalog,
-                      enum retention_reason *reasons, struct arena *arena) {
-    struct selector best;
-    if (retention->keep_best == 0 || !parse_best(retention, &best)) return;
-    struct contender *contenders = arena_new(arena, struct contender, catalog->version_count);
-    if (contenders == NULL) return;
-    size_t count = 0;
-    for (const struct version *v = catalog_head(catalog); v != NULL;
-         v = catalog_parent(catalog, v)) {
-        if (v->has_data && selector_score(&best, v, &contenders[count].score)) {
-            contenders[count++].number = v->number;
-        }
-    }
-    sort(contenders, count, sizeof *contenders, compare_contenders);
-    for (size_t i = 0; i < count && i < retention->keep_best; i++) {
-        keep(reasons, contenders[i].number, KEEP_BEST);
-    }
+static bool counts(const struct decision *d, const struct version *version) {
+    return d->counts_missing ? version_is_kept(version) : version_is_whole(version);
 }
 
-static void judge_line(const cairn_retention *retention, const struct catalog *catalog,
-                       enum retention_reason *reasons) {
+/* The pass that counts missing versions decides only on those. */
+static void keep(const struct decision *d, uint64_t number, enum retention_reason reason) {
+    const struct version *version = catalog_version(d->catalog, number);
+    if (version == NULL || version_is_whole(version) == d->counts_missing) return;
+    if (reason > d->reasons[number]) d->reasons[number] = reason;
+}
+
+static void keep_first_ranked(const struct decision *d, size_t count, uint64_t most,
+                              enum retention_reason reason) {
+    sort(d->ranked, count, sizeof *d->ranked, compare_ranked);
+    for (size_t i = 0; i < count && i < most; i++) keep(d, d->ranked[i].number, reason);
+}
+
+/* Returns the newest version on the line that counts, or NULL. */
+static const struct version *keep_line(const struct decision *d) {
+    const struct version *newest = NULL;
     uint64_t newer = 0;
     bool clean_found = false;
-    for (const struct version *v = catalog_head(catalog); v != NULL;
-         v = catalog_parent(catalog, v)) {
-        reasons[v->number] = DROP_OLD;
-        if (!v->has_data) continue;
-        if (newer++ < retention->keep_last) keep(reasons, v->number, KEEP_LAST);
-        if (retention->keep_every > 0 && v->iteration % retention->keep_every == 0) {
-            keep(reasons, v->number, KEEP_EVERY);
-        }
-        if (v->clean && !clean_found) keep(reasons, v->number, KEEP_CLEAN);
+    for (const struct version *v = catalog_head(d->catalog); v != NULL;
+         v = catalog_parent(d->catalog, v)) {
+        if (!counts(d, v)) continue;
+        if (newest == NULL) keep(d, (newest = v)->number, KEEP_NEWEST);
+        if (newer++ < d->policy->keep_last) keep(d, v->number, KEEP_LAST);
+        if (v->clean && !clean_found) keep(d, v->number, KEEP_CLEAN);
         clean_found |= v->clean;
     }
+    return newest;
+}
+
+/* The number of branch tips is bounded, so that a retry loop cannot fill the disk. */
+static void keep_branches(const struct decision *d, const struct version *newest) {
+    uint64_t most = max_u64(d->policy->keep_last, 1);
+    uint64_t newer = 0;
+    size_t tips = 0;
+    memset(d->has_descendant, 0, d->catalog->version_count + 1);
+    for (uint64_t number = d->catalog->version_count; number > 0; number--) {
+        const struct version *v = catalog_version(d->catalog, number);
+        if (!d->line[number] && counts(d, v)) {
+            if (newer < most) keep(d, number, KEEP_YOUNG_BRANCH);
+            bool is_passed = newest != NULL && newest->iteration > v->iteration;
+            if (!d->has_descendant[number] && !is_passed) {
+                d->ranked[tips++] =
+                    (struct ranked){.score = -(double)v->iteration, .number = number};
+            }
+        }
+        d->has_descendant[v->parent] |= d->has_descendant[number] || counts(d, v);
+        newer += v->data[OWN_TIER] != DATA_NONE;
+    }
+    keep_first_ranked(d, tips, most, KEEP_BRANCH_TIP);
+}
+
+/* All multiples on the head's line, and the newest of each multiple that only branches have. */
+static void keep_multiples(const struct decision *d) {
+    size_t count = 0;
+    for (size_t i = 0; i < d->catalog->version_count && d->policy->keep_every > 0; i++) {
+        const struct version *v = &d->catalog->versions[i];
+        if (!counts(d, v) || v->iteration % d->policy->keep_every != 0) continue;
+        d->ranked[count++] = (struct ranked){(double)v->iteration, d->line[v->number], v->number};
+    }
+    sort(d->ranked, count, sizeof *d->ranked, compare_ranked);
+    for (size_t i = 0; i < count; i++) {
+        bool is_first = i == 0 || d->ranked[i - 1].score != d->ranked[i].score;
+        if (is_first || d->ranked[i].preferred) keep(d, d->ranked[i].number, KEEP_EVERY);
+    }
+}
+
+static void keep_best(const struct decision *d, bool only_line) {
+    struct selector best;
+    if (d->policy->keep_best == 0 || !parse_best(d->policy, &best)) return;
+    size_t count = 0;
+    for (size_t i = 0; i < d->catalog->version_count; i++) {
+        const struct version *v = &d->catalog->versions[i];
+        struct ranked entry = {.preferred = d->line[v->number], .number = v->number};
+        if (counts(d, v) && (entry.preferred || !only_line) &&
+            selector_score(&best, v, &entry.score)) {
+            d->ranked[count++] = entry;
+        }
+    }
+    keep_first_ranked(d, count, d->policy->keep_best, KEEP_BEST);
+}
+
+static void apply_rules(const struct decision *d) {
+    const struct catalog *catalog = d->catalog;
+    keep_branches(d, keep_line(d));
+    keep_multiples(d);
+    keep_best(d, true);
+    keep_best(d, false);
+    for (size_t i = 0; i < catalog->tag_count; i++) keep(d, catalog->tags[i].version, KEEP_TAGGED);
+    keep(d, catalog->head, KEEP_HEAD);
 }
 
 enum retention_reason *retention_decide(const cairn_retention *retention,
                                         const struct catalog *catalog, struct arena *arena) {
     size_t count = catalog->version_count;
-    enum retention_reason *reasons = arena_new(arena, enum retention_reason, count + 1);
-    if (reasons == NULL) return NULL;
-    if (retention->keep_last == 0 && retention->keep_every == 0 && retention->keep_best == 0) {
-        for (size_t number = 1; number <= count; number++) reasons[number] = KEEP_NO_POLICY;
-        return reasons;
-    }
+    struct decision d = {retention,
+                         catalog,
+                         .line = catalog_line(catalog, arena),
+                         .reasons = arena_new(arena, enum retention_reason, count + 1),
+                         .ranked = arena_new(arena, struct ranked, count),
+                         .has_descendant = arena_new(arena, bool, count + 1)};
+    if (arena->failed) return NULL;
+    bool has_policy = (retention->keep_last | retention->keep_every | retention->keep_best) != 0;
     for (size_t number = 1; number <= count; number++) {
-        bool young = count - number < max_u64(retention->keep_last, 1);
-        reasons[number] = young ? KEEP_YOUNG_BRANCH : DROP_ABANDONED;
+        const struct version *version = catalog_version(catalog, number);
+        d.reasons[number] = d.line[number] ? DROP_OLD : DROP_ABANDONED;
+        if (version_is_whole(version) && version->data[OTHER_TIER] == DATA_DUE)
+            d.reasons[number] = KEEP_FOR_ARCHIVE;
+        if (!has_policy) d.reasons[number] = KEEP_NO_POLICY;
     }
-    judge_line(retention, catalog, reasons);
-    keep_best(retention, catalog, reasons, arena);
-    for (size_t i = 0; i < catalog->tag_count; i++) {
-        keep(reasons, catalog->tags[i].version, KEEP_TAGGED);
+    if (has_policy) {
+        apply_rules(&d);
+        d.counts_missing = true;
+        apply_rules(&d);
     }
-    keep(reasons, catalog->head, KEEP_HEAD);
-    return arena->failed ? NULL : reasons;
+    return d.reasons;
 }
 
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
@@ -130,7 +206,9 @@ cairn_status retention_apply(const cairn_retention *retention, struct catalog *c
     struct arena arena = {0};
     const enum retention_reason *reasons = retention_decide(retention, catalog, &arena);
     for (size_t i = 0; reasons != NULL && i < catalog->version_count; i++) {
-        if (!retention_keeps(reasons[i + 1])) catalog->versions[i].has_data = false;
+        struct version *version = &catalog->versions[i];
+        if (version_is_kept(version) && !retention_keeps(reasons[i + 1]))
+            version->data[OWN_TIER] = DATA_PRUNED;
     }
     arena_free(&arena);
     return reasons != NULL ? CAIRN_OK : fail_memory(error);

@@ -1,4 +1,5 @@
-/* Which versions keep their data, and why. */
+/* A retention policy says which versions keep their data in one tier. It counts only the versions
+ * that are whole there. A missing version is kept if it would be, were it whole. */
 #ifndef CAIRN_HISTORY_RETENTION_H
 #define CAIRN_HISTORY_RETENTION_H
 
@@ -9,11 +10,14 @@ enum retention_reason {
     DROP_OLD,
     DROP_ABANDONED,
     KEEP_NO_POLICY,
+    KEEP_FOR_ARCHIVE,
     KEEP_YOUNG_BRANCH,
+    KEEP_BRANCH_TIP,
     KEEP_EVERY,
     KEEP_BEST,
     KEEP_CLEAN,
     KEEP_LAST,
+    KEEP_NEWEST,
     KEEP_TAGGED,
     KEEP_HEAD
 };
@@ -32,11 +36,12 @@ struct hash digest_retention(struct hash digest, const cairn_retention *retentio
 /* Whether the policy keeps the best by a metric that no version ever had. */
 bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
 
-/* By version number; only those of versions with data mean anything. NULL when out of memory. */
+/* By version number; only those of versions that are kept now mean anything. NULL when out of
+ * memory. */
 enum retention_reason *retention_decide(const cairn_retention *retention,
                                         const struct catalog *catalog, struct arena *arena);
 
-/* Mark what the policy does not keep as having no data. */
+/* Mark what the policy does not keep as pruned. */
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
                              cairn_error *error);
 

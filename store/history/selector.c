@@ -111,8 +111,8 @@ static const struct version *search_line(const struct selector *selector,
         if (selector->kind == SELECT_ITERATION) {
             if (v->iteration == selector->number) return v;
         } else if (selector->kind == SELECT_CLEAN) {
-            if (v->clean && v->has_data) return v;
-        } else if (v->has_data && selector_score(selector, v, &score) &&
+            if (v->clean && version_has_data(catalog, v)) return v;
+        } else if (version_has_data(catalog, v) && selector_score(selector, v, &score) &&
                    (best == NULL || score < best_score)) {
             best = v;
             best_score = score;
@@ -130,8 +130,8 @@ static void name_nearest(const struct catalog *catalog, uint64_t iteration, cair
     const struct version *above = NULL;
     const struct version *below = catalog_head(catalog);
     for (; below != NULL; below = catalog_parent(catalog, below)) {
-        if (below->has_data && below->iteration <= iteration) break;
-        if (below->has_data) above = below;
+        if (version_has_data(catalog, below) && below->iteration <= iteration) break;
+        if (version_has_data(catalog, below)) above = below;
     }
     if (below != NULL) name_version("; the nearest with data: ", below, error);
     if (above != NULL) {
@@ -152,8 +152,9 @@ static void explain_iteration(const struct catalog *catalog, uint64_t iteration,
 static void explain_tag(const struct catalog *catalog, const char *name, cairn_error *error) {
     enum { LISTED = 8 };
     error_set(error, CAIRN_NOT_FOUND, "no version has the tag \"%s\"", name);
-    for (size_t i = 0; i < catalog->tag_count && i < LISTED; i++) {
-        error_append(error, "%s%s", i == 0 ? "; tags: " : ", ", catalog->tags[i].name);
+    for (size_t i = 0, listed = 0; i < catalog->tag_count && listed < LISTED; i++) {
+        if (catalog->tags[i].version == 0) continue;
+        error_append(error, "%s%s", listed++ == 0 ? "; tags: " : ", ", catalog->tags[i].name);
     }
 }
 
@@ -179,6 +180,8 @@ static void explain(const struct selector *selector, const struct catalog *catal
                   id_text(selector->number).text);
     } else if (selector->kind == SELECT_TAG) {
         explain_tag(catalog, selector->name, error);
+    } else if (selector->kind == SELECT_LATEST) {
+        error_set(error, CAIRN_NOT_FOUND, "no version on the head's line has been archived");
     } else if (selector->kind == SELECT_CLEAN) {
         error_set(error, CAIRN_NOT_FOUND, "no version with data on the head's line is clean");
     } else {
@@ -190,12 +193,20 @@ static void explain(const struct selector *selector, const struct catalog *catal
 
 static const struct version *search(const struct selector *selector,
                                     const struct catalog *catalog) {
-    if (selector->kind == SELECT_LATEST) return catalog_head(catalog);
+    if (selector->kind == SELECT_LATEST) {
+        return catalog->is_archive ? catalog_newest_whole(catalog) : catalog_head(catalog);
+    }
     if (selector->kind == SELECT_NUMBER) return catalog_version(catalog, selector->number);
     if (selector->kind == SELECT_ID) return catalog_find(catalog, selector->number);
     if (selector->kind != SELECT_TAG) return search_line(selector, catalog);
     const struct tag *tag = catalog_tag(catalog, selector->name);
     return tag != NULL ? catalog_version(catalog, tag->version) : NULL;
+}
+
+static const char *why_no_data(const struct catalog *catalog, const struct version *version) {
+    if (version->data[OWN_TIER] == DATA_NONE && catalog->is_archive) return "has not been archived";
+    if (catalog->is_archive || version->data[OTHER_TIER] != DATA_WHOLE) return "was pruned";
+    return "is only in the archive; name that too (archive, --archive)";
 }
 
 cairn_status selector_resolve(const struct selector *selector, const struct catalog *catalog,
@@ -206,10 +217,9 @@ cairn_status selector_resolve(const struct selector *selector, const struct cata
         explain(selector, catalog, error);
         return CAIRN_NOT_FOUND;
     }
-    if (needs_data && !(*version)->has_data) {
-        error_set(error, CAIRN_NOT_FOUND, "the data of ");
-        name_version("", *version, error);
-        error_append(error, " was pruned");
+    if (needs_data && !version_is_kept(*version) && !version_is_in_archive(catalog, *version)) {
+        error_set(error, CAIRN_NOT_FOUND, "the data of %s %s", version_text(*version).text,
+                  why_no_data(catalog, *version));
         name_nearest(catalog, (*version)->iteration, error);
         return CAIRN_NOT_FOUND;
     }

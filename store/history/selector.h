@@ -1,4 +1,5 @@
-/* The one grammar for naming a version, and the labels that it must stay apart from. */
+/* A selector is the text that names a version; cairn.h gives its grammar. Tags, notes and the names
+ * of metrics are checked here too, since a tag must never look like another selector. */
 #ifndef CAIRN_HISTORY_SELECTOR_H
 #define CAIRN_HISTORY_SELECTOR_H
 
@@ -22,8 +23,9 @@ struct selector {
 /* NULL is "latest". */
 cairn_status selector_parse(const char *text, struct selector *selector, cairn_error *error);
 
-/* CAIRN_EMPTY, or CAIRN_NOT_FOUND naming the nearest versions, if none answers or if it was
- * pruned and `needs_data`. */
+/* Find the version that a selector names. In an archive, "latest" is the newest archived version on
+ * the head's line. CAIRN_EMPTY if there is no version at all. CAIRN_NOT_FOUND, naming the nearest
+ * ones, if none answers or if `needs_data` and no tier keeps its data. */
 cairn_status selector_resolve(const struct selector *selector, const struct catalog *catalog,
                               bool needs_data, const struct version **version, cairn_error *error);
 

@@ -3,106 +3,145 @@
 /* How often a reader starts over when a writer prunes what it was reading. */
 enum { MOST_RESTARTS = 8 };
 
-/* Readers take no lock, so what looks like damage may be a version that has just been pruned. */
-static cairn_status was_pruned(struct tier *tier, struct version version, bool *pruned,
-                               cairn_error *error) {
-    cairn_error failure;
-    cairn_status status = tier_refresh(tier, &failure);
-    if (status != CAIRN_OK) *error = failure;
-    const struct version *now = catalog_version(tier_catalog(tier), version.number);
-    *pruned = now == NULL || now->id != version.id || now->has_data != version.has_data;
+static cairn_status fail_elsewhere(const struct archive *archive, const struct catalog *catalog,
+                                   const struct version *version, cairn_error *error) {
+    error_set(error, CAIRN_DAMAGED, "%s is not on these nodes, and ", version_text(version).text);
+    if (version->data[OTHER_TIER] != DATA_WHOLE) {
+        error_append(error, "not in the archive");
+    } else if (!catalog->reads_archive) {
+        error_append(error, "the archive that has it was not named (archive, --archive)");
+    } else {
+        const cairn_error *outage = archive_outage(archive);
+        error_append(error, "the archive cannot be read: %s",
+                     outage != NULL ? outage->message : "it is gone");
+    }
+    return CAIRN_DAMAGED;
+}
+
+cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
+                             const struct attempt *attempt, const struct version *version,
+                             cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(nodes);
+    bool tries_nodes = !attempt->needs_data || version_is_kept(version);
+    cairn_status status =
+        tries_nodes ? attempt->run(attempt->context, nodes, version, error) : CAIRN_DAMAGED;
+    if (status != CAIRN_DAMAGED) return status;
+
+    struct tier *source = archive_tier(archive);
+    if (source == NULL || (attempt->needs_data && !version_is_in_archive(catalog, version))) {
+        /* With an archive, it is routine that a version stayed behind on other nodes. */
+        bool is_routine =
+            !version_is_whole(version) && (catalog->has_archive || catalog->reads_archive);
+        return !tries_nodes || (is_routine && attempt->needs_data)
+                   ? fail_elsewhere(archive, catalog, version, error)
+                   : status;
+    }
+    cairn_error damage = *error;
+    status = attempt->run(attempt->context, source, version, error);
+    if (status == CAIRN_DAMAGED) error_prefix(error, "in the archive: ");
+    if (status == CAIRN_OK && attempt->needs_data && version_is_whole(version)) {
+        handle_warn(tier_handle(nodes), "%s; the archive's copy was used", damage.message);
+    }
     return status;
 }
 
-static const struct version *older_with_data(const struct catalog *catalog, uint64_t number) {
-    const struct version *version = catalog_version(catalog, number);
-    while (version != NULL && !version->has_data) version = catalog_parent(catalog, version);
+/* Readers take no lock, so what looks like damage may be a version that has just been pruned. */
+static cairn_status was_pruned(struct tier *nodes, struct archive *archive,
+                               const struct version *tried, bool *pruned, cairn_error *error) {
+    cairn_error failure;
+    cairn_status status = archive_refresh(archive, nodes, &failure);
+    if (status != CAIRN_OK) *error = failure;
+    const struct version *now = catalog_find(tier_catalog(nodes), tried->id);
+    *pruned = now == NULL;
+    for (int tier = 0; tier < TIERS && now != NULL; tier++) {
+        *pruned |= now->data[tier] == DATA_PRUNED && tried->data[tier] != DATA_PRUNED;
+    }
+    return status;
+}
+
+static const struct version *older_with_data(const struct catalog *catalog,
+                                             const struct version *version) {
+    do {
+        version = catalog_parent(catalog, version);
+    } while (version != NULL && !version_is_kept(version) &&
+             !version_is_in_archive(catalog, version));
     return version;
 }
 
 /* Sets `pruned` if the caller should start over. */
-static cairn_status attempt_line(struct tier *tier, struct attempt *attempt, bool *pruned,
-                                 cairn_error *error) {
+static cairn_status attempt_line(struct tier *nodes, struct archive *archive,
+                                 struct attempt *attempt, bool *pruned, cairn_error *error) {
+    bool falls_back = attempt->selector->kind == SELECT_LATEST;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(attempt->selector, tier_catalog(tier),
-                                           attempt->needs_data, &version, error);
-    if (status != CAIRN_OK) return status;
-    while (version != NULL) {
+    cairn_status status = selector_resolve(attempt->selector, tier_catalog(nodes),
+                                           attempt->needs_data && !falls_back, &version, error);
+    while (status == CAIRN_OK && version != NULL) {
         struct version tried = *version;
-        status = attempt->run(attempt->context, tier, version, error);
+        bool was_expected = version_has_data(tier_catalog(nodes), version);
+        status = attempt_version(nodes, archive, attempt, version, error);
         if (status != CAIRN_DAMAGED) return status;
-        status = was_pruned(tier, tried, pruned, error);
+        status = was_expected ? was_pruned(nodes, archive, &tried, pruned, error) : CAIRN_OK;
         if (status != CAIRN_OK) return status;
-        if (*pruned || attempt->selector->kind != SELECT_LATEST) return CAIRN_DAMAGED;
+        if (*pruned || !falls_back) return CAIRN_DAMAGED;
         if (attempt->fallback.status == CAIRN_OK) attempt->fallback = *error;
-        version = older_with_data(tier_catalog(tier), tried.parent);
+        version = older_with_data(tier_catalog(nodes), catalog_find(tier_catalog(nodes), tried.id));
     }
+    if (status != CAIRN_OK) return status;
     *error = attempt->fallback;
     return CAIRN_DAMAGED;
 }
 
-static cairn_status attempt_store(struct tier *tier, struct attempt *attempt, cairn_error *error) {
-    cairn_error before = attempt->fallback;
+/* A run that leaves its nodes before anything is archived can only begin again. That is so only if
+ * the archive says so, and if the data is elsewhere rather than damaged. */
+static bool must_start_afresh(const struct tier *nodes, const struct archive *archive,
+                              const struct attempt *attempt) {
+    const struct catalog *catalog = tier_catalog(nodes);
+    if (attempt->selector->kind != SELECT_LATEST || archive_tier(archive) == NULL) return false;
+    if (attempt->has_changed_buffers != NULL && *attempt->has_changed_buffers) return false;
+    bool has_left_nodes = tier_listed_count(nodes) < catalog->directory_count || catalog->unsettled;
+    for (const struct version *v = catalog_head(catalog); v != NULL;
+         v = catalog_parent(catalog, v)) {
+        if (v->data[OTHER_TIER] > DATA_DUE || (version_is_whole(v) && !has_left_nodes))
+            return false;
+    }
+    return true;
+}
+
+static cairn_status attempt_until_settled(struct tier *nodes, struct archive *archive,
+                                          struct attempt *attempt, cairn_error *error) {
     for (int restarts = 0; restarts <= MOST_RESTARTS; restarts++) {
         bool pruned = false;
-        attempt->fallback = before;
-        cairn_status status = attempt_line(tier, attempt, &pruned, error);
+        error_clear(&attempt->fallback);
+        cairn_status status = attempt_line(nodes, archive, attempt, &pruned, error);
         if (status != CAIRN_DAMAGED || !pruned) return status;
     }
     return fail(error, CAIRN_CONFLICT,
                 "versions are pruned faster than they can be read; tag one, and read that");
 }
 
-static cairn_status attempt_archive(struct tier *archive, struct attempt *attempt,
-                                    cairn_error *error) {
-    cairn_error own = *error;
-    cairn_status status = tier_refresh(archive, error);
-    if (status == CAIRN_OK) status = attempt_store(archive, attempt, error);
-    if (status == CAIRN_EMPTY) *error = own;
-    if (status != CAIRN_EMPTY && status != CAIRN_OK) error_prefix(error, "in the archive: ");
-    return status == CAIRN_EMPTY ? own.status : status;
-}
-
-/* Nodes that a job comes back to may hold less than it archived from others in between. An archive
- * that cannot be read must not keep the job from its own directories. */
-static cairn_status find_archive_ahead(struct tier *tier, struct tier *archive, bool *ahead,
-                                       cairn_error *error) {
-    cairn_status status = tier_refresh(archive, error);
-    *ahead = status == CAIRN_OK && lineage_is_behind(tier_catalog(tier), tier_catalog(archive));
-    if (status == CAIRN_OK || status == CAIRN_NO_MEMORY || group_is_broken(tier_group(tier)))
-        return status;
-    handle_warn(tier_handle(tier), "the archive cannot be read: %s", error->message);
-    return CAIRN_OK;
-}
-
-cairn_status attempt_versions(struct tier *tier, struct tier *archive, struct attempt *attempt,
+cairn_status attempt_selected(struct tier *nodes, struct archive *archive, struct attempt *attempt,
                               cairn_error *error) {
-    cairn_status status = tier_refresh(tier, error);
-    bool is_latest = attempt->selector->kind == SELECT_LATEST;
-    bool ahead = false;
-    if (status == CAIRN_OK && archive != NULL && tier_catalog(tier)->head != 0) {
-        status = find_archive_ahead(tier, archive, &ahead, error);
-    }
-    if (status != CAIRN_OK) return status;
-    if (ahead) {
-        status = attempt_store(archive, attempt, error);
-        if (status == CAIRN_OK)
-            handle_warn(tier_handle(tier),
-                        "the archive is ahead of these directories, and was used");
-    }
-    if (!ahead || status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) {
-        status = attempt_store(tier, attempt, error);
-    }
-    bool lost = status == CAIRN_DAMAGED && is_latest;
-    if (archive != NULL && !ahead && (status == CAIRN_EMPTY || lost)) {
-        status = attempt_archive(archive, attempt, error);
+    cairn_status status = archive_refresh(archive, nodes, error);
+    if (status == CAIRN_OK) status = attempt_until_settled(nodes, archive, attempt, error);
+    const cairn_error *outage = archive_outage(archive);
+    if (status == CAIRN_EMPTY && outage != NULL) {
+        *error = *outage;
+        error_prefix(error, "the nodes have no checkpoint, and the archive cannot be read: ");
+        return error_status(error);
     }
     if (attempt->fallback.status == CAIRN_OK) return status;
     if (status == CAIRN_OK) {
-        handle_warn(tier_handle(tier), "fell back to an older version: %s",
+        handle_warn(tier_handle(nodes), "fell back to an older version: %s",
                     attempt->fallback.message);
     } else if (status == CAIRN_MISMATCH) {
         error_append(error, "; this was a fallback: %s", attempt->fallback.message);
+    } else if (status == CAIRN_DAMAGED && must_start_afresh(nodes, archive, attempt)) {
+        status = fail(error, CAIRN_EMPTY,
+                      "the run has no checkpoint on these nodes, and had archived none: %s",
+                      attempt->fallback.message);
+        handle_warn(tier_handle(nodes), "starting afresh: %s", error->message);
+    } else if (status == CAIRN_DAMAGED && outage != NULL) {
+        error_append(error, "; the archive cannot be read: %s", outage->message);
     }
     return status;
 }

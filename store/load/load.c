@@ -86,7 +86,7 @@ static cairn_status bind_version(struct load *load, struct tier *source,
     cairn_status status = load_begin_report(load, source, version, error);
     request->naming.table = &no_rules;
     if (status == CAIRN_OK && !request->options->exact) {
-        status = tier_rules(source, &request->naming.table, error);
+        status = tier_rules(committer_tier(load->committer), &request->naming.table, error);
     }
     status = group_vote(tier_group(source), status, error);
     if (status == CAIRN_OK) status = index_fetch(source, version, error);
@@ -97,8 +97,9 @@ static cairn_status bind_version(struct load *load, struct tier *source,
     return group_vote(tier_group(source), status, error);
 }
 
-cairn_status load_version(struct load *load, struct tier *source, const struct version *version,
+cairn_status load_version(void *context, struct tier *source, const struct version *version,
                           cairn_error *error) {
+    struct load *load = context;
     struct binding binding = {0};
     struct fetch_request fetching = {source, version, &binding, &load->events, false};
     cairn_status status = bind_version(load, source, version, &binding, error);
@@ -148,22 +149,19 @@ static void warn_if_stale(struct tier *tier) {
                 absent, tier_catalog(tier)->directory_count);
 }
 
-static cairn_status run_load(void *context, struct tier *source, const struct version *version,
-                             cairn_error *error) {
-    return load_version(context, source, version, error);
-}
-
-cairn_status load_selected(struct committer *committer, struct tier *archive,
+cairn_status load_selected(struct committer *committer, struct archive *archive,
                            const struct selector *selector, cairn_state *state,
                            const cairn_load_options *options, cairn_report **report,
                            cairn_error *error) {
     struct tier *tier = committer_tier(committer);
     struct load load;
-    struct attempt attempt = {selector, true, run_load, .context = &load};
+    struct attempt attempt = {selector, true, load_version, &load,
+                              .has_changed_buffers = &load.buffers_changed};
     cairn_status status = load_begin(&load, committer, state, options, error);
     load.fallback = &attempt.fallback;
-    if (status == CAIRN_OK) status = attempt_versions(tier, archive, &attempt, error);
-    if (status == CAIRN_OK && selector->kind == SELECT_LATEST) warn_if_stale(tier);
+    if (status == CAIRN_OK) status = attempt_selected(tier, archive, &attempt, error);
+    if (status == CAIRN_OK && selector->kind == SELECT_LATEST && archive_tier(archive) == NULL)
+        warn_if_stale(tier);
     /* Of two jobs that both start afresh, only one may go on. */
     if (status == CAIRN_EMPTY && !options->peek) committer_continue_from(committer, NULL);
     load_end(&load, status, report, error);

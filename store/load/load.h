@@ -3,7 +3,7 @@
 #ifndef CAIRN_LOAD_LOAD_H
 #define CAIRN_LOAD_LOAD_H
 
-#include "commit/committer.h"
+#include "archive/archive.h"
 #include "device/stream_events.h"
 #include "history/selector.h"
 #include "load/bind.h"
@@ -23,7 +23,9 @@ struct load {
 /* To be ended whatever the status. */
 cairn_status load_begin(struct load *load, struct committer *committer, cairn_state *state,
                         const cairn_load_options *options, cairn_error *error);
-cairn_status load_version(struct load *load, struct tier *source, const struct version *version,
+/* Fill the state from one version in one tier. `context` is a struct load, so that this can be the
+ * `run` of an attempt. */
+cairn_status load_version(void *context, struct tier *source, const struct version *version,
                           cairn_error *error);
 /* Local. A report that names only the version; load_version() makes a full one. */
 cairn_status load_begin_report(struct load *load, const struct tier *source,
@@ -31,7 +33,7 @@ cairn_status load_begin_report(struct load *load, const struct tier *source,
 /* Local. Hands the report over, if there is one to give and `report` is not NULL. */
 void load_end(struct load *load, cairn_status status, cairn_report **report, cairn_error *error);
 
-cairn_status load_selected(struct committer *committer, struct tier *archive,
+cairn_status load_selected(struct committer *committer, struct archive *archive,
                            const struct selector *selector, cairn_state *state,
                            const cairn_load_options *options, cairn_report **report,
                            cairn_error *error);

@@ -4,26 +4,40 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct file_name file_name(struct file_id file) {
+struct file_name file_name_in_epoch(struct file_id file, uint64_t epoch) {
     struct file_name name;
     char twin = file.slot == TWIN_A ? 'a' : 'b';
-    if (file.kind == FILE_CATALOG) {
+    if (file.kind == FILE_MARKER) {
         (void)snprintf(name.text, sizeof name.text, "catalog.%c", twin);
+    } else if (file.kind == FILE_CATALOG) {
+        (void)snprintf(name.text, sizeof name.text, CATALOG_FOLDER "%020" PRIu64 ".%c", file.id,
+                       twin);
     } else if (file.kind == FILE_LAYOUT) {
         (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%c.layout", file.id, twin);
     } else if (file.kind == FILE_TABLE) {
         (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 ".table", file.id);
     } else {
-        (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%" PRIu32 "%s.chunks", file.id,
-                       file.slot, file.kind == FILE_KEPT ? "-kept" : "");
+        char suffix[22] = "";
+        if (epoch > 0) (void)snprintf(suffix, sizeof suffix, ".%" PRIu64, epoch);
+        (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%" PRIu32 "%s%s.chunks",
+                       file.id, file.slot, file.kind == FILE_KEPT ? "-kept" : "", suffix);
     }
     return name;
 }
 
+struct file_name file_name(struct file_id file) {
+    return file_name_in_epoch(file, 0);
+}
+
 /* Guess loosely, then see whether the guess has that name. */
-bool file_parse(const char *name, struct file_id *file) {
-    *file = (struct file_id){.kind = FILE_CATALOG, .slot = strcmp(name, "catalog.b") == 0};
-    if (strncmp(name, "catalog.", strlen("catalog.")) != 0) {
+bool file_parse_with_epoch(const char *name, struct file_id *file, uint64_t *epoch) {
+    const char *dot = name + strcspn(name, ".");
+    *file = (struct file_id){.kind = FILE_MARKER, .slot = strcmp(dot, ".b") == 0};
+    *epoch = 0;
+    if (strncmp(name, CATALOG_FOLDER, strlen(CATALOG_FOLDER)) == 0) {
+        file->kind = FILE_CATALOG;
+        file->id = strtoull(name + strlen(CATALOG_FOLDER), NULL, 10);
+    } else if (strncmp(name, "catalog.", strlen("catalog.")) != 0) {
         char *rest = NULL;
         file->id = strtoull(name, &rest, 16);
         if (rest[0] != '-') {
@@ -34,9 +48,15 @@ bool file_parse(const char *name, struct file_id *file) {
         } else {
             file->slot = (uint32_t)strtoul(rest + 1, &rest, 10);
             file->kind = rest[0] == '-' ? FILE_KEPT : FILE_SEGMENT;
+            if (*dot != '\0') *epoch = strtoull(dot + 1, NULL, 10);
         }
     }
-    return strcmp(file_name(*file).text, name) == 0;
+    return strcmp(file_name_in_epoch(*file, *epoch).text, name) == 0;
+}
+
+bool file_parse(const char *name, struct file_id *file) {
+    uint64_t epoch = 0;
+    return file_parse_with_epoch(name, file, &epoch);
 }
 
 void put_file(struct buffer *buffer, struct file_id file) {

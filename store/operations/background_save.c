@@ -3,11 +3,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "archive/archive.h"
 #include "base/digest.h"
 #include "base/workers.h"
 
-enum stage { STAGE_AGREE, STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_ARCHIVE, STAGE_DONE };
+enum stage { STAGE_AGREE, STAGE_PREPARE, STAGE_WRITE, STAGE_COMMIT, STAGE_RELAY, STAGE_DONE };
 
 struct background_save {
     cairn_store *store;
@@ -17,27 +16,14 @@ struct background_save {
     enum stage stop;  /* The first that the thread may not run. */
     cairn_status status;
     cairn_error error;
-    bool saved;
-    bool archives;
 
     pthread_t thread;
     bool running;
     atomic_bool has_ended; /* The thread has nothing more to do. */
     pthread_mutex_t mutex;
     pthread_cond_t released;
-    bool borrowing; /* The caller's tensors. */
+    bool borrowing; /* The save still reads the caller's tensors. */
 };
-
-static bool archive_is_due(const cairn_store *store) {
-    uint64_t every = handle_options(store->handle)->archive_every;
-    return every > 0 && tier_catalog(store->nodes)->head % every == 0;
-}
-
-static cairn_status archive_saved(cairn_store *store, cairn_error *error) {
-    struct selector saved = {.kind = SELECT_NUMBER,
-                             .number = committer_parent_number(store->committer)};
-    return archive_versions(store->nodes, &saved, volume_address(tier_home(store->archive)), error);
-}
 
 static void release(void *context) {
     struct background_save *background = context;
@@ -59,10 +45,9 @@ static void advance(struct background_save *background, enum stage stop) {
             release(background);
         } else if (background->stage == STAGE_COMMIT) {
             background->status = save_commit(&background->save, &background->error);
-            background->saved = background->status == CAIRN_OK;
-            background->archives = background->saved && archive_is_due(store);
-        } else if (background->archives) {
-            background->status = archive_saved(store, &background->error);
+        } else if (background->status == CAIRN_OK && archive_needs_relay(store->archive)) {
+            cairn_error ignored; /* Only a broken group fails it, and that fails the next call. */
+            (void)archive_relay(store->archive, &ignored);
         }
     }
 }
@@ -100,13 +85,7 @@ static struct background_save *background_save_new(cairn_store *store) {
     return background;
 }
 
-/* Where it cannot run in the background, it runs now rather than leave the archive behind. */
-static void start_archiving(struct background_save *background) {
-    if (!handle_allows_any_thread(background->store->handle)) advance(background, STAGE_DONE);
-    start_thread(background);
-}
-
-/* With no memory for a flight there is none for a save, and the other ranks must hear so. */
+/* A rank that runs out of memory here must still take part in the save's first vote. */
 static cairn_status begin(cairn_store *store, cairn_status status, uint64_t iteration,
                           const cairn_state *state, const cairn_save_options *options,
                           cairn_error *error) {
@@ -121,30 +100,18 @@ static cairn_status begin(cairn_store *store, cairn_status status, uint64_t iter
     return CAIRN_OK;
 }
 
-cairn_status background_save_sync(cairn_store *store, cairn_status status, uint64_t iteration,
-                                  const cairn_state *state, const cairn_save_options *options,
-                                  cairn_error *error) {
+cairn_status save_and_wait(cairn_store *store, cairn_status status, uint64_t iteration,
+                           const cairn_state *state, const cairn_save_options *options,
+                           cairn_error *error) {
     status = begin(store, status, iteration, state, options, error);
     if (status != CAIRN_OK) return status;
     struct background_save *background = store->background;
-    advance(background, STAGE_ARCHIVE);
-    if (!background->archives) return background_save_finish(store, false, error);
-    start_archiving(background);
+    advance(background, STAGE_RELAY);
+    bool relays = background->status == CAIRN_OK && archive_needs_relay(store->archive);
+    if (!relays || !handle_allows_any_thread(store->handle))
+        return background_save_finish(store, error);
+    start_thread(background);
     return CAIRN_OK;
-}
-
-void background_save_archive_head(cairn_store *store) {
-    if (handle_options(store->handle)->archive_every == 0) return;
-    struct background_save *background = background_save_new(store);
-    if (background == NULL) {
-        cairn_error error;
-        if (archive_saved(store, &error) != CAIRN_OK)
-            handle_warn(store->handle, "%s", error.message);
-        return;
-    }
-    background->stage = STAGE_ARCHIVE;
-    background->saved = background->archives = true;
-    start_archiving(background);
 }
 
 cairn_status background_save_start(cairn_store *store, cairn_status status, uint64_t iteration,
@@ -164,7 +131,7 @@ cairn_status background_save_start(cairn_store *store, cairn_status status, uint
 
     advance(background,
             options->lazy && handle_allows_any_thread(store->handle) ? STAGE_PREPARE : STAGE_WRITE);
-    if (save->status != CAIRN_OK) return background_save_finish(store, false, error);
+    if (save->status != CAIRN_OK) return background_save_finish(store, error);
     start_thread(background);
     if (!options->lazy) background_save_fence(store);
     return CAIRN_OK;
@@ -190,16 +157,12 @@ void background_save_join(cairn_store *store) {
     background->running = false;
 }
 
-cairn_status background_save_finish(cairn_store *store, bool asked, cairn_error *error) {
+cairn_status background_save_finish(cairn_store *store, cairn_error *error) {
     struct background_save *background = store->background;
     if (background == NULL) return CAIRN_OK;
     background_save_join(store);
     advance(background, STAGE_DONE);
     cairn_status status = background->status;
-    if (status != CAIRN_OK && background->saved && !asked) {
-        handle_warn(store->handle, "%s", background->error.message);
-        status = CAIRN_OK;
-    }
     if (status != CAIRN_OK) *error = background->error;
     background_save_free(background);
     return status;

@@ -1,21 +1,27 @@
-/* Changes to the history that write no data. The arguments have been checked and agreed. */
+/* An edit is a change to the history that writes no data: a tag, a note, a setting, a rollback or a
+ * prune. The arguments have been checked and agreed. */
 #ifndef CAIRN_OPERATIONS_EDIT_H
 #define CAIRN_OPERATIONS_EDIT_H
 
-#include "operations/store.h"
 #include "history/selector.h"
+#include "operations/store.h"
 
-/* `state` may be NULL. */
-cairn_status edit_rollback(cairn_store *store, const struct selector *selector, cairn_state *state,
-                           const cairn_load_options *options, cairn_report **report,
-                           cairn_error *error);
 cairn_status edit_tag(cairn_store *store, const struct selector *selector, const char *name,
                       bool move, cairn_error *error);
 cairn_status edit_untag(cairn_store *store, const char *name, cairn_error *error);
 cairn_status edit_note(cairn_store *store, const struct selector *selector, const char *note,
                        cairn_error *error);
 cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error);
-cairn_status edit_prune(cairn_store *store, const cairn_prune_options *options,
-                        cairn_verdicts **verdicts, cairn_error *error);
+
+/* The two halves of every edit. The second commits `change->next` if `status`, which is agreed, is
+ * a success, and ends the change in any case. */
+cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change *change,
+                        cairn_error *error);
+cairn_status edit_end(cairn_store *store, struct change *change, cairn_status status,
+                      cairn_error *error);
+
+/* Local. Turn the damage of a version into the reason why an edit that keeps it as the head fails.
+ */
+void explain_broken_head(const struct version *head, cairn_error *error);
 
 #endif

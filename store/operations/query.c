@@ -6,6 +6,8 @@
 #include "operations/results.h"
 
 struct query {
+    cairn_store *store;
+    const struct index *index; /* Of the version being visited. */
     cairn_listing *listing;
     struct buffer items;
     const struct rules *rules; /* NULL until they are first needed. */
@@ -17,6 +19,7 @@ struct query {
 };
 
 static cairn_status query_begin(cairn_store *store, struct query *query, cairn_error *error) {
+    query->store = store;
     query->listing = result_new(sizeof *query->listing);
     return keep_failure(
         query->listing != NULL ? CAIRN_OK : CAIRN_NO_MEMORY,
@@ -40,19 +43,19 @@ static cairn_status query_end(cairn_store *store, struct query *query, cairn_sta
 }
 
 /* Local, as are the next two. A failure is left in the arena, for query_end(). */
-static void add_tensor(struct tier *tier, struct query *query, const struct version *version,
-                       size_t tensor) {
+static void add_tensor(struct query *query, const struct version *version, size_t tensor) {
     struct arena *arena = result_arena(query->listing);
     cairn_error ignored;
-    if (query->rules == NULL && tier_rules(tier, &query->rules, &ignored) != CAIRN_OK)
+    if (query->rules == NULL &&
+        tier_rules(query->store->nodes, &query->rules, &ignored) != CAIRN_OK)
         arena->failed = true;
-    const cairn_tensor_info *info = describe_tensor(arena, tier_index(tier), query->rules, version,
-                                                    &tier_index(tier)->layout.tensors[tensor]);
+    const cairn_tensor_info *info = describe_tensor(arena, query->index, query->rules, version,
+                                                    &query->index->layout.tensors[tensor]);
     put_bytes(&query->items, &info, sizeof(const cairn_tensor_info *));
 }
 
-static void name_version(const struct tier *tier, struct query *query,
-                         const struct version *version) {
+static void name_version(struct query *query, const struct version *version) {
+    const struct tier *tier = query->store->nodes;
     struct arena *arena = result_arena(query->listing);
     query->listing->version = describe_version(arena, tier_catalog(tier),
                                                catalog_line(tier_catalog(tier), arena), version);
@@ -62,16 +65,21 @@ static void explain(const struct version *version, cairn_error *error) {
     error_prefix(error, "cannot read %s: ", version_text(version).text);
 }
 
+static cairn_status fetch_index(void *context, struct tier *source, const struct version *version,
+                                cairn_error *error) {
+    ((struct query *)context)->index = tier_index(source);
+    cairn_status status = index_fetch(source, version, error);
+    if (status != CAIRN_OK) explain(version, error);
+    return status;
+}
+
 static cairn_status list_version(void *context, struct tier *source, const struct version *version,
                                  cairn_error *error) {
-    cairn_status status = index_fetch(source, version, error);
-    if (status != CAIRN_OK) {
-        explain(version, error);
-        return status;
-    }
-    name_version(source, context, version);
-    for (size_t t = 0; t < tier_index(source)->layout.count; t++)
-        add_tensor(source, context, version, t);
+    struct query *query = context;
+    cairn_status status = fetch_index(query, source, version, error);
+    if (status != CAIRN_OK) return status;
+    name_version(query, version);
+    for (size_t t = 0; t < query->index->layout.count; t++) add_tensor(query, version, t);
     return CAIRN_OK;
 }
 
@@ -81,12 +89,12 @@ cairn_status query_inspect(cairn_store *store, const struct selector *selector,
     struct attempt attempt = {selector, false, list_version, .context = &query};
     cairn_status status = query_begin(store, &query, error);
     if (status == CAIRN_OK)
-        status = attempt_versions(store->nodes, store->archive, &attempt, error);
+        status = attempt_selected(store->nodes, store->archive, &attempt, error);
     return query_end(store, &query, status, listing, error);
 }
 
 static cairn_status match_in_layout(cairn_store *store, struct query *query, cairn_error *error) {
-    const struct layout *layout = &tier_index(store->nodes)->layout;
+    const struct layout *layout = &query->index->layout;
     if (query->name == NULL || hash_equal(query->matched_in, layout->hash)) return CAIRN_OK;
     const struct tensor *match = NULL;
     cairn_status status = tier_rules(store->nodes, &query->rules, error);
@@ -97,63 +105,65 @@ static cairn_status match_in_layout(cairn_store *store, struct query *query, cai
     return group_vote(handle_group(store->handle), status, error);
 }
 
-/* Sets `read` unless the version is only an entry whose index stayed behind, as in an archive. */
+/* Sets `read` unless the version has no data, and its index stayed behind on other nodes. */
 static cairn_status visit(cairn_store *store, struct query *query, const struct version *version,
                           bool *read, cairn_error *error) {
-    cairn_status status = index_fetch(store->nodes, version, error);
+    struct attempt attempt = {.run = fetch_index, .context = query};
+    cairn_status status = attempt_version(store->nodes, store->archive, &attempt, version, error);
     *read = status == CAIRN_OK;
-    if (status == CAIRN_DAMAGED && !version->has_data) {
+    if (status == CAIRN_DAMAGED && !version_has_data(tier_catalog(store->nodes), version)) {
         handle_warn(store->handle,
                     "the statistics of some versions without data are not in this store");
         return CAIRN_OK;
     }
-    if (status == CAIRN_OK) status = match_in_layout(store, query, error);
+    if (status != CAIRN_OK) return status;
+    status = match_in_layout(store, query, error);
     if (status != CAIRN_OK) explain(version, error);
     return status;
 }
 
 static cairn_status begin_on_line(cairn_store *store, struct query *query, cairn_error *error) {
     cairn_status status = query_begin(store, query, error);
-    if (status == CAIRN_OK) status = tier_refresh(store->nodes, error);
+    if (status == CAIRN_OK) status = store_refresh(store, error);
     if (status != CAIRN_OK || tier_catalog(store->nodes)->head != 0) return status;
     return fail(error, CAIRN_EMPTY, "no version has been saved");
 }
 
-static cairn_status refuse_name(cairn_store *store, const struct query *query, cairn_error *error) {
+static cairn_status refuse_name(const struct query *query, cairn_error *error) {
     error_set(error, CAIRN_NOT_FOUND, "no version on the head's line has a tensor \"%s\"",
               query->name);
     if (query->rules != NULL)
-        match_suggest(&tier_index(store->nodes)->layout, query->rules, query->name, error);
+        match_suggest(&query->index->layout, query->rules, query->name, error);
     return CAIRN_NOT_FOUND;
 }
 
 cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **listing,
                          cairn_error *error) {
-    const struct catalog *catalog = tier_catalog(store->nodes);
     struct query query = {.name = name};
     cairn_status status = begin_on_line(store, &query, error);
+    const struct catalog *catalog = tier_catalog(store->nodes);
     for (const struct version *version = catalog_head(catalog);
          version != NULL && status == CAIRN_OK; version = catalog_parent(catalog, version)) {
         bool read = false;
         status = visit(store, &query, version, &read, error);
         if (status == CAIRN_OK && read && query.match != MAP_ABSENT) {
-            add_tensor(store->nodes, &query, version, query.match);
+            add_tensor(&query, version, query.match);
         }
     }
-    if (status == CAIRN_OK && !query.ever_matched) status = refuse_name(store, &query, error);
+    if (status == CAIRN_OK && !query.ever_matched) status = refuse_name(&query, error);
     return query_end(store, &query, status, listing, error);
 }
 
 /* Local. */
-static bool list_bad(cairn_store *store, struct query *query, const struct version *version) {
+static bool list_bad(struct query *query, const struct version *version) {
     bool found = false;
-    for (size_t t = 0; t < tier_index(store->nodes)->layout.count; t++) {
+    for (size_t t = 0; t < query->index->layout.count; t++) {
         if (query->name != NULL && t != query->match) continue;
-        if (!tensor_is_bad(&tier_index(store->nodes)->table.records[t])) continue;
-        add_tensor(store->nodes, query, version, t);
+        if (!tensor_is_bad(&query->index->table.records[t])) continue;
+        add_tensor(query, version, t);
         found = true;
     }
-    if (found) name_version(store->nodes, query, version);
+    if (found) name_version(query, version);
     return found;
 }
 
@@ -167,9 +177,9 @@ static cairn_status search_line(cairn_store *store, struct query *query, const b
         bool read = false;
         if (!line[number] || !telling) continue;
         cairn_status status = visit(store, query, version, &read, error);
-        if (status != CAIRN_OK || (read && list_bad(store, query, version))) return status;
+        if (status != CAIRN_OK || (read && list_bad(query, version))) return status;
     }
-    return query->name == NULL || query->ever_matched ? CAIRN_OK : refuse_name(store, query, error);
+    return query->name == NULL || query->ever_matched ? CAIRN_OK : refuse_name(query, error);
 }
 
 cairn_status query_first_bad(cairn_store *store, const char *name, cairn_listing **listing,

@@ -22,6 +22,8 @@ static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, u
 
 const cairn_version_info *describe_version(struct arena *arena, const struct catalog *catalog,
                                            const bool *line, const struct version *version) {
+    enum presence on_nodes = version->data[catalog->is_archive ? OTHER_TIER : OWN_TIER];
+    enum presence archived = version->data[catalog->is_archive ? OWN_TIER : OTHER_TIER];
     struct version own = *version;
     version_copy_annotations(arena, &own);
     cairn_version_info info = {.version = version->number,
@@ -34,13 +36,17 @@ const cairn_version_info *describe_version(struct arena *arena, const struct cat
                                .copies = version->copies,
                                .is_head = version->number == catalog->head,
                                .on_line = line != NULL && line[version->number],
-                               .has_data = version->has_data,
+                               .has_data = version_has_data(catalog, version),
                                .clean = version->clean,
                                .note = own.note,
                                .tags = tags_of(arena, catalog, version->number),
                                .metric_count = own.metric_count,
                                .metrics = own.metrics,
-                               .id = arena_string(arena, id_text(version->id).text)};
+                               .id = arena_string(arena, id_text(version->id).text),
+                               .on_nodes = on_nodes == DATA_WHOLE,
+                               .archived = archived == DATA_WHOLE};
+    info.lost =
+        !info.on_nodes && !info.archived && (on_nodes == DATA_MISSING || archived == DATA_MISSING);
     return arena_copy(arena, &info, sizeof info);
 }
 
@@ -152,6 +158,14 @@ cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **
     return status;
 }
 
+static const cairn_retention *describe_retention(struct arena *arena,
+                                                 const cairn_retention *retention) {
+    cairn_retention copy = *retention;
+    copy.size = sizeof copy;
+    copy.best_metric = arena_string(arena, copy.best_metric);
+    return arena_copy(arena, &copy, sizeof copy);
+}
+
 cairn_status describe_store(const cairn_store *store, cairn_store_info **info, cairn_error *error) {
     const struct catalog *catalog = tier_catalog(store->nodes);
     cairn_store_info *result = result_new(sizeof *result);
@@ -160,21 +174,23 @@ cairn_status describe_store(const cairn_store *store, cairn_store_info **info, c
     char id[33];
     (void)snprintf(id, sizeof id, "%016" PRIx64 "%016" PRIx64, catalog->store.high,
                    catalog->store.low);
-    cairn_retention retention = *handle_retention(store->handle, tier_catalog(store->nodes));
-    retention.size = sizeof retention;
-    retention.best_metric = arena_string(arena, retention.best_metric);
-    *result =
-        (cairn_store_info){.id = catalog->id != 0 ? arena_string(arena, id) : NULL,
-                           .rank = handle_group(store->handle)->rank,
-                           .ranks = handle_group(store->handle)->size,
-                           .head = catalog->head,
-                           .directories = catalog->directory_count,
-                           .visible = tier_listed_count(store->nodes),
-                           .rules = arena_string(arena, handle_rules_text(store->handle, catalog)),
-                           .retention = arena_copy(arena, &retention, sizeof retention),
-                           .bytes_read = handle_bytes_read(store->handle),
-                           .bytes_sent = handle_group(store->handle)->bytes_sent,
-                           .bytes_received = handle_group(store->handle)->bytes_received};
+    const cairn_retention *for_archive = handle_options(store->handle)->archive_retention;
+    if (for_archive == NULL)
+        for_archive = &catalog->retention[catalog->is_archive ? OWN_TIER : OTHER_TIER];
+    *result = (cairn_store_info){
+        .id = catalog_has_store(catalog) ? arena_string(arena, id) : NULL,
+        .rank = handle_group(store->handle)->rank,
+        .ranks = handle_group(store->handle)->size,
+        .head = catalog->head,
+        .directories = catalog->directory_count,
+        .visible = tier_listed_count(store->nodes),
+        .rules = arena_string(arena, handle_rules_text(store->handle, catalog)),
+        .retention = describe_retention(arena, handle_retention(store->handle, catalog)),
+        .archive_retention = describe_retention(arena, for_archive),
+        .is_archive = catalog->is_archive,
+        .bytes_read = handle_bytes_read(store->handle),
+        .bytes_sent = handle_group(store->handle)->bytes_sent,
+        .bytes_received = handle_group(store->handle)->bytes_received};
     cairn_status status = result_status(result, error);
     *info = result_if(status, result);
     return status;

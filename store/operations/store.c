@@ -7,17 +7,29 @@ static cairn_status make_parts(cairn_store *store, const char *path, const cairn
                                cairn_error *error) {
     cairn_status status = tier_new(store->handle, path != NULL ? path : "", options->directories,
                                    options->directory_count, &store->nodes, error);
-    if (status == CAIRN_OK && options->archive != NULL) {
-        status = tier_new(store->handle, options->archive, NULL, 0, &store->archive, error);
-    }
     if (status != CAIRN_OK) return status;
     store->committer = committer_new(store->nodes);
+    if (store->committer == NULL) return fail_memory(error);
+    if (options->archive != NULL)
+        status = archive_open(store->committer, options->archive, &store->archive, error);
+    if (status != CAIRN_OK) return status;
     store->saver = saver_new(store->committer, store->archive);
-    return store->committer != NULL && store->saver != NULL ? CAIRN_OK : fail_memory(error);
+    return store->saver != NULL ? CAIRN_OK : fail_memory(error);
+}
+
+cairn_status store_refresh(cairn_store *store, cairn_error *error) {
+    return archive_refresh(store->archive, store->nodes, error);
+}
+
+cairn_status require_on_nodes(const struct version *version, cairn_error *error) {
+    if (version_is_kept(version)) return CAIRN_OK;
+    return fail(error, CAIRN_NOT_FOUND,
+                "the data of %s is only in the archive; open that as the store",
+                version_text(version).text);
 }
 
 static cairn_status read_history(cairn_store *store, cairn_error *error) {
-    cairn_status status = tier_refresh(store->nodes, error);
+    cairn_status status = store_refresh(store, error);
     /* A store that needs a repair must open, since a repair needs a handle. */
     return status == tier_refusal(store->nodes)->status ? CAIRN_OK : status;
 }
@@ -45,8 +57,9 @@ cairn_status store_open(cairn_status status, const cairn_group *table, const cha
 
 void store_close(cairn_store *store) {
     saver_free(store->saver);
+    archive_close(store->archive);
     committer_free(store->committer);
-    tier_free(store->archive);
+
     tier_free(store->nodes);
     handle_close(store->handle);
     free(store);

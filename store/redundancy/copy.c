@@ -100,7 +100,7 @@ static void drain(void *context, const uint8_t *block, size_t size) {
     if (status == CAIRN_OK && first) {
         struct file_label label = {tier_catalog(tier)->store, transfer->file};
         struct volume *volume = state->job->sites[transfer->to].volume;
-        status = incoming_file_begin(&state->incoming, volume, label, error);
+        status = incoming_file_begin(&state->incoming, volume, label, state->job->epoch, error);
     }
     if (status == CAIRN_OK) status = incoming_file_append(&state->incoming, block, size, error);
     if (status == CAIRN_OK && last) {

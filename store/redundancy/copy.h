@@ -13,8 +13,10 @@ struct copy_job {
     cairn_status (*plan)(const struct copy_job *job, struct placement *placement,
                          cairn_error *error);
     struct tier *tier;
+    const void *context;      /* For `plan`. */
     struct inventory damaged; /* Copies known to be damaged. It grows, and the caller frees it. */
     uint64_t just_saved;      /* See struct inventory_request. */
+    uint64_t epoch;           /* For the names of new segments; see model/file.h. */
     bool once;                /* Do not plan again after meeting damage. */
     uint64_t copied;          /* Counts the files written. */
 };

@@ -9,6 +9,7 @@
 struct verification {
     struct tier *tier;
     const struct catalog *catalog;
+    const struct version *only;
     struct required_files needs;
     struct inventory inventory;
     struct buffer findings; /* Encoded: a copy, a tensor and a message. */
@@ -35,16 +36,22 @@ static cairn_status check_copy(struct verification *run, struct copy copy, cairn
     return status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND ? CAIRN_OK : status;
 }
 
-/* Local. File b is rightly absent until a directory's first change is confirmed. */
+/* Local. File b is rightly absent until a directory's first change is confirmed, and so are the
+ * markers of a directory in format 1. */
 static cairn_status check_catalogs(struct verification *run, uint32_t index, cairn_error *error) {
     const struct site *site = tier_site(run->tier, index);
-    bool has_b = site->damaged[TWIN_B] || site->catalogs[TWIN_B] != 0;
+    const struct slot_summary *slots = site->slots;
+    bool is_format_2 = slots[NEWEST_B].state != SLOT_ABSENT;
+    bool is_format_1 = slots[FORMAT_1_B].state == SLOT_SOUND;
     cairn_status status = CAIRN_OK;
-    for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        bool suspect =
-            site->damaged[twin] || (site->catalogs[twin] == 0 && (has_b || site->has_data));
-        struct copy copy = {.file = {.slot = twin, .kind = FILE_CATALOG}, .site = index};
-        if (suspect) status = check_copy(run, copy, error);
+    for (size_t slot = 0; slot < CATALOG_SLOTS && status == CAIRN_OK; slot++) {
+        bool is_expected = is_format_2 || (slot_format(slot) == CATALOG_FORMAT_1
+                                               ? is_format_1
+                                               : site->has_data && slot == NEWEST_A);
+        if (slots[slot].state == SLOT_DAMAGED ||
+            (slots[slot].state == SLOT_ABSENT && is_expected)) {
+            status = check_copy(run, (struct copy){.file = slots[slot].file, .site = index}, error);
+        }
     }
     return status;
 }
@@ -73,17 +80,17 @@ static cairn_status read_everything(struct verification *run, cairn_error *error
     return status;
 }
 
-/* `said` is the message without the version and the rank. */
-static void add_fault(struct verification *run, cairn_fault fault, cairn_error *said) {
+/* `text` is the message without the version and the rank. */
+static void add_fault(struct verification *run, cairn_fault fault, cairn_error *text) {
     struct arena *arena = result_arena(run->health);
     const struct version *version = catalog_version(run->catalog, fault.version);
-    if (fault.rank >= 0) error_prefix(said, "rank %d: ", fault.rank);
+    if (fault.rank >= 0) error_prefix(text, "rank %d: ", fault.rank);
     if (version != NULL) {
-        error_prefix(said, "%s: ", version_text(version).text);
+        error_prefix(text, "%s: ", version_text(version).text);
     }
     fault.tensor = arena_string(arena, fault.tensor);
     fault.file = arena_string(arena, fault.file);
-    fault.message = arena_string(arena, said->message);
+    fault.message = arena_string(arena, text->message);
     const cairn_fault *copy = arena_copy(arena, &fault, sizeof fault);
     put_bytes(&run->faults, &copy, sizeof(const cairn_fault *));
 }
@@ -99,21 +106,27 @@ static void add_file_fault(struct verification *run, struct copy copy, const cha
                          path.text,
                          site->leader,
                          NULL};
-    cairn_error said;
-    error_set(&said, CAIRN_DAMAGED, "%s%s", message != NULL ? message : path.text,
+    cairn_error text;
+    error_set(&text, CAIRN_DAMAGED, "%s%s", message != NULL ? message : path.text,
               message != NULL ? "" : " is missing");
-    add_fault(run, fault, &said);
+    add_fault(run, fault, &text);
+}
+
+/* A store with an archive leaves versions behind on old nodes as a matter of course. */
+static bool should_be_whole(const struct verification *run, const struct version_files *files) {
+    bool is_routine = run->catalog->has_archive || run->catalog->reads_archive;
+    return files->with_data &&
+           (version_is_whole(files->version) || !is_routine || run->only != NULL);
 }
 
 /* A directory that took part in the last change has the index of every version with data. */
 static void find_missing_indexes(struct verification *run) {
-
     for (uint32_t s = 0; s < tier_site_count(run->tier) && !run->catalog->unsettled; s++) {
         const struct site *site = tier_site(run->tier, s);
         if (!site->is_current || !catalog_lists(tier_catalog(run->tier), site->id)) continue;
         for (size_t v = 0; v < required_version_count(&run->needs); v++) {
             const struct version_files *needs = &required_versions(&run->needs)[v];
-            for (size_t i = 0; needs->with_data && i < INDEX_FILES; i++) {
+            for (size_t i = 0; should_be_whole(run, needs) && i < INDEX_FILES; i++) {
                 struct file_id file = index_file(needs->version, i);
                 bool newest =
                     map_get(&run->needs.files, &file, sizeof file) == needs->version->number;
@@ -133,7 +146,7 @@ static void take_findings(struct verification *run, struct reader reader,
         const char *message = get_text(&reader, CAIRN_MAX_TEXT);
         if (reader.failed || copy.site >= tier_site_count(run->tier)) return;
         add_file_fault(run, copy, tensor, message);
-        if (copy.file.kind == FILE_CATALOG) continue;
+        if (copy.file.kind == FILE_CATALOG || copy.file.kind == FILE_MARKER) continue;
         inventory_add(damaged, copy);
         inventory_remove(&run->inventory, copy.file, copy.site);
     }
@@ -148,24 +161,24 @@ static size_t count_copies(const struct verification *run, const struct bundle *
     return copies > 0 ? copies : holders > 0;
 }
 
-static void judge_version(struct verification *run, const struct version_files *needs,
+static void check_version(struct verification *run, const struct version_files *needs,
                           uint32_t *sites) {
     const struct version *version = needs->version;
     cairn_fault fault = {.kind = CAIRN_FAULT_LOST, .version = version->number, .rank = -1};
-    cairn_error said;
+    cairn_error text;
     if (needs->table_is_lost ||
         inventory_sources(&run->inventory, version_layout(version, TWIN_A)).count == 0) {
-        error_set(&said, CAIRN_DAMAGED, "its index is lost: no visible directory has a sound copy");
-        add_fault(run, fault, &said);
+        error_set(&text, CAIRN_DAMAGED, "its index is lost: no visible directory has a sound copy");
+        add_fault(run, fault, &text);
     }
     size_t fewest = SIZE_MAX;
     for (size_t i = 0; i < needs->count; i++) {
-        if (check_bundle(run->tier, &run->inventory, &needs->bundles[i], &said) != CAIRN_OK) {
+        if (check_bundle(run->tier, &run->inventory, &needs->bundles[i], &text) != CAIRN_OK) {
             const struct file_id *lost = inventory_first_lost(&run->inventory, &needs->bundles[i]);
             struct file_name name = file_name(lost != NULL ? *lost : needs->bundles[i].files[0]);
             cairn_fault of_file = fault;
             of_file.file = name.text;
-            add_fault(run, of_file, &said);
+            add_fault(run, of_file, &text);
         } else {
             fewest = min_u64(fewest, count_copies(run, &needs->bundles[i], sites));
         }
@@ -173,10 +186,10 @@ static void judge_version(struct verification *run, const struct version_files *
     size_t due = min_u64(version->copies, run->catalog->directory_count);
     if (fewest >= due) return;
     fault.kind = CAIRN_FAULT_SHORT;
-    error_set(&said, CAIRN_DAMAGED, "it is short of copies: part of it has %zu of %zu", fewest,
+    error_set(&text, CAIRN_DAMAGED, "it is short of copies: part of it has %zu of %zu", fewest,
               due);
-    explain_absence(run->tier, &said);
-    add_fault(run, fault, &said);
+    explain_absence(run->tier, &text);
+    add_fault(run, fault, &text);
 }
 
 /* Local. */
@@ -191,8 +204,9 @@ static cairn_status conclude(struct verification *run, const struct gathered *fi
     uint32_t *sites = arena_new(arena, uint32_t, tier_site_count(run->tier));
     for (size_t v = required_version_count(&run->needs); v > 0 && sites != NULL; v--) {
         const struct version_files *needs = &required_versions(&run->needs)[v - 1];
-        run->health->versions += needs->with_data;
-        if (needs->with_data) judge_version(run, needs, sites);
+        if (!should_be_whole(run, needs)) continue;
+        run->health->versions++;
+        check_version(run, needs, sites);
     }
     run->health->count = buffer_count(&run->faults, const cairn_fault *);
     run->health->items = arena_copy(arena, run->faults.data, run->faults.size);
@@ -203,7 +217,7 @@ static cairn_status conclude(struct verification *run, const struct gathered *fi
 cairn_status verify_files(struct tier *tier, const struct catalog *catalog,
                           const struct version *only, struct inventory *damaged,
                           cairn_health **health, cairn_error *error) {
-    struct verification run = {tier, catalog, .health = result_new(sizeof *run.health)};
+    struct verification run = {tier, catalog, only, .health = result_new(sizeof *run.health)};
     struct inventory_request request = {tier_sites(tier), tier_site_count(tier),
                                         .needs = &run.needs};
     struct gathered findings = {0};

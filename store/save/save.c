@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "archive/backlog.h"
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "history/catalog_encoding.h"
 #include "history/retention.h"
 #include "history/selector.h"
 #include "save/save_index.h"
@@ -15,13 +17,14 @@ enum { DEFAULT_COPIES = 2 };
 
 struct saver {
     struct committer *committer;
-    struct tier *archive;
+    struct archive *archive;
     struct plan plan;
     struct staging snapshot;
     uint64_t last_id;
+    bool ran_out_of_space; /* In the last save. */
 };
 
-struct saver *saver_new(struct committer *committer, struct tier *archive) {
+struct saver *saver_new(struct committer *committer, struct archive *archive) {
     struct saver *saver = calloc(1, sizeof *saver);
     if (saver != NULL) *saver = (struct saver){.committer = committer, .archive = archive};
     return saver;
@@ -66,35 +69,17 @@ void save_begin(struct save *save, struct saver *saver, cairn_status status, uin
         save->status = stream_events_record(&save->events, state, &save->error);
 }
 
-static bool holds_parent(const struct catalog *catalog, const struct committer *committer) {
-    const struct version *version = catalog_version(catalog, committer_parent_number(committer));
-    return version != NULL && version->id == committer_parent_id(committer);
-}
-
-static const struct catalog *archive_resumed_from(const struct saver *saver) {
-    if (saver->archive == NULL) return NULL;
-    const struct catalog *catalog = tier_catalog(saver->archive);
-    return holds_parent(catalog, saver->committer) ? catalog : NULL;
-}
-
 /* Local. */
 static cairn_status choose_parent(struct save *save, cairn_error *error) {
-    struct catalog *next = &save->change.next;
-    const struct committer *committer = save->saver->committer;
-    uint64_t loaded = committer_parent_number(committer);
-    /* A job that resumed from its archive goes on with that history, whose data stays there. */
-    if (!holds_parent(next, committer) && archive_resumed_from(save->saver) != NULL) {
-        lineage_follow(next, archive_resumed_from(save->saver));
-        if (next->arena.failed) return fail_memory(error);
-    }
-    if (save->new_root) return CAIRN_OK;
-    if (loaded != 0 && !holds_parent(next, committer)) {
+    const struct catalog *next = &save->change.next;
+    uint64_t id = save->new_root ? 0 : committer_parent_id(save->saver->committer, next);
+    const struct version *parent = id != 0 ? catalog_find(next, id) : NULL;
+    if (id != 0 && parent == NULL) {
         return fail(error, CAIRN_CONFLICT,
                     "the version that this job last loaded is not in the store's history; load "
                     "again, or start a new root");
     }
-    save->version.parent = loaded != 0 ? loaded : next->head;
-    const struct version *parent = catalog_parent(next, &save->version);
+    save->version.parent = parent != NULL ? parent->number : 0;
     if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
                 "it would follow the later %s; load or roll back to an earlier version first, or "
@@ -120,26 +105,38 @@ static cairn_status choose_copies(struct save *save, cairn_error *error) {
     return CAIRN_OK;
 }
 
-/* The parent says which chunks may be referred to, and which infinities are old. A save does not
- * fail for want of that. */
+static cairn_status fetch_parent_index(struct save *save, struct tier *source,
+                                       const struct version *parent, cairn_error *error) {
+    cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
+    const struct layout *layout = &save->saver->plan.layout;
+    if (status == CAIRN_OK && hash_equal(save->parent_table.layout, layout->hash)) {
+        save->version.layout = parent->layout;
+    } else if (status == CAIRN_OK) {
+        status = index_fetch(source, parent, error);
+        layout = &tier_index(source)->layout;
+    }
+    if (status == CAIRN_OK && save->parent_table.record_count == layout->count)
+        save->parent_layout = layout;
+    return status;
+}
+
+/* The parent's index says which layout and which chunks may be used again, and which infinities are
+ * old. A save does not fail if that index is lost. */
 static cairn_status study_parent(struct save *save, cairn_error *error) {
     struct tier *tier = save->tier;
     const struct version *parent = catalog_parent(&save->change.next, &save->version);
     if (parent == NULL) return CAIRN_OK;
-    const struct version *own = catalog_version(tier_catalog(tier), parent->number);
-    struct tier *source = own != NULL && own->id == parent->id ? tier : save->saver->archive;
-    cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
-    const struct layout *layout = &save->saver->plan.layout;
-    if (status == CAIRN_OK && !hash_equal(save->parent_table.layout, layout->hash)) {
-        status = index_fetch(source, parent, error);
-        layout = &tier_index(source)->layout;
+    cairn_status status = fetch_parent_index(save, tier, parent, error);
+    struct tier *archive = archive_tier(save->saver->archive);
+    if (status == CAIRN_DAMAGED && archive != NULL) {
+        status = fetch_parent_index(save, archive, parent, error);
+        return group_is_broken(tier_group(tier)) ? status : CAIRN_OK;
     }
     if (status != CAIRN_OK) return status == CAIRN_DAMAGED ? CAIRN_OK : status;
-    if (save->parent_table.record_count == layout->count) save->parent_layout = layout;
 
     size_t slot = (size_t)tier_group(tier)->rank;
     /* Older segments are referred to only if they need no copying, which rot in them would fail. */
-    bool may_refer = parent->has_data && parent->copies >= save->version.copies &&
+    bool may_refer = version_is_whole(parent) && parent->copies >= save->version.copies &&
                      save->change.steady && !tier_met_damage(tier) &&
                      tier_options(tier)->reuse != CAIRN_REUSE_NEVER;
     if (may_refer && slot < save->parent_table.slots &&
@@ -156,22 +153,33 @@ void save_agree(struct save *save) {
     save->agreed = save->status == CAIRN_OK;
 }
 
+/* The claim is made while the data is written, and awaited before the commit. */
+static cairn_status enter_term(struct save *save, cairn_error *error) {
+    struct catalog *next = &save->change.next;
+    save->claims = change_enter_term(&save->change);
+    cairn_status status = group_vote(tier_group(save->tier),
+                                     next->arena.failed ? fail_memory(error) : CAIRN_OK, error);
+    if (status != CAIRN_OK || !save->claims) return status;
+    return archive_begin_claim(save->saver->archive, next, save->version.parent, error);
+}
+
 /* The plan comes before the lock, so that bad input creates nothing. */
 void save_prepare(struct save *save) {
     if (!save->agreed) return;
     struct tier *tier = save->tier;
     cairn_error *error = &save->error;
-    const struct catalog *archive = archive_resumed_from(save->saver);
-    if (archive != NULL) save->change.store = archive->store;
-
     cairn_status status = plan_layout(tier_group(tier), &save->saver->plan, save->state, error);
+    if (status == CAIRN_OK) status = archive_poll(save->saver->archive, error);
     if (status == CAIRN_OK) status = change_begin(save->saver->committer, &save->change, error);
+    if (status == CAIRN_OK && save->change.next.reads_archive)
+        status = backlog_make_room(&save->change, save->saver->ran_out_of_space, error);
     if (status == CAIRN_OK) {
         status = choose_parent(save, error);
         if (status == CAIRN_OK) status = choose_copies(save, error);
         status = group_vote(tier_group(tier), status, error);
     }
     if (status == CAIRN_OK) status = study_parent(save, error);
+    if (status == CAIRN_OK) status = enter_term(save, error);
     save->prepared = status == CAIRN_OK;
     save->status = status;
 }
@@ -203,33 +211,33 @@ void save_write(struct save *save) {
     save->status = status;
 }
 
-static cairn_status commit(struct save *save, cairn_error *error) {
-    struct tier *tier = save->tier;
+/* Local. */
+static cairn_status apply_retention(struct save *save, cairn_error *error) {
     struct catalog *next = &save->change.next;
-    cairn_status status = save_index(save, &save->saver->plan, error);
-    tier_note_damage(tier, status == CAIRN_DAMAGED);
-    if (status != CAIRN_OK) return status;
-    if (retention_lacks_metric(&next->retention, next)) {
-        handle_warn(tier_handle(tier),
+    const cairn_retention *retention = &next->retention[OWN_TIER];
+    uint64_t every = tier_options(save->tier)->archive_every;
+    archive_amend(save->saver->archive, next,
+                  every > 0 && next->head % every == 0 ? next->head : 0);
+    if (retention_lacks_metric(retention, next)) {
+        handle_warn(tier_handle(save->tier),
                     "retention is to keep the best by %s, but no version has that metric",
-                    next->retention.best_metric);
+                    retention->best_metric);
     }
-    status = retention_apply(&next->retention, next, error);
-    status = change_commit(&save->change, status, error);
-    if (status != CAIRN_OK) return status;
-    save->saver->last_id = save->version.id;
-    committer_continue_from(save->saver->committer, catalog_head(tier_catalog(tier)));
-    return CAIRN_OK;
+    return retention_apply(retention, next, error);
 }
 
-/* After a failure, a layout that this save brought is of no use to any version. */
-static void withdraw_layout(const struct save *save) {
-    for (size_t i = 0; i < buffer_count(&save->new_layouts, struct volume *); i++) {
-        for (uint32_t twin = 0; twin < TWINS && !save->change.may_be_published; twin++) {
-            volume_remove(buffer_items(&save->new_layouts, struct volume *)[i],
-                          file_name(version_layout(&save->version, twin)).text);
-        }
-    }
+static cairn_status commit(struct save *save, cairn_error *error) {
+    struct saver *saver = save->saver;
+    cairn_status status = save_index(save, &saver->plan, error);
+    tier_note_damage(save->tier, status == CAIRN_DAMAGED);
+    if (status == CAIRN_OK && save->claims)
+        status = archive_end_claim(saver->archive, &save->change.next, error);
+    if (status != CAIRN_OK) return status;
+    status = change_commit(&save->change, apply_retention(save, error), error);
+    if (status != CAIRN_OK) return status;
+    saver->last_id = save->version.id;
+    committer_continue_from(saver->committer, catalog_head(tier_catalog(save->tier)));
+    return CAIRN_OK;
 }
 
 static void explain(const struct save *save, cairn_error *error) {
@@ -248,17 +256,17 @@ static void explain(const struct save *save, cairn_error *error) {
 cairn_status save_commit(struct save *save, cairn_error *error) {
     *error = save->error;
     cairn_status status = save->prepared ? commit(save, error) : save->status;
-    if (status != CAIRN_OK) {
-        if (save->prepared) withdraw_layout(save);
-        explain(save, error);
-    }
+    if (status != CAIRN_OK) explain(save, error);
     change_end(&save->change);
-    buffer_free(&save->new_layouts);
+    save->saver->ran_out_of_space = status == CAIRN_NO_SPACE;
     table_clear(&save->table);
     table_clear(&save->parent_table);
     buffer_free(&save->job.bundle);
     workload_free(&save->workload);
     stream_events_free(&save->events);
     buffer_free(&save->annotations);
+    /* The version is committed, whatever becomes of this. A broken group fails the next call. */
+    cairn_error ignored;
+    if (status == CAIRN_OK) (void)archive_send(save->saver->archive, &ignored);
     return status;
 }

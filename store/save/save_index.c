@@ -1,6 +1,8 @@
 #include "save/save_index.h"
 
 #include "format/document.h"
+#include "history/catalog_encoding.h"
+#include "history/terms.h"
 #include "redundancy/partners.h"
 #include "save/reduce.h"
 
@@ -41,9 +43,10 @@ static void fill_version(struct save *save, struct plan *plan) {
     struct version *version = &save->version;
     version->iteration = save->iteration;
     version->id = save->change.save_id;
-    version->layout = layout->hash.low;
+    if (version->layout == 0) version->layout = version->id;
     version->ranks = layout->ranks;
-    version->has_data = version->clean = true;
+    version->data[OWN_TIER] = DATA_WHOLE;
+    version->clean = true;
     layout_set_lengths(layout, save->table.lengths);
     for (size_t t = 0; t < layout->count; t++) {
         version->logical_bytes += tensor_bytes(&layout->tensors[t]);
@@ -57,7 +60,7 @@ static void fill_version(struct save *save, struct plan *plan) {
     }
 }
 
-/* Local. Each part is a rank's bundle; rank 0's remarks follow its own. */
+/* Local. Each part is a rank's bundle; rank 0's annotations follow its own. */
 static cairn_status append_version(struct save *save, struct plan *plan, struct gathered *parts,
                                    cairn_error *error) {
     struct table *table = &save->table;
@@ -74,39 +77,28 @@ static cairn_status append_version(struct save *save, struct plan *plan, struct 
     if (table->arena.failed) return fail_memory(error);
 
     fill_version(save, plan);
+
     save->version.number = catalog_append(next, &save->version);
     catalog_move_head(next, save->version.number);
     if (tag != NULL) catalog_set_tag(next, tag, save->version.number);
     return next->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
 
-/* Versions share a layout's files, so a new one must not come to rely on a rotten one. */
-static cairn_status ensure_layout(struct save *save, struct plan *plan, const struct site *site,
-                                  cairn_error *error) {
-    const struct buffer *encoded = &plan->encoded;
-    struct file_label labels[TWINS];
-    cairn_status found[TWINS];
+/* Versions share a layout's files, so a new one must not come to rely on a damaged one. */
+static cairn_status ensure_layout(const struct save *save, const struct plan *plan,
+                                  struct volume *volume, cairn_error *error) {
     struct buffer bytes = {0};
     cairn_status status = CAIRN_OK;
     for (uint32_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        labels[twin] = (struct file_label){tier_catalog(save->tier)->store,
-                                           version_layout(&save->version, twin)};
-        found[twin] = status = document_read(site->volume, &labels[twin], &bytes, error);
-        if (status == CAIRN_OK &&
-            !hash_equal(hash_bytes(bytes.data, bytes.size), save->table.layout)) {
-            status = fail(error, CAIRN_INVALID, "another layout has the same id; rename a tensor");
-        }
-        if (status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED) status = CAIRN_OK;
+        struct file_label label = {tier_catalog(save->tier)->store,
+                                   version_layout(&save->version, twin)};
+        status = save->version.layout == save->version.id
+                     ? CAIRN_NOT_FOUND
+                     : document_read(volume, &label, &bytes, error);
+        if (status == CAIRN_NOT_FOUND || status == CAIRN_DAMAGED)
+            status = document_write(volume, label, &plan->encoded, error);
     }
     buffer_free(&bytes);
-    if (status != CAIRN_OK) return status;
-    if (found[TWIN_A] == CAIRN_NOT_FOUND && found[TWIN_B] == CAIRN_NOT_FOUND) {
-        put_bytes(&save->new_layouts, &site->volume, sizeof(struct volume *));
-    }
-    for (size_t twin = 0; twin < TWINS && status == CAIRN_OK; twin++) {
-        if (found[twin] != CAIRN_OK)
-            status = document_write(site->volume, labels[twin], encoded, error);
-    }
     return status;
 }
 
@@ -120,7 +112,7 @@ static cairn_status write_index(struct save *save, struct plan *plan, cairn_erro
     for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
         const struct site *site = tier_site(tier, i);
         if (!tier_leads(tier, site)) continue;
-        status = ensure_layout(save, plan, site, error);
+        status = ensure_layout(save, plan, site->volume, error);
         if (status == CAIRN_OK) status = document_write(site->volume, label, &table, error);
     }
     buffer_free(&table);

@@ -2,13 +2,37 @@
 
 #include "format/document.h"
 
+static bool may_hold_files(const struct site *site) {
+    return site->has_catalog || site->has_data;
+}
+
+/* Whether any site has either twin of a file. One vote saves asking each site in turn. */
+static cairn_status is_anywhere(struct tier *tier, struct file_id file, bool *found,
+                                cairn_error *error) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < tier_site_count(tier) && count == 0; i++) {
+        const struct site *site = tier_site(tier, i);
+        for (file.slot = 0; tier_leads(tier, site) && file.slot < (file_has_twin(file) ? TWINS : 1);
+             file.slot++) {
+            uint64_t size = 0;
+            count +=
+                volume_size(site->volume, file_name(file).text, &size, error) != CAIRN_NOT_FOUND;
+        }
+    }
+    cairn_status status = group_sum(tier_group(tier), CAIRN_OK, &count, error);
+    *found = count > 0;
+    return status;
+}
+
 static cairn_status fetch_document(struct tier *tier, struct file_id file, struct buffer *bytes,
                                    cairn_error *error) {
     cairn_error damage = {0};
     size_t twins = file_has_twin(file) ? TWINS : 1;
-    for (size_t attempt = 0; attempt < tier_site_count(tier) * twins; attempt++) {
+    bool found = true;
+    for (size_t attempt = 0, failures = 0; attempt < tier_site_count(tier) * twins && found;
+         attempt++) {
         const struct site *site = tier_site(tier, attempt / twins);
-        if (!site->has_catalog && !site->has_data) continue;
+        if (!may_hold_files(site)) continue;
         struct file_label label = {tier_catalog(tier)->store, file};
         label.file.slot = (uint32_t)(attempt % twins);
         cairn_status status = CAIRN_OK;
@@ -19,6 +43,8 @@ static cairn_status fetch_document(struct tier *tier, struct file_id file, struc
         }
         if (status != CAIRN_DAMAGED && status != CAIRN_NOT_FOUND) return status;
         if (status == CAIRN_DAMAGED && damage.status == CAIRN_OK) damage = *error;
+        status = failures++ == 0 ? is_anywhere(tier, file, &found, error) : CAIRN_OK;
+        if (status != CAIRN_OK) return status;
     }
     if (damage.status == CAIRN_OK) {
         return fail(error, CAIRN_DAMAGED, "its index is lost: no visible directory has %s",

@@ -20,6 +20,7 @@ static cairn_status list_site(struct tier *tier, const struct inventory_request 
                               uint32_t site, struct buffer *found, cairn_error *error) {
     const struct volume *volume = request->sites[site].volume;
     struct file_listing listing = {0};
+    struct map seen = {0}; /* An archive can have one segment under the names of two epochs. */
     cairn_status status = files_list(volume, &listing, error);
 
     for (size_t i = 0; i < listing.count && status == CAIRN_OK; i++) {
@@ -27,14 +28,18 @@ static cairn_status list_site(struct tier *tier, const struct inventory_request 
         if (listing.files[i].is_draft) continue;
         if (map_get(&request->needs->files, &file, sizeof file) == MAP_ABSENT) continue;
         if (request->damaged != NULL && inventory_has(request->damaged, file, site)) continue;
+        if (map_get(&seen, &file, sizeof file) != MAP_ABSENT) continue;
         uint64_t size = 0;
         status = volume_size(volume, listing.files[i].name, &size, error);
         if (status == CAIRN_OK && request->check_seals && file.id != request->just_saved) {
             status = check_seal(tier, volume, file, error);
         }
         if (status == CAIRN_OK) put_copy(found, (struct copy){file, size, site});
+        if (status == CAIRN_OK && !map_put(&seen, &file, sizeof file, 0))
+            status = fail_memory(error);
         if (status == CAIRN_NOT_FOUND) status = CAIRN_OK;
     }
+    map_free(&seen);
     file_listing_free(&listing);
     return status;
 }

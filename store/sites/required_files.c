@@ -34,7 +34,7 @@ cairn_status required_files_gather(struct tier *tier, const struct catalog *cata
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < catalog->version_count && status == CAIRN_OK; i++) {
         const struct version *version = &catalog->versions[i];
-        bool with_data = only != NULL ? version == only : version->has_data;
+        bool with_data = only != NULL ? version == only : version_is_kept(version);
         if (!with_data) {
             if (every_index) required_files_add(needs, version, NULL);
             continue;

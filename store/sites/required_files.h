@@ -39,8 +39,8 @@ struct file_id index_file(const struct version *version, size_t which);
 void required_files_add(struct required_files *needs, const struct version *version,
                         const struct table *table);
 
-/* Add the data of `only` or, if that is NULL, of every version that has any. With `every_index`,
- * add the indexes of all other versions too. */
+/* Add the data of `only` or, if that is NULL, of every version that the tier keeps. With
+ * `every_index`, add the indexes of all other versions too. */
 cairn_status required_files_gather(struct tier *tier, const struct catalog *catalog,
                                    const struct version *only, bool every_index,
                                    struct required_files *needs, cairn_error *error);

@@ -7,21 +7,21 @@
 #ifndef CAIRN_SITES_SITE_H
 #define CAIRN_SITES_SITE_H
 
-#include "model/file.h"
-#include "volume/volume.h"
+#include "format/catalog_files.h"
 
 struct site {
     int leader;
     const char *address;   /* As the leader names it. */
+    const char *host;      /* The leader's. */
     struct volume *volume; /* NULL if this rank cannot see it. */
     uint64_t domain;       /* The leader's failure domain. */
     uint64_t id;           /* The directory's, or 0 until it has one of its own. */
 
-    uint64_t catalogs[TWINS]; /* The ids of its sound catalogs, or 0. */
-    bool damaged[TWINS];
-    bool has_catalog; /* It has a sound catalog of this store. */
-    bool is_current;  /* It has the catalog that the job believes. */
-    bool kept;        /* A repair is to keep its history. */
+    struct slot_summary slots[CATALOG_SLOTS];
+    uint64_t next_generation; /* The first that no file there is named for. */
+    bool has_catalog;         /* It has a sound catalog of this store. */
+    bool is_current;          /* It has the catalog that the job believes. */
+    bool kept;                /* A repair is to keep its history. */
 
     /* Known only for a site with no sound catalog. */
     bool has_data;
@@ -32,5 +32,12 @@ struct site {
     size_t original; /* The earlier site that it repeats. */
     size_t repeats;  /* How many later sites repeat this one. */
 };
+
+static inline bool site_has_sound_catalog(const struct site *site) {
+    bool has = false;
+    for (size_t slot = 0; slot < CATALOG_SLOTS; slot++)
+        has |= site->slots[slot].state == SLOT_SOUND;
+    return has;
+}
 
 #endif

@@ -35,16 +35,16 @@ static cairn_status number_sites(struct tier *tier, const struct gathered *parts
     for (int rank = 0; rank < tier_group(tier)->size; rank++) {
         struct reader reader = parts->of[rank];
         struct site site = {.leader = rank, .domain = get_u64(&reader)};
+        tier->nonce = digest_number(tier->nonce, get_u64(&reader));
         while (reader_has_more(&reader)) {
             uint64_t key = get_u64(&reader);
             if (!get_bool(&reader) || map_get(&keys, &key, sizeof key) != MAP_ABSENT) continue;
-            tier->nonce = digest_number(tier->nonce, key);
             put_bytes(&sites, &site, sizeof site);
             if (!map_put(&keys, &key, sizeof key, keys.count)) sites.failed = true;
         }
     }
     struct reader mine = parts->of[tier_group(tier)->rank];
-    (void)get_u64(&mine);
+    (void)get_bytes(&mine, 2 * sizeof(uint64_t));
     for (size_t i = 0; i < tier->volume_count; i++) {
         uint64_t key = get_u64(&mine);
         (void)get_bool(&mine);
@@ -67,6 +67,7 @@ static cairn_status exchange_claims(struct tier *tier, bool to_write, cairn_erro
     tier->nonce = (struct hash){0};
     struct buffer mine = {0};
     put_u64(&mine, handle_domain(tier->handle));
+    put_u64(&mine, random_id());
     cairn_status status = CAIRN_OK;
     for (size_t i = 0; i < tier->volume_count && status == CAIRN_OK; i++) {
         struct local_volume *local = &tier->volumes[i];

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "sites/catalog_choice.h"
 #include "sites/catalog_discovery.h"
 #include "sites/site_discovery.h"
 #include "sites/tier_private.h"
@@ -28,15 +29,14 @@ cairn_status tier_new(struct handle *handle, const char *address, const char *co
 }
 
 static void forget_sites(struct tier *tier) {
-    for (size_t i = 0; i < tier->candidate_count; i++) catalog_clear(&tier->candidates[i].catalog);
     arena_free(&tier->arena);
-    tier->site_count = tier->candidate_count = 0;
+    tier->site_count = 0;
 }
 
 void tier_free(struct tier *tier) {
     if (tier == NULL) return;
     forget_sites(tier);
-    catalog_clear(&tier->catalog);
+    belief_clear(&tier->belief);
     index_clear(&tier->index);
     for (size_t i = 0; i < tier->volume_count; i++) volume_close(tier->volumes[i].volume);
     free(tier->volumes);
@@ -54,7 +54,8 @@ static void choose_volumes(struct tier *tier, bool only_listed) {
         struct local_volume *local = &tier->volumes[i];
         const struct site *site =
             only_listed && local->site != NO_SITE ? &tier->sites[local->site] : NULL;
-        local->left_out = only_listed && (site == NULL || !catalog_lists(&tier->catalog, site->id));
+        local->left_out =
+            only_listed && (site == NULL || !catalog_lists(tier_catalog(tier), site->id));
         if (local->left_out && (site == NULL || !site->is_repeat)) {
             handle_warn(tier->handle,
                         "%s is not one of the store's directories, and was left alone",
@@ -70,6 +71,10 @@ cairn_status tier_lock(struct tier *tier, const struct lock_request *request, ca
     return status == CAIRN_OK ? catalogs_discover(tier, request, error) : status;
 }
 
+cairn_status tier_reread(struct tier *tier, cairn_error *error) {
+    return catalogs_discover(tier, &(struct lock_request){0}, error);
+}
+
 void tier_unlock(struct tier *tier) {
     sites_unlock(tier);
 }
@@ -78,8 +83,25 @@ struct handle *tier_handle(const struct tier *tier) {
     return tier->handle;
 }
 
+void tier_link_archive(struct tier *tier, const struct archive_link *link) {
+    tier->link = *link;
+}
+
 const struct catalog *tier_catalog(const struct tier *tier) {
-    return &tier->catalog;
+    return belief_catalog(&tier->belief);
+}
+
+const struct catalog *tier_base(const struct tier *tier) {
+    return tier->belief.base;
+}
+
+uint64_t tier_next_generation(const struct tier *tier) {
+    uint64_t next = 0;
+    for (size_t i = 0; i < tier->belief.count; i++)
+        next = max_u64(next, tier->belief.candidates[i].catalog.generation + 1);
+    for (size_t i = 0; i < tier->site_count; i++)
+        next = max_u64(next, tier->sites[i].next_generation);
+    return next;
 }
 
 cairn_status tier_rules(const struct tier *tier, const struct rules **rules, cairn_error *error) {
@@ -87,8 +109,8 @@ cairn_status tier_rules(const struct tier *tier, const struct rules **rules, cai
 }
 
 const struct candidate *tier_candidates(const struct tier *tier, size_t *count) {
-    *count = tier->candidate_count;
-    return tier->candidates;
+    *count = tier->belief.count;
+    return tier->belief.candidates;
 }
 
 const cairn_error *tier_refusal(const struct tier *tier) {
@@ -154,13 +176,25 @@ struct hash tier_derive_id(const struct tier *tier, const char *purpose, uint64_
     return id;
 }
 
-void tier_begin_store(struct tier *tier, struct hash store) {
-    catalog_clear(&tier->catalog);
-    tier->catalog.store = store;
-    tier->catalog.id = tier_derive_id(tier, "first catalog", 0).low;
+cairn_status tier_begin_store(struct tier *tier, struct hash store, cairn_error *error) {
+    struct belief belief = {.candidates = calloc(1, sizeof *belief.candidates)};
+    struct catalog *empty =
+        belief.candidates != NULL ? &belief.candidates[belief.count++].catalog : NULL;
+    if (empty != NULL) {
+        empty->store = store;
+        lineage_advance(empty, tier_derive_id(tier, "first catalog", 0).low, 0);
+    }
+    cairn_status status = empty == NULL || empty->arena.failed
+                              ? fail_memory(error)
+                              : catalog_choose(tier, &belief, false, error);
+    status = group_vote(tier_group(tier), status, error);
+    belief_clear(status == CAIRN_OK ? &tier->belief : &belief);
+    if (status != CAIRN_OK) return status;
+    tier->belief = belief;
     for (size_t i = 0; i < tier->site_count; i++) {
         tier->sites[i].has_catalog = tier->sites[i].is_current = false;
     }
+    return CAIRN_OK;
 }
 
 void tier_name_sites(struct tier *tier) {
@@ -171,20 +205,34 @@ void tier_name_sites(struct tier *tier) {
     }
 }
 
+static void note_markers(struct site *site) {
+    site->slots[FORMAT_1_A].state = site->slots[FORMAT_1_B].state = SLOT_MARKER;
+    site->slots[FORMAT_1_A].commit = site->slots[FORMAT_1_B].commit = 0;
+}
+
 void tier_note_joined(struct tier *tier) {
-    for (size_t i = 0; i < tier->site_count; i++) tier->sites[i].has_catalog = true;
+    for (struct site *site = tier->sites; site < tier->sites + tier->site_count; site++) {
+        if (!site->has_catalog) note_markers(site);
+        site->has_catalog = true;
+    }
 }
 
 void tier_note_committed(struct tier *tier, struct catalog *catalog) {
-    catalog_clear(&tier->catalog);
-    tier->catalog = *catalog;
-    *catalog = (struct catalog){0};
-    for (size_t i = 0; i < tier->site_count; i++) {
-        struct site *site = &tier->sites[i];
+    struct belief *belief = &tier->belief;
+    for (size_t i = 0; i < belief->count; i++) catalog_clear(&belief->candidates[i].catalog);
+    catalog_clear(&belief->merged);
+    belief->candidates[0] = (struct candidate){*catalog, .confirmed = true};
+    belief->count = 1;
+    belief->base = &belief->candidates[0].catalog;
+    for (struct site *site = tier->sites; site < tier->sites + tier->site_count; site++) {
         site->is_current = true;
-        for (size_t twin = 0; twin < TWINS; twin++) {
-            site->catalogs[twin] = tier->catalog.id;
-            site->damaged[twin] = false;
+        note_markers(site);
+        for (uint32_t twin = 0; twin < TWINS; twin++) {
+            site->slots[NEWEST_A + twin] =
+                (struct slot_summary){SLOT_SOUND,
+                                      {catalog->generation, twin, FILE_CATALOG},
+                                      commit_id(catalog->run, catalog->generation)};
         }
     }
+    *catalog = (struct catalog){0};
 }

@@ -24,11 +24,17 @@ struct lock_request {
     bool only_listed; /* Leave out directories that the catalog does not list. */
     bool for_repair;
     const char
-        *keep; /* For a repair: the directory whose history wins if histories have diverged. */
+        *keep; /* For a repair: the address or "id:ID" of the directory whose history wins. */
 };
 
 /* Create and lock the directories, and then refresh. Call tier_unlock() whatever the status. */
 cairn_status tier_lock(struct tier *tier, const struct lock_request *request, cairn_error *error);
+
+/* Under lock: read the catalogs again, from the same sites. */
+cairn_status tier_reread(struct tier *tier, cairn_error *error);
+
+/* Under lock: give the tier an empty catalog of that store, which no site has yet. */
+cairn_status tier_begin_store(struct tier *tier, struct hash store, cairn_error *error);
 
 /* The rest are local. */
 
@@ -44,8 +50,22 @@ static inline const cairn_options *tier_options(const struct tier *tier) {
     return handle_options(tier_handle(tier));
 }
 
-/* Its id is 0 if no directory has one. */
+/* What the nodes' tier is to know of the archive, from its next refresh on. */
+struct archive_link {
+    const char *address;           /* NULL if the job has no archive. */
+    const struct catalog *catalog; /* Borrowed. NULL if it does not exist, or cannot be read. */
+    bool is_obeyed;                /* It decides which line of history is current. */
+    bool is_written;
+};
+void tier_link_archive(struct tier *tier, const struct archive_link *link);
+
+/* The history that the job believes: the newest catalog of its directories, merged with any others
+ * that have diverged from it and with the archive's. */
 const struct catalog *tier_catalog(const struct tier *tier);
+/* The directories' own catalog that this is based on, or NULL if they have none. */
+const struct catalog *tier_base(const struct tier *tier);
+/* The generation for the next commit: above that of every catalog that was seen, sound or not. */
+uint64_t tier_next_generation(const struct tier *tier);
 /* The rewrite table in force. */
 cairn_status tier_rules(const struct tier *tier, const struct rules **rules, cairn_error *error);
 /* Every distinct catalog that the last refresh found. */
@@ -86,11 +106,9 @@ void tier_note_damage(struct tier *tier, bool met);
 
 /* A random id that is the same on all ranks, and new with each lock. Never 0 in its low half. */
 struct hash tier_derive_id(const struct tier *tier, const char *purpose, uint64_t index);
-/* Begin a new store with an empty catalog, which no site has yet. */
-void tier_begin_store(struct tier *tier, struct hash store);
 /* Give each site that has no id one of its own. */
 void tier_name_sites(struct tier *tier);
-/* Note that every site now has a catalog of this store. */
+/* Note that every site now has a catalog of this store, and its markers if it had none. */
 void tier_note_joined(struct tier *tier);
 /* Note that every site has committed `catalog`, which moves into the tier. */
 void tier_note_committed(struct tier *tier, struct catalog *catalog);

@@ -2,6 +2,8 @@
 #ifndef CAIRN_SITES_TIER_PRIVATE_H
 #define CAIRN_SITES_TIER_PRIVATE_H
 
+#include <stdlib.h>
+
 #include "sites/index.h"
 #include "sites/tier.h"
 
@@ -15,6 +17,14 @@ struct local_volume {
     bool left_out; /* Of the change under way. */
 };
 
+/* The catalogs that the sites have, and the history that the job makes of them. Zero is empty. */
+struct belief {
+    struct candidate *candidates; /* From malloc(). */
+    size_t count;
+    const struct catalog *base;
+    struct catalog merged; /* Used in place of `base` if it has a store. */
+};
+
 struct tier {
     struct handle *handle;
     struct local_volume *volumes; /* Saves write to the first. */
@@ -25,13 +35,35 @@ struct tier {
     struct site *sites;
     size_t site_count;
     struct hash nonce; /* Under lock: random, and the same on all ranks. */
-    struct candidate *candidates;
-    size_t candidate_count;
-    struct catalog catalog;
     cairn_error refusal;
+
+    struct archive_link link;
+    /* Found by the last refresh that succeeded. */
+    struct belief belief;
 
     struct index index;
     bool met_damage;
 };
+
+static inline const struct catalog *belief_catalog(const struct belief *belief) {
+    return belief->base == NULL || catalog_has_store(&belief->merged) ? &belief->merged
+                                                                      : belief->base;
+}
+
+/* The candidate with that commit_id(), or NULL. */
+static inline struct candidate *belief_find(const struct belief *belief, uint64_t commit) {
+    for (size_t i = 0; i < belief->count; i++) {
+        const struct catalog *catalog = &belief->candidates[i].catalog;
+        if (commit_id(catalog->run, catalog->generation) == commit) return &belief->candidates[i];
+    }
+    return NULL;
+}
+
+static inline void belief_clear(struct belief *belief) {
+    for (size_t i = 0; i < belief->count; i++) catalog_clear(&belief->candidates[i].catalog);
+    free(belief->candidates);
+    catalog_clear(&belief->merged);
+    *belief = (struct belief){0};
+}
 
 #endif

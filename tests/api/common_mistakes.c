@@ -20,11 +20,11 @@ static void a_job_back_on_earlier_nodes_goes_on_from_the_archive(test_rank *me) 
     CHECK_OK(me, cairn_tag(me->store, "5", "stranded", false, &me->error));
     start_on(me, 10, ARCHIVING);
     LOAD(me, "latest", 4);
-    save_range(me, 15, 18);
+    save_range(me, 15, 19);
 
     start_on(me, 0, ARCHIVING);
-    LOAD(me, "latest", 18);
-    save_range(me, 19, 21);
+    LOAD(me, "latest", 19);
+    save_range(me, 20, 21);
     CHECK_OK(me, cairn_verify(me->store, NULL, NULL, &me->error));
     LOAD(me, "latest", 21);
     LOAD(me, "stranded", 5);

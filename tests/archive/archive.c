@@ -102,7 +102,7 @@ static void it_refuses_a_version_with_no_sound_copy(test_rank *me) {
     archive(me, "1");
     BETWEEN_CALLS(me, rot_shard(".", ROWS(1, 3), 2));
     CHECK_ALL_FAIL(me, cairn_archive(me->store, "2", ARCHIVE, &me->error), CAIRN_DAMAGED, "");
-    check_archive_holds(me, "1", 1);
+    check_archive_holds(me, "(2) 1", 1);
 }
 
 static void it_leaves_other_stores_and_its_own_nodes_alone(test_rank *me) {

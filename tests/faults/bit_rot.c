@@ -8,8 +8,7 @@
 #define HEAD 3
 #define ALL_GENERATIONS (GENERATION(1) | GENERATION(2) | GENERATION(3))
 
-static const char *const kinds[] = {".chunks", ".chunks",   ".table",
-                                    ".layout", "catalog.a", "catalog.b"};
+static const char *const kinds[] = {".chunks", ".chunks", ".table", ".layout", ".a", ".b"};
 
 struct score {
     long flips;
@@ -78,7 +77,8 @@ static void try_damage(const struct job *reader, bool redundant, test_random *ra
     CHECK_EQUAL(result.steps[2].error.status, CAIRN_DAMAGED);
     CHECK(result.steps[2].faults[CAIRN_FAULT_DAMAGED] > 0);
     CHECK_CONTAINS(result.steps[2].report, path.text);
-    CHECK(test_exists(path.text));
+    /* A repair deletes nothing, but its commit replaces the catalog with the next generation. */
+    CHECK(test_exists(path.text) != (strstr(path.text, "catalogs/") != NULL));
     CHECK_EQUAL(result.steps[3].error.status, result.steps[4].error.status);
     if (!redundant && !strstr(path.text, "catalog")) return;
 

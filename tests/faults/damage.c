@@ -97,7 +97,7 @@ static void when_every_version_is_damaged_the_store_is_not_called_empty(test_ran
 }
 
 static void a_rotten_index_or_catalog_is_met_from_another_directory(test_rank *me) {
-    static const char *const endings[] = {".table", ".layout", "catalog.a", "catalog.b"};
+    static const char *const endings[] = {".table", ".layout", ".a", ".b"};
     save_two_versions(me, 1);
     for (size_t i = 0; i < COUNT(endings); i++) {
         BETWEEN_CALLS(me, rot_files("node0", endings[i]));
@@ -123,7 +123,7 @@ static void latest_falls_back_when_its_index_is_rotten_everywhere(test_rank *me)
 static void data_without_a_sound_catalog_is_refused_and_kept(test_rank *me) {
     save_two_versions(me, 2);
     test_restart(me, 3);
-    BETWEEN_CALLS(me, (rot_files(".", "catalog.a"), rot_files(".", "catalog.b")));
+    BETWEEN_CALLS(me, (rot_files(".", ".a"), rot_files(".", ".b")));
     for (int round = 0; round < 2; round++) {
         uint64_t files = test_files_hash(me);
         test_text path = test_format("node%d", me->rank);
@@ -132,6 +132,7 @@ static void data_without_a_sound_catalog_is_refused_and_kept(test_rank *me) {
         CHECK_ALL_FAIL(me, status, CAIRN_DAMAGED, "catalog");
         CHECK(test_files_hash(me) == files);
         test_barrier(me);
+        test_remove_tree(test_format("%s/catalogs", path.text).text);
         test_remove_tree(test_format("%s/catalog.a", path.text).text);
         test_remove_tree(test_format("%s/catalog.b", path.text).text);
     }

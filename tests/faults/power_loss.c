@@ -69,9 +69,12 @@ static void check_resumes(const struct trial *trial, const char *mishap) {
 /* Of a change that was acknowledged, either catalog file alone is enough. */
 static void check_without_first_catalogs(const struct trial *trial) {
     if (trial->heads.count > 1) return;
-    for (const char *node = trial->nodes; *node; node++)
-        test_remove_tree(test_format("%s/catalog.a", node_path(*node).text).text);
-    check_resumes(trial, "without catalog.a");
+    for (const char *node = trial->nodes; *node; node++) {
+        test_files files = files_ending(node_path(*node).text, ".a");
+        for (size_t i = 0; i < files.count; i++) test_remove_tree(files.items[i].path.text);
+        free(files.items);
+    }
+    check_resumes(trial, "without the files a");
 }
 
 /* One node does not come back with the power. The job goes on, and then it does come back. */

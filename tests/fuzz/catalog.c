@@ -1,49 +1,62 @@
 /* A catalog that decodes is then searched, pruned and joined with another. */
 #include "fuzz/fuzz.h"
 #include "fuzz/history.h"
+#include "history/catalog_encoding.h"
 #include "history/lineage.h"
+#include "history/merge.h"
 #include "history/retention.h"
+#include "history/terms.h"
 
 static void require_decodes(const struct catalog *catalog) {
     struct buffer encoded = {0};
     struct catalog decoded = {0};
     cairn_error error;
     catalog_encode(&encoded, catalog);
-    REQUIRE(catalog_decode(&decoded, encoded.data, encoded.size, &error) == CAIRN_OK);
+    REQUIRE(catalog_decode(&decoded, CATALOG_FORMAT_2, encoded.data, encoded.size, &error) ==
+            CAIRN_OK);
     catalog_clear(&decoded);
     buffer_free(&encoded);
 }
 
+static void merge_and_prune(const struct merge *merge) {
+    struct catalog next = {0};
+    cairn_error error;
+    catalog_merge(&next, merge);
+    bool head_was_whole = version_is_whole(catalog_head(&next));
+    (void)retention_apply(&next.retention[OWN_TIER], &next, &error);
+    REQUIRE(version_is_whole(catalog_head(&next)) == head_was_whole);
+    REQUIRE(catalog_follows(&next, merge->winner));
+    require_decodes(&next);
+    catalog_clear(&next);
+}
+
 static void change(const struct catalog *catalog) {
     struct candidate candidates[] = {{.catalog = *catalog, .confirmed = true}, {.confirmed = true}};
+    const struct candidate *tips[2];
     sample_history(&candidates[1].catalog);
-    struct choice choice = lineage_choose(candidates, 2);
-    REQUIRE(choice.chosen < 2 && choice.rival < 2);
+    REQUIRE(lineage_tips(candidates, 2, tips) >= 1);
 
-    for (int kept = 0; kept < 2; kept++) {
-        struct catalog next = {0};
-        cairn_error error;
-        catalog_derive(&next, &candidates[kept].catalog, 3);
-        lineage_merge(&next, &candidates[1 - kept].catalog);
-        bool head_had_data = catalog_head(&next)->has_data;
-        (void)retention_apply(&next.retention, &next, &error);
-        REQUIRE(catalog_head(&next)->has_data == head_had_data);
-        require_decodes(&next);
-        catalog_clear(&next);
+    const struct catalog *both[] = {&candidates[0].catalog, &candidates[1].catalog};
+    for (int winner = 0; winner < 2; winner++) {
+        (void)catalog_outranks(both[winner], both[1 - winner]);
+        merge_and_prune(&(struct merge){both, 2, NULL, both[winner], .keep_both = true});
+        merge_and_prune(&(struct merge){both, 1, both[1], both[winner], .for_archive = false});
+        merge_and_prune(&(struct merge){both + 1, 1, both[0], both[winner], .for_archive = true});
     }
     catalog_clear(&candidates[1].catalog);
 }
 
-bool fuzz_one(const uint8_t *data, size_t size) {
+static bool try_format(enum catalog_format format, const uint8_t *data, size_t size) {
     static const char *const selectors[] = {"latest", "clean", "200", "@2", "max:loss", "release"};
     struct catalog catalog = {0};
     cairn_error error;
-    bool accepted =
-        fuzz_accepted(catalog_decode(&catalog, data, size, &error), CAIRN_DAMAGED, &error);
+    cairn_status status = catalog_decode(&catalog, format, data, size, &error);
+    bool accepted = status != CAIRN_UNSUPPORTED && fuzz_accepted(status, CAIRN_DAMAGED, &error);
     if (accepted) {
         struct buffer encoded = {0};
         catalog_encode(&encoded, &catalog);
-        require_same(&encoded, data, size);
+        if (format == CATALOG_FORMAT_2) require_same(&encoded, data, size);
+        buffer_free(&encoded);
         for (size_t i = 0; i < sizeof selectors / sizeof *selectors; i++)
             REQUIRE(try_selector(selectors[i], &catalog));
         change(&catalog);
@@ -52,10 +65,16 @@ bool fuzz_one(const uint8_t *data, size_t size) {
     return accepted;
 }
 
+bool fuzz_one(const uint8_t *data, size_t size) {
+    bool is_format_1 = try_format(CATALOG_FORMAT_1, data, size);
+    return try_format(CATALOG_FORMAT_2, data, size) || is_format_1;
+}
+
 void fuzz_seeds(fuzz_offer *offer) {
     struct catalog catalog = {0};
     struct buffer encoded = {0};
-    catalog_encode(&encoded, &(struct catalog){.id = 1});
+    catalog_encode(&encoded,
+                   &(struct catalog){.run = 1, .runs = &(struct commit_run){1, 0}, .run_count = 1});
     offer_buffer(offer, &encoded);
     sample_history(&catalog);
     catalog_encode(&encoded, &catalog);

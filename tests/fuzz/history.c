@@ -3,13 +3,17 @@
 #include <math.h>
 
 #include "fuzz/fuzz.h"
+#include "history/lineage.h"
 #include "history/selector.h"
+#include "history/terms.h"
 
 void sample_history(struct catalog *catalog) {
     static uint64_t directories[] = {11, 12};
     static const uint64_t parents[] = {0, 1, 2, 2, 4};
-    struct catalog empty = {.id = 1, .directories = directories, .directory_count = 2};
-    catalog_derive(catalog, &empty, 2);
+    *catalog = (struct catalog){.directories = directories, .directory_count = 2};
+    lineage_advance(catalog, 1, 0);
+    lineage_advance(catalog, 2, 1);
+    catalog_begin_term(catalog, 7, false);
     for (uint64_t i = 0; i < sizeof parents / sizeof *parents; i++) {
         cairn_metric loss = {"loss", i == 3 ? NAN : 1.0 / (double)(i + 1)};
         struct version version = {.parent = parents[i],
@@ -17,7 +21,7 @@ void sample_history(struct catalog *catalog) {
                                   .id = 20 + i,
                                   .ranks = 2,
                                   .copies = 2,
-                                  .has_data = i > 0,
+                                  .data = {i > 0 ? DATA_WHOLE : DATA_PRUNED, (enum presence)i},
                                   .clean = i != 4,
                                   .note = i == 2 ? "a note" : NULL,
                                   .metrics = &loss,
@@ -25,7 +29,7 @@ void sample_history(struct catalog *catalog) {
         catalog_move_head(catalog, catalog_append(catalog, &version));
     }
     catalog_set_tag(catalog, "release", 3);
-    catalog_set_retention(catalog,
+    catalog_set_retention(catalog, OWN_TIER,
                           &(cairn_retention){sizeof(cairn_retention), 1, 200, 1, "min:loss"});
     catalog->rules = "drop module";
     REQUIRE(!catalog->arena.failed);
@@ -34,7 +38,8 @@ void sample_history(struct catalog *catalog) {
 static void check_answer(const struct selector *selector, const struct catalog *catalog,
                          const struct version *version) {
     REQUIRE(version == catalog_version(catalog, version->number));
-    if (selector->kind == SELECT_LATEST) REQUIRE(version->number == catalog->head);
+    if (selector->kind == SELECT_LATEST && !catalog->is_archive)
+        REQUIRE(version->number == catalog->head);
     if (selector->kind == SELECT_CLEAN) REQUIRE(version->clean);
     if (selector->kind == SELECT_ITERATION) REQUIRE(version->iteration == selector->number);
     if (selector->kind == SELECT_NUMBER) REQUIRE(version->number == selector->number);
@@ -51,7 +56,7 @@ bool try_selector(const char *text, const struct catalog *catalog) {
         const struct version *version = NULL;
         cairn_status status = selector_resolve(&selector, catalog, needs_data, &version, &error);
         if (!fuzz_accepted(status, catalog->head ? CAIRN_NOT_FOUND : CAIRN_EMPTY, &error)) continue;
-        REQUIRE(version->has_data || !needs_data);
+        REQUIRE(version_is_kept(version) || !needs_data);
         check_answer(&selector, catalog, version);
     }
     return true;

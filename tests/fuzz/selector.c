@@ -16,11 +16,12 @@ static void try_tag(const char *text) {
 
 bool fuzz_one(const uint8_t *data, size_t size) {
     static struct catalog catalog;
-    if (catalog.id == 0) sample_history(&catalog);
+    if (catalog.run == 0) sample_history(&catalog);
     char *text = fuzz_text(data, size);
     struct file_id file;
     bool is_file = file_parse(text, &file);
-    REQUIRE(!is_file || !strchr(text, '/'));
+    REQUIRE(!is_file ||
+            !strchr(text + (file.kind == FILE_CATALOG ? strlen(CATALOG_FOLDER) : 0), '/'));
     try_tag(text);
     bool accepted = try_selector(text, &catalog) || is_file;
     free(text);

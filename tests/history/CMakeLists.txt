@@ -1,1 +1,1 @@
-cairn_add_folder_tests(lineage retention INTERNAL)
+cairn_add_folder_tests(lineage merge retention INTERNAL)

@@ -6,7 +6,8 @@
 
 #include "support/support.h"
 
-/* A catalog is named by a letter, and the capital marks it confirmed. Each change saved a version.
+/* A catalog is named by a letter, and the capital marks it confirmed. Each commit is a run of its
+ * own.
  *
  *      a - b - c - d           of another store:  x - y
  *           \
@@ -17,21 +18,17 @@ static const char *const paths[] = {"abcd", "abefg", "xy"};
 static struct catalog catalog_named(char name) {
     const char *const *path = paths;
     while (path < paths + COUNT(paths) - 1 && !strchr(*path, name)) path++;
-    struct catalog catalog = {.id = (uint64_t) * *path};
+    struct catalog catalog = {0};
     memset(&catalog.store, **path, sizeof catalog.store);
-    for (const char *step = *path + 1; catalog.id != (uint64_t)name; step++) {
-        struct catalog next = {0};
-        catalog_derive(&next, &catalog, (uint64_t)*step);
-        struct version saved = {.id = next.id, .parent = next.head, .has_data = true};
-        catalog_move_head(&next, catalog_append(&next, &saved));
-        catalog_clear(&catalog);
-        catalog = next;
+    for (const char *step = *path; catalog.run != (uint64_t)name; step++) {
+        lineage_advance(&catalog, (uint64_t)*step, (uint64_t)(step - *path));
     }
     return catalog;
 }
 
-/* Try the directories in every rotation. `named` holds the chosen catalog and any rival. */
-static void check_choice(const char *seen, unsigned verdict, const char *named) {
+/* Try the directories in every rotation. `expected` names the tips, or after "!" the foreign one.
+ */
+static void check_choice(const char *seen, const char *expected) {
     struct candidate candidates[4];
     size_t count = strlen(seen);
     for (size_t turn = 0; turn < count; turn++) {
@@ -41,65 +38,65 @@ static void check_choice(const char *seen, unsigned verdict, const char *named) 
             candidates[i] =
                 (struct candidate){catalog_named((char)tolower(name)), isupper(name), i};
         }
-        struct choice choice = lineage_choose(candidates, count);
-        CHECK_EQUAL(choice.verdict, verdict);
-        CHECK_EQUAL(candidates[choice.chosen].catalog.id, named[0]);
-        if (named[1]) CHECK_EQUAL(candidates[choice.rival].catalog.id, named[1]);
+        const struct candidate *foreign = lineage_foreign(candidates, count);
+        const struct candidate *tips[4];
+        CHECK_EQUAL(foreign != NULL ? foreign->catalog.run : 0,
+                    expected[0] == '!' ? expected[1] : 0);
+        size_t found = lineage_tips(candidates, count, tips);
+        if (foreign == NULL) CHECK_EQUAL(found, strlen(expected));
+        for (size_t i = 0; foreign == NULL && i < found; i++)
+            CHECK(strchr(expected, (int)tips[i]->catalog.run) != NULL);
         for (size_t i = 0; i < count; i++) catalog_clear(&candidates[i].catalog);
     }
 }
 
 static void the_newest_catalog_on_one_line_wins_confirmed_or_not(void **unused) {
     (void)unused;
-    check_choice("B", CHOICE_MADE, "b");
-    check_choice("ABD", CHOICE_MADE, "d");
-    check_choice("Bc", CHOICE_MADE, "c");
-    check_choice("ab", CHOICE_MADE, "b");
-    check_choice("Bce", CHOICE_MADE, "e");
+    check_choice("B", "b");
+    check_choice("ABD", "d");
+    check_choice("Bc", "c");
+    check_choice("ab", "b");
+    check_choice("Bce", "e");
 }
 
 static void an_unconfirmed_side_branch_loses_however_long(void **unused) {
     (void)unused;
-    check_choice("Cg", CHOICE_MADE, "c");
-    check_choice("BCdg", CHOICE_MADE, "d");
+    check_choice("Cg", "c");
+    check_choice("BCdg", "d");
 }
 
 static void confirmed_catalogs_on_two_branches_have_diverged(void **unused) {
     (void)unused;
-    check_choice("CF", CHOICE_DIVERGED, "fc");
-    check_choice("BDEg", CHOICE_DIVERGED, "gd");
+    check_choice("CF", "fc");
+    check_choice("BDEg", "gd");
 }
 
 static void another_store_is_foreign_unless_it_never_began(void **unused) {
     (void)unused;
-    check_choice("Cy", CHOICE_FOREIGN, "cy");
-    check_choice("Cx", CHOICE_MADE, "c");
+    check_choice("Cy", "!y");
+    check_choice("Cx", "c");
 }
 
-static void a_graft_keeps_the_head_and_adds_the_other_branch(void **unused) {
+static void a_join_descends_from_both_sides(void **unused) {
     (void)unused;
-    struct catalog kept = catalog_named('d');
-    struct catalog other = catalog_named('g');
-    catalog_set_tag(&kept, "both", 2);
-    catalog_set_tag(&other, "both", 3);
-    catalog_set_tag(&other, "theirs", 4);
-    CHECK_EQUAL(lineage_common(&kept, &other), 1);
-    lineage_merge(&kept, &other);
+    struct candidate candidates[] = {{catalog_named('g'), true, 0}, {catalog_named('d'), true, 1}};
+    lineage_join(&candidates[1].catalog, &candidates[0].catalog);
+    lineage_advance(&candidates[1].catalog, 'h', 5);
+    const struct candidate *tips[2];
+    CHECK(lineage_tips(candidates, 2, tips) == 1 && tips[0] == &candidates[1]);
+    for (size_t i = 0; i < COUNT(candidates); i++) catalog_clear(&candidates[i].catalog);
+}
 
-    test_text versions = {""};
-    for (size_t i = 0; i < kept.version_count; i++) {
-        const struct version *version = &kept.versions[i];
-        test_append(&versions, test_format("%c<%d", (int)version->id, (int)version->parent).text);
-    }
-    CHECK_STRING(versions.text, "b<0 c<1 d<2 e<1 f<4 g<5");
-    CHECK_EQUAL(kept.head, 3);
-    CHECK(catalog_tag(&kept, "both")->version == 2 && catalog_tag(&kept, "theirs")->version == 6);
-
-    struct candidate candidates[] = {{other, true, 0}, {kept, true, 1}};
-    struct choice choice = lineage_choose(candidates, COUNT(candidates));
-    CHECK(choice.verdict == CHOICE_MADE && choice.chosen == 1);
-    catalog_clear(&kept);
-    catalog_clear(&other);
+static void a_run_of_commits_takes_one_entry_and_still_tells_a_failed_one_apart(void **unused) {
+    (void)unused;
+    struct catalog catalog = {0};
+    for (uint64_t generation = 0; generation < 1000; generation++)
+        lineage_advance(&catalog, 7, generation);
+    CHECK_EQUAL(catalog.run_count, 1);
+    lineage_advance(&catalog, 8, 1000);
+    CHECK(lineage_includes(&catalog, &(struct catalog){.run = 7, .generation = 3}));
+    CHECK(!lineage_includes(&catalog, &(struct catalog){.run = 7, .generation = 1000}));
+    catalog_clear(&catalog);
 }
 
 int main(int argc, char **argv) {
@@ -108,7 +105,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(an_unconfirmed_side_branch_loses_however_long),
         cmocka_unit_test(confirmed_catalogs_on_two_branches_have_diverged),
         cmocka_unit_test(another_store_is_foreign_unless_it_never_began),
-        cmocka_unit_test(a_graft_keeps_the_head_and_adds_the_other_branch),
+        cmocka_unit_test(a_join_descends_from_both_sides),
+        cmocka_unit_test(a_run_of_commits_takes_one_entry_and_still_tells_a_failed_one_apart),
     };
     return TEST_MAIN(tests, argc, argv);
 }

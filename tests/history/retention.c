@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "history/terms.h"
 #include "support/support.h"
 
 #define KEEP(...) OPTIONS(cairn_retention, __VA_ARGS__)
@@ -19,7 +20,7 @@ static int make_history(void **state) {
     for (size_t i = 0; i < COUNT(parents); i++) {
         struct version version = {.parent = parents[i],
                                   .iteration = 10 * (i + 1),
-                                  .has_data = true,
+                                  .data = {DATA_WHOLE},
                                   .clean = i < 6,
                                   .metrics = &(cairn_metric){"loss", losses[i]},
                                   .metric_count = 1};
@@ -37,15 +38,16 @@ static int free_history(void **state) {
 /* A word for each version that has data, oldest first. */
 static test_text reasons(const struct catalog *catalog, const cairn_retention *retention) {
     static const char *const words[] = {
-        [DROP_OLD] = "-",       [DROP_ABANDONED] = "x", [KEEP_NO_POLICY] = "all",
-        [KEEP_EVERY] = "every", [KEEP_BEST] = "best",   [KEEP_YOUNG_BRANCH] = "young",
-        [KEEP_CLEAN] = "clean", [KEEP_LAST] = "last",   [KEEP_TAGGED] = "tag",
-        [KEEP_HEAD] = "head"};
+        [DROP_OLD] = "-",          [DROP_ABANDONED] = "x",    [KEEP_NO_POLICY] = "all",
+        [KEEP_EVERY] = "every",    [KEEP_BEST] = "best",      [KEEP_YOUNG_BRANCH] = "young",
+        [KEEP_CLEAN] = "clean",    [KEEP_LAST] = "last",      [KEEP_TAGGED] = "tag",
+        [KEEP_HEAD] = "head",      [KEEP_BRANCH_TIP] = "tip", [KEEP_NEWEST] = "newest",
+        [KEEP_FOR_ARCHIVE] = "due"};
     struct arena arena = {0};
     test_text list = {""};
     const enum retention_reason *judged = retention_decide(retention, catalog, &arena);
     for (size_t i = 0; i < catalog->version_count; i++) {
-        if (catalog->versions[i].has_data) test_append(&list, words[judged[i + 1]]);
+        if (version_is_kept(&catalog->versions[i])) test_append(&list, words[judged[i + 1]]);
     }
     arena_free(&arena);
     return list;
@@ -59,16 +61,16 @@ static void the_last_are_counted_along_the_line_and_a_branch_by_its_age(void **s
     CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- - - clean x x - head");
     CHECK_STRING(reasons(*state, KEEP(.keep_last = 3)).text, "- - - last x young last head");
     catalog_move_head(*state, 2);
-    CHECK_STRING(reasons(*state, KEEP(.keep_last = 3)).text, "last head x x x young young young");
-    CHECK_STRING(reasons(*state, KEEP(.keep_every = 7)).text, "- head x x x x x young");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 3)).text, "last head x x x tip young tip");
+    CHECK_STRING(reasons(*state, KEEP(.keep_every = 7)).text, "- head x x x x every tip");
 }
 
-static void multiples_and_the_best_are_taken_from_the_line(void **state) {
-    CHECK_STRING(reasons(*state, KEEP(.keep_every = 30)).text, "- - every clean x x - head");
+static void multiples_and_the_best_are_taken_from_every_branch(void **state) {
+    CHECK_STRING(reasons(*state, KEEP(.keep_every = 30)).text, "- - every clean x every - head");
     CHECK_STRING(reasons(*state, KEEP(.keep_best = 1, .best_metric = "min:loss")).text,
-                 "- - best clean x x - head");
+                 "- - best clean x best - head");
     CHECK_STRING(reasons(*state, KEEP(.keep_best = 9, .best_metric = "max:loss")).text,
-                 "best best best clean x x - head");
+                 "best best best clean best best - head");
     CHECK_STRING(reasons(*state, KEEP(.keep_best = 1, .best_metric = "max:other")).text,
                  "- - - clean x x - head");
 }
@@ -81,7 +83,7 @@ static void a_tag_keeps_a_version_on_any_branch(void **state) {
 
 static void a_pruned_version_takes_no_place_from_one_with_data(void **state) {
     struct catalog *catalog = *state;
-    catalog->versions[2].has_data = catalog->versions[3].has_data = false;
+    catalog->versions[2].data[OWN_TIER] = catalog->versions[3].data[OWN_TIER] = DATA_PRUNED;
     CHECK_STRING(reasons(catalog, KEEP(.keep_last = 1)).text, "- clean x x - head");
     CHECK_STRING(reasons(catalog, KEEP(.keep_last = 4)).text, "last last young young last head");
 }
@@ -91,8 +93,28 @@ static void applying_a_policy_twice_removes_no_more(void **state) {
     const cairn_retention *policy = KEEP(.keep_last = 2, .keep_best = 1, .best_metric = "min:loss");
     for (int round = 0; round < 2; round++) {
         CHECK_EQUAL(retention_apply(policy, *state, &error), CAIRN_OK);
-        CHECK_STRING(reasons(*state, policy).text, "best clean last head");
+        CHECK_STRING(reasons(*state, policy).text, "best clean best last head");
     }
+}
+
+static void of_several_versions_of_one_multiple_the_line_wins_and_then_the_newest(void **state) {
+    struct catalog *catalog = *state;
+    catalog->versions[4].iteration = catalog->versions[5].iteration = 70;
+    CHECK_STRING(reasons(catalog, KEEP(.keep_every = 70)).text, "- - - clean x x every head");
+    catalog->versions[6].iteration = 71;
+    CHECK_STRING(reasons(catalog, KEEP(.keep_every = 70)).text, "- - - clean x every - head");
+}
+
+static void missing_versions_take_no_place_and_are_kept_as_if_whole(void **state) {
+    struct catalog *catalog = *state;
+    catalog->versions[6].data[OWN_TIER] = catalog->versions[7].data[OWN_TIER] = DATA_MISSING;
+    catalog->versions[0].data[OWN_TIER] = DATA_MISSING;
+    CHECK_STRING(reasons(catalog, KEEP(.keep_last = 2)).text, "- - last newest x tip last head");
+}
+
+static void a_version_stays_until_it_is_archived(void **state) {
+    ((struct catalog *)*state)->versions[1].data[OTHER_TIER] = DATA_DUE;
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- due - clean x x - head");
 }
 
 #define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, make_history, free_history)
@@ -101,10 +123,13 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         WITH_HISTORY(with_no_policy_everything_stays),
         WITH_HISTORY(the_last_are_counted_along_the_line_and_a_branch_by_its_age),
-        WITH_HISTORY(multiples_and_the_best_are_taken_from_the_line),
+        WITH_HISTORY(multiples_and_the_best_are_taken_from_every_branch),
         WITH_HISTORY(a_tag_keeps_a_version_on_any_branch),
         WITH_HISTORY(a_pruned_version_takes_no_place_from_one_with_data),
         WITH_HISTORY(applying_a_policy_twice_removes_no_more),
+        WITH_HISTORY(of_several_versions_of_one_multiple_the_line_wins_and_then_the_newest),
+        WITH_HISTORY(missing_versions_take_no_place_and_are_kept_as_if_whole),
+        WITH_HISTORY(a_version_stays_until_it_is_archived),
     };
     return TEST_MAIN(tests, argc, argv);
 }

@@ -53,23 +53,65 @@ static cairn_retention draw_retention(store_model *model) {
     return retention;
 }
 
-/* How many versions on the head's line, with data, beat this one. Of equals the newer wins. */
-static uint64_t count_better(const store_model *model, uint64_t number) {
+static bool descends(const store_model *model, uint64_t number, uint64_t ancestor) {
+    while (number > ancestor) number = model->versions[number].parent;
+    return number == ancestor;
+}
+
+static bool is_on_line(const store_model *model, uint64_t number) {
+    return descends(model, model->head, number);
+}
+
+/* Of equals, one on the head's line wins, and then the newer. */
+static bool wins_tie(const store_model *model, uint64_t a, uint64_t b) {
+    return is_on_line(model, a) != is_on_line(model, b) ? is_on_line(model, a) : a > b;
+}
+
+/* How many versions with data beat this one, on the head's line or anywhere. */
+static uint64_t count_better(const store_model *model, uint64_t number, bool only_line) {
     uint64_t better = 0;
-    for (uint64_t other = model->head; other; other = model->versions[other].parent) {
+    for (uint64_t other = 1; other <= model->count; other++) {
         double loss = model->versions[other].loss;
         double mine = model->versions[number].loss;
-        better +=
-            model->versions[other].has_data && (loss < mine || (loss == mine && other > number));
+        better += model->versions[other].has_data && (!only_line || is_on_line(model, other)) &&
+                  (loss < mine || (loss == mine && wins_tie(model, other, number)));
     }
     return better;
+}
+
+static bool is_unpassed_tip(const store_model *model, uint64_t number) {
+    const model_version *version = &model->versions[number];
+    for (uint64_t other = number + 1; other <= model->count; other++) {
+        if (model->versions[other].has_data && descends(model, other, number)) return false;
+    }
+    return version->has_data && !is_on_line(model, number) &&
+           version->iteration >= model->versions[model->head].iteration;
+}
+
+static bool stays_on_a_branch(const store_model *model, uint64_t number,
+                              const cairn_retention *keep) {
+    uint64_t most = keep->keep_last ? keep->keep_last : 1;
+    uint64_t iteration = model->versions[number].iteration;
+    uint64_t higher_tips = 0;
+    bool is_milestone = keep->keep_every && iteration % keep->keep_every == 0;
+    for (uint64_t other = 1; other <= model->count; other++) {
+        uint64_t theirs = model->versions[other].iteration;
+        higher_tips += is_unpassed_tip(model, other) &&
+                       (theirs > iteration || (theirs == iteration && other > number));
+        if (model->versions[other].has_data && theirs == iteration &&
+            wins_tie(model, other, number))
+            is_milestone = false;
+    }
+    return model->count - number < most || is_milestone ||
+           (is_unpassed_tip(model, number) && higher_tips < most) ||
+           count_better(model, number, false) < keep->keep_best;
 }
 
 static void apply_retention(store_model *model, const cairn_retention *keep) {
     if (!keep->keep_last && !keep->keep_every && !keep->keep_best) return;
     bool kept[STEPS + 2] = {false};
     for (uint64_t number = 1; number <= model->count; number++)
-        kept[number] = model->count - number < (keep->keep_last ? keep->keep_last : 1);
+        kept[number] = stays_on_a_branch(model, number, keep);
 
     bool clean_found = false;
     uint64_t depth = 0;
@@ -78,7 +120,7 @@ static void apply_retention(store_model *model, const cairn_retention *keep) {
         if (!version->has_data) continue;
         kept[number] = depth == 0 || depth < keep->keep_last ||
                        (keep->keep_every && version->iteration % keep->keep_every == 0) ||
-                       count_better(model, number) < keep->keep_best ||
+                       count_better(model, number, true) < keep->keep_best ||
                        (!clean_found && !version->has_nan);
         clean_found = clean_found || !version->has_nan;
         depth++;

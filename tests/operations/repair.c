@@ -198,8 +198,7 @@ static void versions_whose_only_catalog_is_lost_are_given_up_by_a_repair_alone(t
     test_save(me, 1);
     if (start_job(me, "1", NULL)) {
         test_save(me, 2);
-        test_remove_tree("node1/catalog.a");
-        test_remove_tree("node1/catalog.b");
+        test_remove_tree("node1/catalogs");
     }
     start_job(me, "01", NULL);
     uint64_t files = test_files_hash(me);

@@ -180,9 +180,10 @@ static void mdb_dump_reads_every_file(test_rank *me) {
     test_files files = test_list_files("node0");
     int records = 0;
     for (size_t i = 0; i < files.count; i++) {
-        /* The lock and the reserve of space hold no data. */
+        /* The lock, the reserve of space and the markers hold no data. */
         const char *path = files.items[i].path.text;
-        if (!strstr(path, "/cairn.")) records += count_in_dump(path, key);
+        if (!strstr(path, "/cairn.") && !strstr(path, "/catalog."))
+            records += count_in_dump(path, key);
     }
     free(files.items);
     CHECK_EQUAL(records, 2); /* The chunk, and the facts about it. */

@@ -8,6 +8,7 @@
 enum option {
     END_OF_OPTIONS,
     /* Options that every verb accepts. */
+    OPT_ARCHIVE,
     OPT_DIR,
     OPT_DOMAIN,
     OPT_TIMEOUT,

@@ -55,6 +55,7 @@ json_t *json_of_version(const cairn_version_info *version) {
     }
     json_t *object = json_object();
     json_put(object, "version", json_of_count(version->version));
+    json_put(object, "id", json_of_text(version->id));
     json_put(object, "iteration", json_of_count(version->iteration));
     json_put(object, "metrics", metrics);
     json_put(object, "parent", version->parent ? json_of_count(version->parent) : json_null());
@@ -68,6 +69,9 @@ json_t *json_of_version(const cairn_version_info *version) {
     json_put(object, "is_head", json_boolean(version->is_head));
     json_put(object, "on_line", json_boolean(version->on_line));
     json_put(object, "has_data", json_boolean(version->has_data));
+    json_put(object, "on_nodes", json_boolean(version->on_nodes));
+    json_put(object, "archived", json_boolean(version->archived));
+    json_put(object, "lost", json_boolean(version->lost));
     json_put(object, "clean", json_boolean(version->clean));
     return object;
 }

@@ -111,9 +111,12 @@ static const char *parse_best(struct setting *setting) {
     return NULL;
 }
 
-const enum option common_options[] = {OPT_DIR, OPT_DOMAIN, OPT_TIMEOUT, OPT_HELP, END_OF_OPTIONS};
+const enum option common_options[] = {OPT_ARCHIVE, OPT_DIR,  OPT_DOMAIN,
+                                      OPT_TIMEOUT, OPT_HELP, END_OF_OPTIONS};
 
 const struct option_spec option_specs[OPTION_COUNT] = {
+    [OPT_ARCHIVE] = {"archive", "DIRECTORY",
+                     .help = "the store's archive, to read and change both"},
     [OPT_DIR] = {"dir", "DIRECTORY", .help = "a further directory of the store; may be repeated",
                  .repeats = true},
     [OPT_DOMAIN] = {"domain", "NAME", .help = "what fails with this rank (default: its host)"},
@@ -135,7 +138,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_FROM] = {"from", "N", parse_count, .help = "only iterations from N on"},
     [OPT_ITERATION] = {"iteration", "N", parse_count, .help = "the iteration of the new version"},
     [OPT_JSON] = {"json", .help = "print JSON"},
-    [OPT_KEEP] = {"keep", "DIRECTORY", .help = "whose head stays, if histories have diverged"},
+    [OPT_KEEP] = {"keep", "DIRECTORY", .help = "whose head stays in a fork; or id:ID"},
     [OPT_KEEP_ALL] = {"keep-all", .help = "keep every version; with --remember, end retention"},
     [OPT_KEEP_BEST] = {"keep-best", "N:min:METRIC", parse_best,
                        .help = "keep the N best by a metric (min or max)"},

@@ -42,6 +42,9 @@ static cairn_status open_store(const struct launcher *launcher, const struct arg
     cairn_options options = {.size = sizeof options,
                              .directories = (const char *const *)directories,
                              .domain = domain,
+                             .archive = text_of(arguments, OPT_ARCHIVE),
+                             /* Which versions are due is for the job to say. */
+                             .archive_every = has(arguments, OPT_ARCHIVE) ? UINT64_MAX : 0,
                              .timeout = timeout != NULL ? timeout->number : 0,
                              .copies = (unsigned)count_of(arguments, OPT_COPIES, 0),
                              .compress = has(arguments, OPT_COMPRESS),

@@ -18,7 +18,9 @@ char *marks_of_version(const cairn_version_info *version) {
     builder_begin(&marks);
     if (version->is_head) builder_add(&marks, ", ", "head");
     if (!version->clean) builder_add(&marks, ", ", "bad");
-    if (!version->has_data) builder_add(&marks, ", ", "pruned");
+    if (!version->has_data) builder_add(&marks, ", ", version->lost ? "lost" : "pruned");
+    if (version->archived)
+        builder_add(&marks, ", ", version->on_nodes ? "archived" : "only archived");
     for (size_t i = 0; i < version->tags.count; i++) {
         builder_add(&marks, ", ", "tag: %s", version->tags.items[i]);
     }

@@ -117,6 +117,7 @@ Options = _struct(
     reuse=c_int,
     compress=c_bool,
     whole_store=c_bool,
+    archive_retention=POINTER(Retention),
 )
 Metric = _struct("cairn_metric", name=c_char_p, value=c_double)
 SaveOptions = _struct(
@@ -173,6 +174,9 @@ VersionInfo = _struct(
     metric_count=c_size_t,
     metrics=POINTER(Metric),
     id=c_char_p,
+    on_nodes=c_bool,
+    archived=c_bool,
+    lost=c_bool,
 )
 History = _struct("cairn_history", **_list_of(VersionInfo))
 LogOptions = _struct(
@@ -241,6 +245,8 @@ StoreInfo = _struct(
     bytes_read=c_uint64,
     bytes_sent=c_uint64,
     bytes_received=c_uint64,
+    archive_retention=POINTER(Retention),
+    is_archive=c_bool,
 )
 PruneOptions = _struct(
     "cairn_prune_options",
@@ -331,6 +337,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_fence": (None, _store),
     "cairn_poll": (c_bool, _store),
     "cairn_last_saved": _fallible(_store, _out(VersionInfo)),
+    "cairn_wait_for_save": _fallible(_store),
+    "cairn_archive_now": _fallible(_store),
     "cairn_wait": _fallible(_store),
     "cairn_load": _load,
     "cairn_rollback": _load,

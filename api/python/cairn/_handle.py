@@ -133,7 +133,7 @@ class Handle:
             _open_handles.remove(self)
             last.callback(self._release)
             if self._pointer:
-                self.wait()
+                self.wait_for_save()
         if self._progress_failure:
             raise _errors.from_exception(self._progress_failure)
 
@@ -283,10 +283,9 @@ class Handle:
             self.flight.borrowed = None
 
     def _settle(self) -> None:
-        """End the last asynchronous save as any call but cairn_wait does, to which a failure to
-        archive it is only a warning. All ranks do so, even one that has waited for it."""
+        """End the last asynchronous save. All ranks do so, even one that has waited for it."""
         if self.flight and self.flight.watched:
-            self.wait()
+            self.wait_for_save()
         unsettled, self._unsettled = self._unsettled, False
         if unsettled:
             self._land(lambda outcome: self._library.cairn_agree(self._pointer, _capi.OK, outcome))
@@ -297,13 +296,13 @@ class Handle:
         with self._lock:
             if flight is self.flight:
                 with self.local():
-                    self.wait()
+                    self.wait_for_save()
         if flight.error:
             raise flight.error
 
-    def wait(self) -> None:
-        """Wait for the save or archive in flight."""
-        self._land(lambda outcome: self._library.cairn_wait(self._pointer, outcome))
+    def wait_for_save(self) -> None:
+        """Wait for the save in flight, if there is one, and not for the archive."""
+        self._land(lambda outcome: self._library.cairn_wait_for_save(self._pointer, outcome))
 
     def _land(self, call: Callable[[Any], object]) -> None:
         flight = self.flight or Flight(None)

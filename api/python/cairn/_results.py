@@ -49,6 +49,10 @@ class Version:
     clean: bool
     id: str = ""
     """Unlike its number, a version's id never changes."""
+    on_nodes: bool = False
+    archived: bool = False
+    lost: bool = False
+    """It was not pruned, but neither the archive nor the last job's nodes have it."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,8 @@ class StoreInfo:
     bytes_read: int
     bytes_sent: int
     bytes_received: int
+    archive_retention: Retention = Retention()
+    is_archive: bool = False
 
 
 def _copy(kind: type[_Result], struct: Any, /, **converted: Any) -> _Result:
@@ -237,5 +243,10 @@ def health(struct: Any) -> Health:
 
 
 def store_info(struct: Any) -> StoreInfo:
-    retention = _copy(Retention, struct.retention.contents) if struct.retention else Retention()
-    return _copy(StoreInfo, struct, head=struct.head or None, retention=retention)
+    return _copy(
+        StoreInfo,
+        struct,
+        head=struct.head or None,
+        retention=_copy(Retention, struct.retention.contents),
+        archive_retention=_copy(Retention, struct.archive_retention.contents),
+    )

@@ -15,7 +15,7 @@ from ._handle import Flight, Handle
 from ._history import History
 from ._launcher import warn_if_one_of_several_tasks
 from ._options import AnyPath, PerRankChoice, Selector
-from ._results import Report, Version
+from ._results import Report, Retention, Version
 from ._saving import Saver
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ class Store(History):
         best_metric: str | None = None,
         archive: AnyPath | None = None,
         archive_every: int = 0,
+        archive_retention: Retention | None = None,
         directories: Iterable[AnyPath] = (),
         domain: str | None = None,
         rules: str | None = None,
@@ -115,6 +116,7 @@ class Store(History):
                 ),
                 archive=None if archive is None else path_string(archive, "archive"),
                 archive_every=unsigned(archive_every, "archive_every"),
+                archive_retention=archive_retention and _options.retention(archive_retention),
                 staging_bytes=unsigned(staging_bytes or 0, "staging_bytes"),
                 timeout=seconds,
                 progress=self._handle.progress,
@@ -144,9 +146,13 @@ class Store(History):
         if on_main and hasattr(self, "_handle"):
             self.close()
 
-    def close(self) -> None:
-        """Finish a pending save, raising its error, and free the store. So does the exit."""
-        self._handle.close()
+    def close(self, *, archive: bool = False) -> None:
+        """Wait as `wait` does, and free the store whatever the outcome. So does the exit."""
+        try:
+            if archive:
+                self.wait(archive=True)
+        finally:
+            self._handle.close()
 
     def save(
         self,
@@ -205,10 +211,16 @@ class Store(History):
         with self._handle.local():
             self._handle.fence()
 
-    def wait(self) -> None:
-        """Wait for the pending save or archive, if there is one, and raise its error."""
+    def wait(self, *, archive: bool = False) -> None:
+        """Wait for the pending save and for every version that is due in the archive, and raise
+        their error.
+
+        With `archive`, archive the newest version now, due or not, and wait for it alone: for a
+        job whose time is up.
+        """
         with self._handle.local():
-            self._handle.wait()
+            self._handle.wait_for_save()
+            self._handle.call("cairn_archive_now" if archive else "cairn_wait")
 
     def load(
         self,

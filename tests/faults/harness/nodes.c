@@ -29,7 +29,9 @@ struct contents contents_of(const struct job *like, bool degraded) {
     const struct outcome *load = &result.steps[0];
     const struct outcome *survey = &result.steps[1];
     const struct outcome *verify = &result.steps[2];
-    if (load->error.status == CAIRN_EMPTY) return (struct contents){0};
+    /* An archive that lists versions but has none whole refuses, lest a job start afresh on it. */
+    bool is_bare_archive = strstr(result.error.message, "line has been archived") != NULL;
+    if (load->error.status == CAIRN_EMPTY || is_bare_archive) return (struct contents){0};
     if (!succeeded(load)) FAIL("no resume: %s", result.error.message);
     if (load->fell_back) FAIL("fell back: %s", load->report);
     if (!succeeded(survey) || survey->unreadable) FAIL("a version is lost: %s", survey->report);

@@ -90,6 +90,7 @@ const struct verb show_verb = {
 struct census {
     const cairn_version_info *head;
     uint64_t with_data;
+    uint64_t archived;
 };
 
 static struct census take_census(const cairn_history *history) {
@@ -97,6 +98,7 @@ static struct census take_census(const cairn_history *history) {
     for (size_t i = 0; i < history->count; i++) {
         if (history->items[i]->is_head) census.head = history->items[i];
         census.with_data += history->items[i]->has_data;
+        census.archived += history->items[i]->archived;
     }
     return census;
 }
@@ -112,18 +114,26 @@ static void print_status(const cairn_store_info *info, const cairn_history *hist
     table_cell(add_label(&summary, "directories"), "%zu, %zu visible", info->directories,
                info->visible);
     table_take(add_label(&summary, "retention"), describe_retention(info->retention));
+    if (census.archived > 0) {
+        table_cell(add_label(&summary, "archived"), "%" PRIu64, census.archived);
+        table_take(add_label(&summary, "archive retention"),
+                   describe_retention(info->archive_retention));
+    }
     table_finish(&summary);
 }
 
-static json_t *json_of_status(const cairn_store_info *info, const cairn_history *history) {
-    const cairn_retention policy =
-        info->retention != NULL ? *info->retention : (cairn_retention){0};
+static json_t *json_of_retention(const cairn_retention *given) {
+    const cairn_retention policy = given != NULL ? *given : (cairn_retention){0};
     json_t *retention = json_object();
     json_put(retention, "keep_last", json_of_count(policy.keep_last));
     json_put(retention, "keep_every", json_of_count(policy.keep_every));
     json_put(retention, "keep_best", json_of_count(policy.keep_best));
     json_put(retention, "best_metric",
              json_of_text(policy.keep_best > 0 ? policy.best_metric : NULL));
+    return retention;
+}
+
+static json_t *json_of_status(const cairn_store_info *info, const cairn_history *history) {
     struct census census = take_census(history);
     json_t *object = json_object();
     json_put(object, "id", json_of_text(info->id));
@@ -132,7 +142,9 @@ static json_t *json_of_status(const cairn_store_info *info, const cairn_history 
     json_put(object, "versions_with_data", json_of_count(census.with_data));
     json_put(object, "directories", json_of_count(info->directories));
     json_put(object, "visible", json_of_count(info->visible));
-    json_put(object, "retention", retention);
+    json_put(object, "retention", json_of_retention(info->retention));
+    json_put(object, "versions_archived", json_of_count(census.archived));
+    json_put(object, "archive_retention", json_of_retention(info->archive_retention));
     return object;
 }
 

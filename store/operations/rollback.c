@@ -1,0 +1,54 @@
+#include "operations/rollback.h"
+
+#include "load/fallback.h"
+#include "load/load.h"
+#include "operations/edit.h"
+#include "sites/inventory_gather.h"
+
+/* The `run` of an attempt: the version must be whole, also where the state wants only a part. */
+static cairn_status check_and_load(void *context, struct tier *source,
+                                   const struct version *version, cairn_error *error) {
+    struct load *load = context;
+    cairn_status status = check_complete(source, version, error);
+    if (status == CAIRN_DAMAGED) explain_broken_head(version, error);
+    if (status != CAIRN_OK) return status;
+    if (load->request.state != NULL) return load_version(load, source, version, error);
+    return group_vote(tier_group(source), load_begin_report(load, source, version, error), error);
+}
+
+static cairn_status move_head(cairn_store *store, const struct selector *selector,
+                              struct load *load, cairn_error *error) {
+    struct change change;
+    const struct version *version = NULL;
+    struct attempt attempt = {selector, true, check_and_load, .context = load};
+    cairn_status status = edit_begin(store, CHANGE_EDIT, &change, error);
+    if (status == CAIRN_OK)
+        status = selector_resolve(selector, &change.next, true, &version, error);
+    if (status == CAIRN_OK)
+        status = attempt_version(store->nodes, store->archive, &attempt, version, error);
+    if (status == CAIRN_OK) {
+        change_roll_back(&change, version->number);
+        /* A job that restarts on empty nodes should find this very version. */
+        archive_amend(store->archive, &change.next, version->number);
+    }
+    return edit_end(store, &change, status, error);
+}
+
+cairn_status roll_back(cairn_store *store, const struct selector *selector, cairn_state *state,
+                       const cairn_load_options *options, cairn_report **report,
+                       cairn_error *error) {
+    struct load load = {.committer = store->committer};
+    cairn_status status =
+        state != NULL ? load_begin(&load, store->committer, state, options, error) : CAIRN_OK;
+    if (status == CAIRN_OK && store->archive != NULL) status = store_refresh(store, error);
+    if (status == CAIRN_OK) status = move_head(store, selector, &load, error);
+    if (status == CAIRN_OK) {
+        committer_continue_from(store->committer, catalog_head(tier_catalog(store->nodes)));
+        status = archive_confirm_head(store->archive, error);
+    }
+    if (status == CAIRN_OK && archive_needs_relay(store->archive))
+        status = archive_relay(store->archive, error);
+    if (status != CAIRN_OK) error_prefix(error, "cannot roll back: ");
+    load_end(&load, status, report, error);
+    return status;
+}

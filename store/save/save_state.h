@@ -1,0 +1,35 @@
+/* What one save carries from each of its stages to the next. */
+#ifndef CAIRN_SAVE_SAVE_STATE_H
+#define CAIRN_SAVE_SAVE_STATE_H
+
+#include "commit/change.h"
+#include "device/stream_events.h"
+#include "model/table.h"
+#include "save/write_job.h"
+
+struct save {
+    struct saver *saver;
+    struct tier *tier;
+    const cairn_state *state;
+    uint64_t iteration;
+    bool new_root;
+    bool snapshot;
+    struct hash call;
+    struct buffer annotations; /* Encoded: time, tag, note and metrics. */
+    struct stream_events events;
+
+    cairn_status status;
+    cairn_error error;
+    bool agreed; /* All ranks have the same iteration. */
+    bool prepared;
+    bool claims; /* It is the first save of its term. */
+    struct change change;
+    struct version version;
+    struct workload workload;
+    struct write_job job;
+    struct table parent_table;
+    const struct layout *parent_layout; /* NULL if the parent's index cannot be read. */
+    struct table table;
+};
+
+#endif
