@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/host.h"
+#include "base/kernel_file.h"
 
 /* Read the numbers of a group's file. One that is absent, "max" or -1 is given as 0. */
 static void read_numbers(const char *folder, const char *file, uint64_t numbers[2]) {

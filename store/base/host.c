@@ -1,6 +1,5 @@
 #include "base/host.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -9,14 +8,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/kernel_file.h"
 #include "base/numbers.h"
-
-void read_kernel_file(const char *path, char *text, size_t capacity) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd >= 0 ? read(fd, text, capacity - 1) : 0;
-    text[length > 0 ? length : 0] = '\0';
-    if (fd >= 0) (void)close(fd);
-}
 
 struct host host_describe(void) {
     struct host host = {.cpus = 1, .limits = cgroup_limits_read("")};

@@ -18,9 +18,6 @@ struct host {
 
 struct host host_describe(void);
 
-/* Read a small file of /proc or /sys. `text` is empty if there is no such file. */
-void read_kernel_file(const char *path, char *text, size_t capacity);
-
 /* Never zero. */
 uint64_t random_id(void);
 

@@ -1,0 +1,6 @@
+find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
+set(command ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py)
+if(NOT Python3_FOUND)
+  set(command sh -c "echo 'python3 was not found' && exit 77")
+endif()
+cairn_add_command_test(layers COMMAND ${command} LABELS plain)
