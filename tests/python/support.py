@@ -27,6 +27,7 @@ import cairn
 
 ROOT = Path(__file__).resolve().parents[2]
 DEADLINE = 120
+FSDP2_RUNS_ON_CPU = hasattr(torch.cpu.Stream, "record_event")
 POD_LOADED = "native: iteration 7\n" * 2 + "plugin: iteration 7\n" * 2
 
 # Importing torch takes seconds, so ranks are forked from one server that has done it.

@@ -76,7 +76,7 @@ def save_asynchronously(rank, folder, kind):
             total = torch.ones(1)
             dist.all_reduce(total)
             assert total == ranks
-            if kind == "process":
+            if kind == "process" or not HAS_ASYNC_OPTIONS:
                 future.result()
         future.result()
         assert [store.read("w", step).unique().item() for step in range(4)] == [0, 1, 2, 3]
@@ -121,28 +121,27 @@ def test_tensors_on_the_meta_device_are_given_memory(store):
 
 
 def use_some_ranks(rank, folder):
-    pair = dist.new_group([1, 2])
+    pair = dist.new_group([0, 1])  # DCP itself needs rank 0 in the group, in old releases.
     own = {"w": torch.ones(1), "data": {f"rank{rank}": rank}}
-    if rank == 0:
-        dcp.save(own, **plugin(folder / "alone", save=1, no_dist=True))
-    else:
-        dcp.save(own, process_group=pair, **plugin(folder / "pair", save=1))
-        if HAS_ASYNC_OPTIONS:
-            dcp.async_save(own, process_group=pair, **plugin(folder / "pair", save=2)).result()
-        state = {"w": torch.zeros(1), "data": {f"rank{rank}": None}}
-        with cairn.Store(folder / "pair", group=pair) as store:
-            dcp.load(state, process_group=pair, **plugin(store, load="latest"))
-        assert frozen(state) == frozen(own)
+    if rank < 2:
+        dcp.save(own, process_group=pair, **plugin(folder, save=1))
+        dcp.async_save(own, process_group=pair, **plugin(folder, save=2)).result()
+        with cairn.Store(folder, group=pair) as store:
+            for source in (store, folder):
+                state = {"w": torch.zeros(1), "data": {f"rank{rank}": None}}
+                dcp.load(state, process_group=pair, **plugin(source, load="latest"))
+                assert frozen(state) == frozen(own)
     dist.barrier()
-    state = {"data": {}}
-    if rank == 0:
-        dcp.load(state, no_dist=True, **plugin(folder / "pair", load="latest"))
-        assert state == {"data": {"rank1": 1, "rank2": 2}}
-    elif HAS_ASYNC_OPTIONS:  # Before that release, DCP itself needs rank 0 in every group.
-        dcp.load(state, process_group=pair, **plugin(folder / "alone", load="latest"))
-        assert state == {"data": {"rank0": 0}}
+    if rank == 2 and torch.__version__ < "2.7":
+        with pytest.raises(cairn.UnsupportedError, match="local=True"):
+            plugin(folder, load="latest", no_dist=True)
+    elif rank == 2:
+        dcp.load(state := {"data": {}}, no_dist=True, **plugin(folder, load="latest"))
+        assert state == {"data": {"rank0": 0, "rank1": 1}}
+        dcp.save(own, **plugin(folder, save=3, no_dist=True))
+        assert cairn.Store(folder, local=True).history()[0].ranks == 1
 
 
 def test_a_path_is_opened_for_the_ranks_that_dcp_is_given(tmp_path):
     on_ranks(3, use_some_ranks, tmp_path)
-    assert [cairn.Store(tmp_path / name).history()[0].ranks for name in ("alone", "pair")] == [1, 2]
+    assert [version.ranks for version in cairn.Store(tmp_path).history(last_iteration=2)] == [2, 2]

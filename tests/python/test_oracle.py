@@ -75,10 +75,8 @@ class Job:
         return groups[::-1] if difference == "groups in another order" else groups
 
     def objects(self):
-        return dict(zip(("model", "optim", "schedule", "values"), self._parts(), strict=True))
-
-    def _parts(self):
-        return self.model, self.optimizer, self.scheduler, self.values
+        parts = self.model, self.optimizer, self.scheduler, self.values
+        return dict(zip(("model", "optim", "schedule", "values"), parts, strict=True))
 
     def train(self, steps):
         def closure():

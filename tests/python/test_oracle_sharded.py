@@ -19,11 +19,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 import cairn
 import random_states
-from support import frozen, on_ranks
+from support import FSDP2_RUNS_ON_CPU, frozen, on_ranks
 
 # Those that treat each element alone, so that sharding does not change their arithmetic.
 OPTIMIZERS = ["Adadelta", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "SGD"]
-WRAPPERS = ["bare", "ddp", "zero", "fsdp1", "fsdp1 with original parameters", "fsdp2", "hsdp"]
+WRAPPERS = ["bare", "ddp", "zero", "fsdp1", "fsdp1 with original parameters"]
+WRAPPERS += ["fsdp2", "hsdp"] if FSDP2_RUNS_ON_CPU else []
 STEPS = 2
 
 
@@ -86,8 +87,8 @@ def train(state, leg):
 
 def wrapper_of(seed, leg):
     """Over as many seeds as there are pairs of wrappers, the first two legs have every pair."""
-    first, offset = seed % len(WRAPPERS), seed // len(WRAPPERS) + seed
-    return WRAPPERS[(first + leg * (offset + 1) + leg // 2) % len(WRAPPERS)]
+    stride = 1 + seed // len(WRAPPERS)
+    return WRAPPERS[(seed + leg * stride) % len(WRAPPERS)]
 
 
 def run_leg(_rank, folder, seeds, leg):

@@ -17,8 +17,17 @@ def old(tmp_path):
         yield store
 
 
+def known(optimizer):
+    """Its state dict, without a setting that was saved and that old releases of torch lack."""
+    state = optimizer if isinstance(optimizer, dict) else optimizer.state_dict()
+    groups = [{**group, "decoupled_weight_decay": None} for group in state["param_groups"]]
+    return frozen({**state, "param_groups": groups})
+
+
 def contents(state):
-    return frozen({**state, "cursor": state["cursor"].value, "args": vars(state["args"])})
+    optimizers = {name: known(state[name]) for name in ("optim", "alone", "as dict")}
+    plain = {"cursor": state["cursor"].value, "args": vars(state["args"])}
+    return optimizers, frozen({**state, **plain, **dict.fromkeys(optimizers)})
 
 
 def test_every_part_comes_back(old):
@@ -39,7 +48,7 @@ def test_it_is_read_with_no_template(old):
 def test_its_optimizer_loads_into_a_state_dict(old):
     state = {"alone": build(0)["alone"].state_dict()}
     old.load(state)
-    assert frozen(state["alone"]) == frozen(build(2)["alone"])
+    assert known(state["alone"]) == known(build(2)["alone"])
 
 
 def test_groups_in_another_order_are_refused(old):

@@ -11,7 +11,9 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.nn.parallel import DistributedDataParallel
 
 import cairn
-from support import Net, frozen, on_ranks, train
+from support import FSDP2_RUNS_ON_CPU, Net, frozen, on_ranks, train
+
+runs_fsdp2 = pytest.mark.skipif(not FSDP2_RUNS_ON_CPU, reason="this torch runs FSDP2 only on GPUs")
 
 
 def fsdp2(model, mesh=None):
@@ -71,7 +73,7 @@ def train_to_the_end(rank, folder, wrapper, seed):
         ("ddp", 2),
         ("fsdp1", 2),
         ("fsdp1 with original parameters", 2),
-        ("fsdp2", 2),
+        pytest.param("fsdp2", 2, marks=runs_fsdp2),
     ],
 )
 def test_a_resumed_run_equals_the_uninterrupted_one(tmp_path, wrapper, ranks):
@@ -122,6 +124,7 @@ def load_both_ways(rank, folder, wrapper, expected):
     train(state["model"].eval(), state["optim"])
 
 
+@runs_fsdp2
 @pytest.mark.parametrize("wrapper", ["fsdp2", "fsdp2+tp"])
 def test_four_ranks_load_on_fewer_as_dcp_does(tmp_path, wrapper):
     expected = on_ranks(4, save_both_ways, tmp_path, wrapper)[0]
@@ -144,5 +147,6 @@ def save_after_validation(rank, folder):
     assert frozen(listed(target)) == frozen(listed(saved))
 
 
+@runs_fsdp2
 def test_fsdp2_names_its_parameters_after_a_forward_pass_with_no_backward(tmp_path):
     on_ranks(2, save_after_validation, tmp_path)

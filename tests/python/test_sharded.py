@@ -90,8 +90,8 @@ def list_own_shards(rank, folder):
         starts = range(rank, 6, 2)
         stripes = [source[:, start : start + 1].clone() for start in starts]
         local = LocalShardsWrapper(stripes, [(0, start) for start in starts])
-        mesh = init_device_mesh("cpu", (2,))
-        return DTensor.from_local(local, mesh, [Shard(1)], shape=whole.shape, stride=whole.stride())
+        plain = distribute_tensor(whole, init_device_mesh("cpu", (2,)), [Shard(1)])
+        return DTensor(local, plain._spec, requires_grad=False)
 
     with cairn.Store(folder) as store:
         store.save(1, {"a": chunked(0, [1, 0, 1], whole), "b": chunked(1, [1], whole)})
@@ -117,9 +117,6 @@ def wrapped(whole, dim, wrap):
 def hold_wrappers(rank, folder):
     def elementwise(local):
         return scaled(local, elementwise=True)
-
-    def on_rank_0(local):
-        return local if rank else elementwise(local)
 
     def with_optimizer(tensor, state):
         weight = nn.Parameter(wrapped(0 * WHOLE, 0, torch.clone))

@@ -63,8 +63,10 @@ class Capture:
             order = (kind.stage, name if self._by_name else number)
             heapq.heappush(self._waiting, (order, number, kind, name, thing, depth))
         elif parts := _containers.parts(thing):
+            enclosing = [*enclosing, id(thing)]
             for key, part in _branches(parts):
-                self._find_objects(join(name, key), part, depth, [*enclosing, id(thing)])
+                if type(part) is not dict or _branches(part):  # There may be many that are flat.
+                    self._find_objects(join(name, key), part, depth, enclosing)
 
     def is_value(self, thing: object) -> bool:
         """Whether `thing` is stored as one value, since nothing in it needs a name of its own."""

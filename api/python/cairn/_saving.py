@@ -6,6 +6,7 @@ between the stages of a pipeline, a rank `tell`s what it has and leaves the rest
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -16,11 +17,11 @@ from ._capture import Capture
 from ._handle import Handle
 from ._markers import LowestRank, PerRank
 from ._names import ROOT_OUTLINE, VERSIONS_MARK, join, usual_order
-from ._tensors import Sharded, Whole
+from ._tensors import PLAIN, Sharded, Whole
 from ._values import COMPLETE, MARK, OUTLINE, PYTHON, Assembly
 
 # BatchNorm's and InstanceNorm's buffers, which a plain state dict does not mark as such.
-_STATISTICS = frozenset(("running_mean", "running_var", "num_batches_tracked"))
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
 class Scope(NamedTuple):
@@ -104,7 +105,7 @@ class Saver:
             self._add_value_or_its_parts(name, thing, scope)
             return True
         else:
-            self._add_container(name, thing, scope)
+            self.add_container(name, thing, scope)
         return False
 
     def add_tensor(self, name: str, tensor: Any, kind: Whole | Sharded, scope: Scope) -> None:
@@ -148,7 +149,7 @@ class Saver:
             if all(len(self.told(each)) == 1 for each in names):
                 self._add_value(name, value, scope)
             else:
-                self._add_container(name, value, scope)
+                self.add_container(name, value, scope)
 
         self.later(add)
 
@@ -160,14 +161,19 @@ class Saver:
                 names += self._tell_keys(join(name, key), part)
         return names
 
-    def _add_container(self, name: str, container: Any, scope: Scope) -> None:
+    def add_container(self, name: str, container: Any, scope: Scope) -> None:
         parts = _containers.parts(container)
         if parts is None:
             raise _objects.no_dict(container)
-        # Every part must be added, so all() must not stop early.
-        is_flat = all([self.add(join(name, key), part, scope) for key, part in parts.items()])  # noqa: C419
-        if scope.in_object or not (is_flat and _is_told_by_names(container)):
-            self.add_outline(name, container, scope)
+        is_flat, prefix = True, join(name, "")
+        for key, part in parts.items():
+            if not scope.in_object and _is_usual_tensor(key, part):  # Quickly: there may be many.
+                self.add_tensor(f"{prefix}{key}", part, PLAIN, scope)
+            else:
+                is_flat &= self.add(f"{prefix}{key}", part, scope)
+        if is_flat and not scope.in_object and _is_told_by_names(container):
+            return
+        self.add_outline(name, container, scope)
         if metadata := _containers.metadata(container):
             self.add_mark(name, VERSIONS_MARK, _versions.pack(metadata.items()), scope)
 
@@ -186,9 +192,17 @@ class Saver:
         self.later(add)
 
 
+def _is_usual_tensor(key: object, thing: Any) -> bool:
+    """Whether it needs no mark, and is shared like its neighbours."""
+    is_row_major = _tensors.kind_of(thing) is PLAIN and thing.is_contiguous()
+    return is_row_major and type(key) is str and not key.endswith(_STATISTICS)
+
+
 def _is_told_by_names(container: Any) -> bool:
     """Whether a container of tensors and values needs no outline."""
-    if type(container) is not dict or not container:
-        return False
-    simple_keys = all(type(key) is str and "." not in key for key in container)
-    return simple_keys and list(container) == usual_order(container)
+    return type(container) is dict and 0 < len(container) < 16 and _are_usual_keys(*container)
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _are_usual_keys(*keys: Any) -> bool:
+    return all(type(key) is str and "." not in key for key in keys) and [*keys] == usual_order(keys)

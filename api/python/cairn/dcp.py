@@ -19,7 +19,7 @@ from typing import Any, NoReturn, TypeVar
 
 import torch
 import torch.distributed as dist
-from torch.distributed.checkpoint import async_save
+import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint import metadata as dcp_metadata
 from torch.distributed.checkpoint import planner as dcp_planner
 from torch.distributed.checkpoint import storage as dcp_storage
@@ -28,7 +28,7 @@ from torch.distributed.checkpoint.planner import LoadPlan, SavePlan
 from torch.futures import Future
 
 from . import _containers
-from ._errors import Error, InvalidError
+from ._errors import Error, InvalidError, UnsupportedError
 from ._options import AnyPath, Selector
 from ._results import Report
 from ._store import PendingSave, Store
@@ -41,8 +41,9 @@ _Planner = TypeVar("_Planner", "SavePlanner", "LoadPlanner")
 _CheckpointId = str | os.PathLike[str] | None
 
 
-# Release 2.6 of torch has no such argument.
-_ASYNC_TAKES_NO_DIST = "no_dist" in inspect.signature(async_save).parameters
+# torch 2.6 has no such argument, and async_save() got it later than the other calls.
+_TAKES_NO_DIST = "no_dist" in inspect.signature(dcp.load).parameters
+_ASYNC_TAKES_NO_DIST = "no_dist" in inspect.signature(dcp.async_save).parameters
 
 
 def plugin(
@@ -61,19 +62,23 @@ def plugin(
     """
     if (save is None) == (load is None):
         raise InvalidError('give either save=ITERATION or load=VERSION, such as load="latest"')
-    storage: Writer | Reader
-    arguments: dict[str, Any]
+    if no_dist and not _TAKES_NO_DIST and dist.is_initialized():
+        raise UnsupportedError(
+            f"DCP has no no_dist in torch {torch.__version__}; use cairn.Store(path, local=True)"
+        )
     if save is not None:
-        storage = Writer(store, save, no_dist=no_dist, **options)
-        arguments = {"storage_writer": storage, "planner": SavePlanner()}
+        writer = Writer(store, save, no_dist=no_dist, **options)
+        arguments: dict[str, Any] = {"storage_writer": writer, "planner": SavePlanner()}
     else:
-        storage = Reader(store, "latest" if load is None else load, no_dist=no_dist, **options)
-        arguments = {"storage_reader": storage, "planner": LoadPlanner()}
+        reader = Reader(store, "latest" if load is None else load, no_dist=no_dist, **options)
+        arguments = {"storage_reader": reader, "planner": LoadPlanner()}
     # The store coordinates the ranks on a group of its own. With no_dist, DCP stays off the
     # trainer's, where an asynchronous save would deadlock; it then warns of a single process.
-    if no_dist or storage.keeps_dcp_off_the_group():
+    # A load from a path leaves that argument to the caller, as the way to load on one rank.
+    stays_off = _ASYNC_TAKES_NO_DIST and (save is not None or isinstance(store, Store))
+    if stays_off or (no_dist and _TAKES_NO_DIST):
         warnings.filterwarnings("ignore", "torch.distributed is .*assuming the intent")
-        return {**arguments, "no_dist": True}
+        arguments["no_dist"] = True
     return arguments
 
 
@@ -128,7 +133,7 @@ class SavePlanner(dcp_planner.SavePlanner):
         storage_meta: dcp_metadata.StorageMeta | None = None,
         is_coordinator: bool = False,
     ) -> None:
-        if storage_meta is None or storage_meta.modules != [__name__]:
+        if storage_meta is None or storage_meta.checkpoint_id != __name__:
             _no_items()
         self.state = state_dict
 
@@ -197,10 +202,6 @@ class _Storage:
         self._opened = Store(self._target, group=group, local=local)
         return self._opened
 
-    def _is_for_some_ranks(self) -> bool:
-        ranks = dist.get_world_size() if dist.is_initialized() else 1
-        return isinstance(self._target, Store) and self._target._handle.ranks != ranks
-
     def _release(self) -> None:
         opened, self._opened = self._opened, None
         if opened:
@@ -235,11 +236,8 @@ class Writer(_Storage, dcp_storage.StorageWriter):
         self._ended = False
         self._error: Error | None = None
 
-    def keeps_dcp_off_the_group(self) -> bool:
-        return _ASYNC_TAKES_NO_DIST or self._is_for_some_ranks()
-
     def storage_meta(self) -> dcp_metadata.StorageMeta:
-        return dcp_metadata.StorageMeta(modules=[__name__])
+        return dcp_metadata.StorageMeta(checkpoint_id=__name__)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         """Nothing to set up."""
@@ -308,10 +306,6 @@ class Reader(_Storage, dcp_storage.StorageReader):
         super().__init__(store, options, no_dist=no_dist)
         self._version = version
         self.report: Report | None = None
-
-    def keeps_dcp_off_the_group(self) -> bool:
-        """With a path, the caller's own `no_dist` says which ranks load."""
-        return isinstance(self._target, Store)
 
     def read_metadata(self) -> Metadata:
         # With **kwargs, DCP would call this again after a failure, on that rank alone.

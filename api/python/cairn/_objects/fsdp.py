@@ -30,6 +30,8 @@ def _fsdp() -> Any:
 
 
 class FlattenedOptimizer(Optimizer):
+    is_standard = True
+
     @staticmethod
     def accepts(thing: Any) -> bool:
         return (
@@ -69,9 +71,6 @@ class FlattenedOptimizer(Optimizer):
             warnings.simplefilter("ignore", FutureWarning)
             with fsdp.FullyShardedDataParallel.state_dict_type(model, fsdp.StateDictType[kind]):
                 yield first.process_group
-
-    def is_standard(self) -> bool:
-        return True
 
     def describe(self, name: str, capture: Capture) -> OptimizerState:
         if self._model is None:

@@ -235,11 +235,11 @@ class SavedGroups:
 
         def find(keys: Mapping[Parameter, Any]) -> dict[Parameter, Any]:
             paths = {each: join(self._name, f"state.{key}") for each, key in keys.items()}
-            return {each: keys[each] for each in keys if has_own_state(self._plan, paths[each])}
+            return {each: keys[each] for each in keys if _has_own_state(self._plan, paths[each])}
 
         keys = find({each: each.name or i for i, each in enumerate(fresh)})
         keys = keys or find({each: i for i, each in enumerate(fresh)})
-        if has_own_state(self._plan, join(self._name, f"state.{len(fresh)}")):
+        if _has_own_state(self._plan, join(self._name, f"state.{len(fresh)}")):
             raise self._refusal(
                 f"it has {len(fresh)} parameters, but more were saved, and only by position; "
                 "list them as they were"
@@ -264,7 +264,7 @@ class SavedGroups:
                 return
 
 
-def has_own_state(plan: Plan, path: str) -> bool:
+def _has_own_state(plan: Plan, path: str) -> bool:
     """Deeper names alone belong to another parameter: "0.weight", and not "0"."""
     found = plan.saved.look_up(path)
     if isinstance(found, dict) and found:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ class Optimizer(Object):
     def accepts(thing: Any) -> bool:
         return is_optimizer(thing)
 
+    @functools.cached_property
     def is_standard(self) -> bool:
         return hasattr(self.thing, "param_groups") and lists_parameters_of(self.state, self.thing)
 
@@ -36,19 +38,19 @@ class Optimizer(Object):
         return OptimizerState(self.state, groups, self.thing)
 
     def keys(self) -> Iterator[str]:
-        return iter(()) if self.is_standard() else super().keys()
+        return iter(()) if self.is_standard else super().keys()
 
     def examples(self) -> list[Any]:
-        return [self.state] if self.is_standard() else super().examples()
+        return [self.state] if self.is_standard else super().examples()
 
     def save(self, saver: Saver, name: str, scope: Scope) -> None:
-        if self.is_standard():
+        if self.is_standard:
             self.describe(name, saver.capture).save_by_name(saver, name, scope)
         else:
             super().save(saver, name, scope)
 
     def plan(self, plan: Plan, name: str, place: Place) -> Callable[[], None] | None:
-        if not self.is_standard():
+        if not self.is_standard:
             return super().plan(plan, name, place)
         saved = SavedGroups(plan, name)
         if not saved.groups:
@@ -78,15 +80,14 @@ def _undo_casts(live: dict[str, Any], loaded: dict[str, Any]) -> None:
 class ZeroOptimizer(Optimizer):
     """ZeRO keeps the state of this rank's parameters in an optimizer of its own."""
 
+    is_standard = True
+
     @staticmethod
     def accepts(thing: Any) -> bool:
         return is_instance(thing, "torch.distributed.optim", "ZeroRedundancyOptimizer")
 
     def get_state(self, capture: Capture) -> Any:
         return self.thing.optim.state_dict()
-
-    def is_standard(self) -> bool:
-        return True
 
     def describe(self, name: str, capture: Capture) -> OptimizerState:
         positions = iter(range(len(parameters_of(self.thing))))

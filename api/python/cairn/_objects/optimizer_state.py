@@ -174,16 +174,19 @@ class OptimizerState:
     def _plan_state(
         self, plan: Plan, path: str, place: Place, parameter: Parameter, entry: dict[str, Any]
     ) -> Finish:
-        if not _groups.has_own_state(plan, path):
-            return dict
         memory = StateMemory(self.optimizer, parameter.tensor, cast=plan.options.cast)
         within = Place(place.per_rank, place.owner, True, parameter.tensor, memory.allocate)
         found = plan.saved.look_up(path)
         if not (isinstance(found, dict) and found):
-            return plan.thing(path, entry, within)
+            return plan.thing(path, entry, within) if plan.has(path) else dict
         # Without an outline it is a flat dict, and deeper names are another parameter's.
-        keys = usual_order(key for key in found if "." not in key)
-        parts = {key: plan.thing(f"{path}.{key}", entry.get(key), within) for key in keys}
+        parts = {}
+        for key in usual_order(key for key in found if "." not in key):
+            saved, part = found[key], entry.get(key)
+            if part is None and not (saved.is_value or saved.is_per_rank):  # The usual case.
+                parts[key] = plan.tensor(f"{path}.{key}", saved, None, within)
+            else:
+                parts[key] = plan.thing(f"{path}.{key}", part, within)
         return lambda: {key: finish() for key, finish in parts.items()}
 
     def _plan_other_state(self, plan: Plan, name: str, place: Place, saved: SavedGroups) -> Finish:

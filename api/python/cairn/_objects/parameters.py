@@ -34,8 +34,8 @@ def _optimizers_in(thing: Any, depth: int) -> Iterator[Any]:
     if is_optimizer(thing):
         yield thing
     if depth and (parts is not None or is_optimizer(thing)):
-        for part in (vars(thing) if parts is None else parts).values():
-            if is_optimizer(part) or isinstance(part, list | tuple | dict):
+        for key, part in (vars(thing) if parts is None else parts).items():
+            if is_optimizer(part) or (isinstance(part, list | tuple | dict) and key != "state"):
                 yield from _optimizers_in(part, depth - 1)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from .. import _containers, _tensors
@@ -45,9 +46,10 @@ class StateMemory:
 
     def allocate(self, name: str, entry: Entry, marks: dict[str, Any]) -> Any:
         """A tensor placed and sharded like the parameter, or None where a plain one will do."""
-        import torch
-
-        parameter, dtype = self._parameter, getattr(torch, entry.dtype_name, None)
+        parameter, dtype = (
+            self._parameter,
+            getattr(sys.modules.get("torch"), entry.dtype_name, None),
+        )
         if parameter is None or dtype is None or ARRAY_MARK in marks or is_lazy(parameter):
             return None
         shape, key = entry.shape, name.rpartition(".")[2]
@@ -66,8 +68,9 @@ class StateMemory:
 
 def _empty_like(parameter: Any, dtype: Any, marks: dict[str, Any]) -> Any:
     """A plain tensor or DTensor, with the saved strides or else the parameter's."""
-    import torch
-
+    torch = sys.modules["torch"]
+    if not marks and type(parameter) is torch.nn.Parameter and parameter.layout is torch.strided:
+        return torch.empty_like(parameter, dtype=dtype)
     local = parameter._local_tensor if is_dtensor(parameter) else parameter
     strides = dense_strides(local) if _tensors.kind_of(local) is PLAIN else None
     if TENSOR_MARK in marks and local is parameter:

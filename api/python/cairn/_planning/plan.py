@@ -62,7 +62,7 @@ class Plan:
         self._ranks = ranks
         self._skipped: set[str] = set()
         self._refilled: set[int] = set()
-        self._loans = Loans(saved, self.reader, cast=options.cast)
+        self._loans = Loans(self.buffers, saved, self.reader, cast=options.cast)
         self._calls: list[tuple[_objects.Object, str, Callable[[], None]]] = []
 
     # What a load, a rollback and a read ask for.
@@ -96,7 +96,7 @@ class Plan:
     def complete(self) -> None:
         """Do the planning that has to wait for all the rest."""
         _objects.match_schedulers(self)
-        self._loans.add_to(self.buffers)
+        self._loans.settle()
 
     def finish(self, finish: Finish, report: Report) -> tuple[Any, Report]:
         """Complete the load, and put the library's report in the caller's terms."""
@@ -203,7 +203,7 @@ class Plan:
         if self.skips(name, entry):
             return lambda: template
         if not entry.is_value:
-            return self._tensor(name, entry, template, place)
+            return self.tensor(name, entry, template, place)
         self.want_value(name or entry.name, entry)
         if not _values.is_python(entry.tag):
             return lambda: self.buffers.value(name)
@@ -309,7 +309,8 @@ class Plan:
         self._refilled.add(id(old))
         return old
 
-    def _tensor(self, name: str, entry: Entry, template: Any, place: Place) -> Finish:
+    def tensor(self, name: str, entry: Entry, template: Any, place: Place) -> Finish:
+        """Like `rebuild`, where the entry is known to be a tensor for this rank."""
         self.taken.add(entry.name)
         # A sharded tensor is never replaced, which would make it whole.
         if template is not None and isinstance(_tensors.kind_of(template), Sharded):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from .. import _containers, _values
@@ -43,15 +44,23 @@ class Reader:
         """That mark of `name`, as each rank had it, this rank's first. Empty if there is none."""
         return self._marks(self._saved.find(join(name, mark)))
 
-    def marks_beside(self, tensor: Entry, marks: tuple[str, ...]) -> dict[str, Any]:
-        """Those of `marks` that a tensor has."""
-        entries = self._saved.entries
-        found = {mark: entry for mark in marks if (entry := entries.get(f"{tensor.name}.{mark}"))}
-        return {mark: self._marks(entry)[0] for mark, entry in found.items()}
+    def marks_beside(self, tensor: Entry) -> dict[str, Any]:
+        """The marks that a tensor has."""
+        marks = self._marks_by_owner.get(tensor.name)
+        return {mark: self._marks(entry)[0] for mark, entry in marks.items()} if marks else {}
+
+    @functools.cached_property
+    def _marks_by_owner(self) -> dict[str, dict[str, Entry]]:
+        found: dict[str, dict[str, Entry]] = {}
+        for entry in self._saved.values:
+            if entry.name in self._saved.contents and entry.is_mark:
+                owner, _, mark = entry.name.rpartition(".")
+                found.setdefault(owner, {})[mark] = entry
+        return found
 
     def _marks(self, entry: Entry | None) -> list[Any]:
         if entry is None or entry.name not in self._saved.contents:
-            return [] if entry is None else [None]
+            return []
         own, everyones = self.variants(self.value(entry))
         return sorted(everyones, key=lambda each: each is not own)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._errors import MismatchError
-from .._names import derives, is_instance
+from .._names import cached_by_type, derives, is_instance
 from .._values import Assembly
 from .kind import Composite
 
@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     from .._saving import Saver, Scope
 
 
+@cached_by_type
+def _is_lazy_type(thing_type: type) -> bool:
+    return derives(thing_type, "torch.nn.parameter", "UninitializedTensorMixin")
+
+
 def is_lazy(thing: object) -> bool:
-    return UNINITIALIZED.accepts_type(type(thing))
+    return _is_lazy_type(type(thing))
 
 
 class Uninitialized(Composite):
     name = "uninitialized"
 
     def accepts_type(self, thing_type: type) -> bool:
-        return derives(thing_type, "torch.nn.parameter", "UninitializedTensorMixin")
+        return _is_lazy_type(thing_type)
 
     def save(self, saver: Saver, name: str, tensor: Any, scope: Scope) -> None:
         details = {"is_parameter": is_instance(tensor, "torch.nn", "Parameter")}
