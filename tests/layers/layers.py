@@ -1,4 +1,4 @@
-"""Check that the source's includes follow the layers in docs/architecture.md.
+"""Check that the source follows the layers in docs/architecture.md, and has no cycles.
 
 Usage: layers.py ROOT. Prints each violation, and exits with 1 if there is any.
 """
@@ -9,7 +9,7 @@ import graphlib
 import re
 import sys
 from collections.abc import Iterator
-from os.path import basename, dirname, join, normpath, splitext
+from os.path import basename, dirname, join, normpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,19 @@ MAY_INCLUDE = {
     "migrations": ("migrations", "api/include"),
     "tools/cli": ("tools/cli", "migrations", "api/include"),
 }
+
+# Uses that close a cycle and are tolerated, each within one folder. Remove them; add none.
+TOLERATED_USES = {
+    ("store/kernels/statistics_avx2.c", "store/kernels/statistics.c"),
+    ("store/sites/tier.c", "store/sites/catalog_discovery.c"),
+    ("store/sites/tier.c", "store/sites/index.c"),
+    ("store/volume/bucket_draft.c", "store/volume/bucket.c"),
+    ("store/volume/bucket_file.c", "store/volume/bucket.c"),
+    ("store/volume/volume.c", "store/volume/directory.c"),
+}
+
+COMMENT_OR_LITERAL = r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+EXTERNAL_DEFINITION = r"^(?!static|typedef|enum \{)\w[\w *]*?(\w+)(?:\([^;{]*\) \{|(?:\[\w*\])? =)"
 
 SEARCH_PATH = "store", "api/include", "migrations", "tools/cli"
 
@@ -86,22 +99,47 @@ def objection_to(include: Include) -> str | None:
     return None
 
 
-def module_of(path: str) -> str:
-    """A module is name.c with name.h. A private header counts as a module of its own."""
-    return splitext(path)[0]
+def find_uses(sources: dict[str, str]) -> dict[str, set[str]]:
+    """For each .c file of the engine, the others whose functions or data it uses."""
+    code = {
+        name: re.sub(COMMENT_OR_LITERAL, " ", text, flags=re.DOTALL)
+        for name, text in sources.items()
+        if is_in(name, ("store",)) and name.endswith(".c")
+    }
+    defined_in = {
+        symbol: name
+        for name, text in code.items()
+        for symbol in re.findall(EXTERNAL_DEFINITION, text, flags=re.MULTILINE)
+    }
+    uses = {}
+    for name, text in code.items():
+        own = re.findall(EXTERNAL_DEFINITION, text, flags=re.MULTILINE)
+        symbols = set(re.findall(r"(?<![.>\w])(?<!struct )\w+", text)).difference(own)
+        used = {defined_in[symbol] for symbol in symbols & defined_in.keys()}
+        uses[name] = {other for other in used if (name, other) not in TOLERATED_USES}
+    return uses
 
 
-def find_violations(sources: dict[str, str]) -> Iterator[str]:
-    modules: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+def find_cycle(what: str, graph: dict[str, set[str]]) -> Iterator[str]:
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as cycle:
+        yield f"{what} form a cycle: {' -> '.join(reversed(cycle.args[1]))}"
+
+
+def check_includes(sources: dict[str, str]) -> Iterator[str]:
+    included: dict[str, set[str]] = {}
     for include in find_includes(sources):
         if objection := objection_to(include):
             yield f"{include.source}:{include.line}: includes {include.name}, but {objection}"
-        if include.header and module_of(include.header) != module_of(include.source):
-            modules.add(module_of(include.source), module_of(include.header))
-    try:
-        modules.prepare()
-    except graphlib.CycleError as cycle:
-        yield f"modules form a cycle: {' -> '.join(reversed(cycle.args[1]))}"
+        if include.header:
+            included.setdefault(include.source, set()).add(include.header)
+    yield from find_cycle("headers", included)
+
+
+def find_violations(sources: dict[str, str]) -> Iterator[str]:
+    yield from check_includes(sources)
+    yield from find_cycle("modules", find_uses(sources))
 
 
 if __name__ == "__main__":

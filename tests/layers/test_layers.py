@@ -3,7 +3,7 @@
 import unittest
 from pathlib import Path
 
-from layers import find_violations, read_sources
+from layers import check_includes, find_violations, read_sources
 
 SOURCES = read_sources(Path(__file__).resolve().parents[2])
 
@@ -13,7 +13,7 @@ BREAKS = [
     ("store/base/map.c", '"../model/box.h"', "model is a later layer than base"),
     ("store/base/map.c", "<model/box.h>", "model is a later layer than base"),
     ("store/misc/new.c", '"base/map.h"', "store/misc is not in the list of layers"),
-    ("store/model/box.c", '"model/layout.h"', "modules form a cycle: .*store/model/box"),
+    ("store/model/box.h", '"model/layout.h"', "headers form a cycle: .*store/model/box.h"),
     ("store/load/new.c", '"group/transfer_private.h"', "private to store/group"),
     ("store/load/new.c", "<lmdb.h>", "only store/format"),
     ("store/save/new.c", "<cuda_runtime_api.h>", "only store/device"),
@@ -35,7 +35,13 @@ class Layers(unittest.TestCase):
         for name, header, expected in BREAKS:
             with self.subTest(name=name, header=header):
                 broken = {**SOURCES, name: f"{SOURCES.get(name, '')}#include {header}\n"}
-                self.assertRegex("\n".join(find_violations(broken)), expected)
+                self.assertRegex("\n".join(check_includes(broken)), expected)
+
+    def test_a_cycle_of_calls_is_found(self):
+        call = "void box_clear(void) { layout_clear(NULL); }\n"
+        broken = {**SOURCES, "store/model/box.c": SOURCES["store/model/box.c"] + call}
+        found = "\n".join(find_violations(broken))
+        self.assertRegex(found, "modules form a cycle: .*store/model/box.c")
 
 
 if __name__ == "__main__":
