@@ -1,1 +1,7 @@
-cairn_add_folder_tests(archive LABELS threads)
+cairn_add_folder_tests(archive requeue stalled LABELS threads)
+
+cairn_add_test(archive_allocations LIBRARIES fault_jobs
+               SOURCES allocations.c allocations/archive.c allocations/job.c allocations/oracle.c
+                       allocations/rank.c allocations/run.c)
+cairn_add_command_test(archive_allocations_long COMMAND $<TARGET_FILE:test_archive_allocations>
+                       LABELS long ENVIRONMENT CAIRN_TEST_LONG=1 TIMEOUT 3600)

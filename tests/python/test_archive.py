@@ -1,0 +1,35 @@
+"""Python's own steps around a load see one history across the nodes and the archive."""
+
+import pytest
+
+import cairn
+
+
+def save_each(store, *iterations):
+    for iteration in iterations:
+        store.save(iteration, {"w": b"%d" % iteration})
+
+
+def test_a_load_falls_back_to_the_archive(tmp_path):
+    node, archive = tmp_path / "node", tmp_path / "archive"
+    with cairn.Store(node, archive=archive, archive_every=2, keep_last=1) as store:
+        save_each(store, 1, 2, 3)
+    for path in node.glob("*.chunks"):
+        path.unlink()
+    state = {"w": b""}
+    with cairn.Store(node, archive=archive) as store, pytest.warns(cairn.StoreWarning):
+        assert store.load(state).iteration == 2
+    assert state == {"w": b"2"}
+
+
+@pytest.mark.filterwarnings("ignore::cairn.StoreWarning")
+def test_a_listed_version_means_that_version(tmp_path):
+    archive = tmp_path / "archive"
+    with cairn.Store(tmp_path / "a", archive=archive, archive_every=2) as store:
+        save_each(store, 1, 2, 3)
+    with cairn.Store(tmp_path / "b", archive=archive, archive_every=1) as store:
+        store.load({"w": b""})
+        save_each(store, 30, 40)
+    with cairn.Store(tmp_path / "a", archive=archive) as store:
+        read = {version.iteration: store.read("w", version) for version in store.history(all=True)}
+    assert read == {1: b"1", 2: b"2", 3: b"3", 30: b"30", 40: b"40"}
