@@ -1,9 +1,10 @@
-/* A trainer that resumes on any number of ranks, and rolls itself back after a loss spike.
- * All its use of Cairn is in this file. */
+/* A trainer that resumes on any number of ranks, rolls itself back after a loss spike, and saves
+ * when a scheduler tells it to stop. All its use of Cairn is in this file. */
 #include <cairn_mpi.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,16 +15,23 @@ static const char usage[] =
     "usage: mpiexec -n RANKS train [OPTION]... DIRECTORY...\n"
     "Give one directory for all ranks, or one for each.\n"
     "  --steps N      train for N more steps (500)\n"
+    "  --until N      train up to iteration N instead\n"
     "  --every N      save at every Nth iteration (100)\n"
+    "  --archive DIR  also keep every 5th version in this directory, which outlives the nodes\n"
     "  --prefix TEXT  put TEXT before the weights' names, as a wrapper does\n"
-    "  --spike-at N   spoil the Nth step of this run with a huge learning rate\n";
+    "  --spike-at N   spoil the Nth step of this run with a huge learning rate\n"
+    "On SIGUSR1 or SIGTERM it saves, archives that version, and exits with status 143.\n";
+
+enum { EXIT_PREEMPTED = 128 + SIGTERM };
 
 struct settings {
     uint64_t steps;
+    uint64_t until;
     uint64_t every;
     uint64_t spike_at;
     const char *prefix;
     const char *directory;
+    const char *archive;
 };
 
 struct progress {
@@ -37,6 +45,8 @@ struct job {
     uint64_t iteration;
     cairn_store *store;
     cairn_state *state;
+    cairn_preemption *preemption;
+    bool preempted;
     cairn_error error;
 };
 
@@ -149,10 +159,18 @@ static cairn_status train(struct job *job, const struct settings *settings) {
     set_progress(job);
 
     cairn_status status = resume(job);
-    for (uint64_t step = 1; step <= settings->steps && status == CAIRN_OK; step++) {
+    for (uint64_t step = 1; status == CAIRN_OK && !job->preempted; step++) {
+        if (settings->until > 0 ? job->iteration >= settings->until : step > settings->steps) break;
         float learning_rate = step == settings->spike_at ? 100 : 0.01F;
         model_train(&job->model, ++job->iteration, job->progress.batches++, learning_rate);
-        if (job->iteration % settings->every == 0) status = checkpoint(job);
+        status = cairn_preemption_due(job->preemption, &job->preempted, &job->error);
+        bool is_due = job->preempted || job->iteration % settings->every == 0;
+        if (status == CAIRN_OK && is_due) status = checkpoint(job);
+    }
+    /* The next job may run on other nodes, so the last version goes to the archive now. */
+    if (status == CAIRN_OK && settings->archive != NULL) {
+        status = cairn_archive_now(job->store, &job->error);
+        if (status == CAIRN_OK) announce(job, "archived");
     }
     return status;
 }
@@ -167,6 +185,8 @@ static bool parse_count(const char *text, uint64_t *count) {
 
 static bool parse(int argc, char **argv, const struct model *model, struct settings *settings) {
     static const struct option options[] = {{"steps", required_argument, NULL, 'n'},
+                                            {"until", required_argument, NULL, 'u'},
+                                            {"archive", required_argument, NULL, 'a'},
                                             {"every", required_argument, NULL, 'e'},
                                             {"prefix", required_argument, NULL, 'p'},
                                             {"spike-at", required_argument, NULL, 's'},
@@ -175,8 +195,10 @@ static bool parse(int argc, char **argv, const struct model *model, struct setti
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'n' && !parse_count(optarg, &settings->steps)) return false;
+        if (option == 'u' && !parse_count(optarg, &settings->until)) return false;
         if (option == 'e' && !parse_count(optarg, &settings->every)) return false;
         if (option == 's' && !parse_count(optarg, &settings->spike_at)) return false;
+        if (option == 'a') settings->archive = optarg;
         if (option == 'p') settings->prefix = optarg;
         if (option == '?') return false;
     }
@@ -188,14 +210,25 @@ static bool parse(int argc, char **argv, const struct model *model, struct setti
 
 static int run(struct job *job, const struct settings *settings) {
     if (cairn_state_new(&job->state, NULL) != CAIRN_OK) MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    const cairn_preemption_options signals = {
+        .size = sizeof signals, .signals = (int[]){SIGUSR1, SIGTERM}, .signal_count = 2};
+    const cairn_options options = {.size = sizeof options,
+                                   .archive = settings->archive,
+                                   .archive_every = settings->archive != NULL ? 5 : 0};
     cairn_status status =
-        cairn_open_mpi(MPI_COMM_WORLD, settings->directory, NULL, &job->store, &job->error);
+        cairn_preemption_open_mpi(MPI_COMM_WORLD, &signals, &job->preemption, &job->error);
+    if (status == CAIRN_OK) {
+        status =
+            cairn_open_mpi(MPI_COMM_WORLD, settings->directory, &options, &job->store, &job->error);
+    }
     if (status == CAIRN_OK) status = train(job, settings);
     /* Every rank has the same error, so one of them reports it. */
     if (status != CAIRN_OK && job->model.rank == 0) fprintf(stderr, "%s\n", job->error.message);
     cairn_close(job->store, NULL);
+    cairn_preemption_close(job->preemption);
     cairn_state_free(job->state);
-    return status == CAIRN_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (status != CAIRN_OK) return EXIT_FAILURE;
+    return job->preempted ? EXIT_PREEMPTED : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
@@ -210,6 +243,8 @@ int main(int argc, char **argv) {
         fputs(usage, stderr);
     }
     model_free(&job.model);
-    MPI_Finalize();
+    /* Over TCP, MPICH 4.0 can hang in MPI_Finalize(). A job that must be requeued cannot risk it.
+     */
+    if (code != EXIT_PREEMPTED) MPI_Finalize();
     return code;
 }
