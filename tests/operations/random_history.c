@@ -81,10 +81,11 @@ static uint64_t count_better(const store_model *model, uint64_t number, bool onl
 
 static bool is_unpassed_tip(const store_model *model, uint64_t number) {
     const model_version *version = &model->versions[number];
+    if (!version->has_data) return false;
     for (uint64_t other = number + 1; other <= model->count; other++) {
         if (model->versions[other].has_data && descends(model, other, number)) return false;
     }
-    return version->has_data && !is_on_line(model, number) &&
+    return !is_on_line(model, number) &&
            version->iteration >= model->versions[model->head].iteration;
 }
 
@@ -111,7 +112,7 @@ static void apply_retention(store_model *model, const cairn_retention *keep) {
     if (!keep->keep_last && !keep->keep_every && !keep->keep_best) return;
     bool kept[STEPS + 2] = {false};
     for (uint64_t number = 1; number <= model->count; number++)
-        kept[number] = stays_on_a_branch(model, number, keep);
+        kept[number] = model->versions[number].has_data && stays_on_a_branch(model, number, keep);
 
     bool clean_found = false;
     uint64_t depth = 0;
