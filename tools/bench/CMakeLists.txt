@@ -2,7 +2,10 @@
 
 add_executable(bench_merge merge.c)
 target_link_libraries(bench_merge PRIVATE cairn_static)
-add_custom_target(benchmarks DEPENDS cairn bench_merge)
+add_executable(bench_slow_archive slow_archive.c)
+target_link_libraries(bench_slow_archive PRIVATE cairn_static)
+target_link_options(bench_slow_archive PRIVATE -Wl,--wrap=pwrite64)
+add_custom_target(benchmarks DEPENDS cairn bench_merge bench_slow_archive)
 
 if(CAIRN_HAVE_MPI)
   add_executable(bench_peer peer.c)
