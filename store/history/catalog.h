@@ -3,13 +3,13 @@
  *
  *   version   One committed save. Versions form a tree.
  *   head      The version that "latest" means. It and its ancestors are the head's line.
- *   tier      The nodes or the archive. Each has a catalog of the same history, and data of its
- * own. term      One writer's run of head moves; see terms.h. edit      A change to a tag, a note
- * or a setting. Edits are numbered, and where two catalogs differ, the higher number wins. upload
- * A file that is on its way into an archive.
+ *   tier      The nodes or the archive. Each has a catalog of the history, and its own data.
+ *   term      One writer's run of head moves; see terms.h.
+ *   edit      A change to a tag, a note or a setting. Edits are numbered, and where two catalogs
+ *             differ, the higher number wins.
+ *   upload    A file that is on its way into an archive.
  *
- * Functions that change a catalog copy what they are given. Running out of memory fails its arena.
- */
+ * Functions that change a catalog copy their arguments. Running out of memory fails its arena. */
 #ifndef CAIRN_HISTORY_CATALOG_H
 #define CAIRN_HISTORY_CATALOG_H
 
