@@ -5,3 +5,7 @@ cairn_add_test(archive_allocations LIBRARIES fault_jobs
                        allocations/rank.c allocations/run.c)
 cairn_add_command_test(archive_allocations_long COMMAND $<TARGET_FILE:test_archive_allocations>
                        LABELS long ENVIRONMENT CAIRN_TEST_LONG=1 TIMEOUT 3600)
+
+cairn_add_test(archive_false_locks SOURCES false_locks.c LIBRARIES fault_jobs)
+cairn_add_command_test(archive_false_locks_long COMMAND $<TARGET_FILE:test_archive_false_locks>
+                       LABELS long ENVIRONMENT CAIRN_TEST_LONG=1 TIMEOUT 3600)

@@ -33,3 +33,34 @@ def test_a_listed_version_means_that_version(tmp_path):
     with cairn.Store(tmp_path / "a", archive=archive) as store:
         read = {version.iteration: store.read("w", version) for version in store.history(all=True)}
     assert read == {1: b"1", 2: b"2", 3: b"3", 30: b"30", 40: b"40"}
+
+
+def archived(path):
+    with cairn.Store(path) as alone:
+        return sorted(version.iteration for version in alone.history() if version.has_data)
+
+
+def test_wait_and_close_archive_the_newest_version_on_request(tmp_path):
+    archive = tmp_path / "archive"
+    store = cairn.Store(tmp_path / "node", archive=archive, archive_every=100)
+    save_each(store, 1, 2)
+    store.wait()
+    assert archived(archive) == []
+    store.wait(archive=True)
+    assert archived(archive) == [2]
+    save_each(store, 3, 4)
+    store.close(archive=True)
+    assert archived(archive) == [2, 4]
+
+
+def test_the_archive_has_its_own_retention_which_outlives_the_nodes(tmp_path):
+    options = {"archive": tmp_path / "archive", "archive_every": 1}
+    retention = cairn.Retention(keep_last=3)
+    with cairn.Store(tmp_path / "a", keep_last=1, archive_retention=retention, **options) as store:
+        save_each(store, 1, 2, 3, 4, 5)
+    assert archived(options["archive"]) == [3, 4, 5]
+    with cairn.Store(tmp_path / "b", **options) as store:
+        store.load({"w": b""})
+        save_each(store, 6, 7)
+        assert store.describe().retention.keep_last == 1
+    assert archived(options["archive"]) == [5, 6, 7]
