@@ -10,6 +10,13 @@ static struct tier *tier_of(const struct change *change) {
     return change->committer->tier;
 }
 
+/* Where there is no lock, a job may be saving right now, and its files look like garbage. A change
+ * that need not delete anything then leaves them alone. */
+static bool collects_garbage(const struct change *change, const struct site *site) {
+    return tier_leads(tier_of(change), site) &&
+           (!change->drops_nothing || volume_traits(site->address).has_locks);
+}
+
 /* Local. */
 static cairn_status check_visible(const struct change *change, cairn_error *error) {
     const struct tier *tier = tier_of(change);
@@ -72,7 +79,7 @@ static cairn_status prepare_sites(struct change *change, cairn_error *error) {
         const struct site *site = tier_site(tier, i);
         change->steady &= site->is_current;
         if (!tier_leads(tier, site) || status != CAIRN_OK) continue;
-        garbage_remove_unfinished(catalog, site->volume, 0);
+        if (collects_garbage(change, site)) garbage_remove_unfinished(catalog, site->volume, 0);
         if (!site->has_catalog) {
             status = publish_first_catalog(tier, site, error);
         } else if (site->slots[NEWEST_A].state == SLOT_SOUND &&
@@ -90,6 +97,8 @@ static cairn_status draft_next(struct change *change, cairn_error *error) {
     struct tier *tier = tier_of(change);
     struct catalog *next = &change->next;
     catalog_copy(next, tier_catalog(tier));
+    change->base_position = catalog_position(tier_catalog(tier));
+    change->base_epoch = tier_catalog(tier)->epoch;
     uint64_t generation = tier_next_generation(tier);
     bool continues_run = commit_id(next->run, next->generation) == change->committer->last_commit;
     lineage_advance(next, continues_run ? next->run : tier_derive_id(tier, "run", generation).low,
@@ -113,7 +122,8 @@ static cairn_status find_garbage(const struct change *change, struct garbage **g
     for (size_t i = 0;
          *garbage != NULL && i < tier_site_count(tier) && change->kind != CHANGE_REPAIR; i++) {
         const struct site *site = tier_site(tier, i);
-        if (tier_leads(tier, site)) garbage_find(&(*garbage)[i], &change->next, site->volume);
+        if (collects_garbage(change, site))
+            garbage_find(&(*garbage)[i], &change->next, site->volume);
         *count += garbage_count(&(*garbage)[i]);
     }
     return group_sum(tier_group(tier), *garbage != NULL ? CAIRN_OK : fail_memory(error), count,
@@ -283,13 +293,27 @@ cairn_status change_commit(struct change *change, cairn_status status, cairn_err
     return status == CAIRN_OK ? publish_next(change, may_use_reserve, error) : status;
 }
 
+bool change_may_repeat(const struct change *change) {
+    const struct tier *tier = tier_of(change);
+    const struct catalog *catalog = tier_catalog(tier);
+    return !change->may_be_published && change->steady && tier_site_count(tier) == 1 &&
+           catalog_lists(catalog, tier_site(tier, 0)->id) && !catalog->reads_archive &&
+           catalog->generation >= change->next.generation && catalog->epoch == change->base_epoch &&
+           position_equal(catalog_position(catalog), change->base_position);
+}
+
+cairn_status change_repeat(struct change *change, cairn_error *error) {
+    catalog_clear(&change->next);
+    return group_vote(tier_group(tier_of(change)), draft_next(change, error), error);
+}
+
 void change_end(struct change *change) {
     if (change->committer == NULL) return;
     struct tier *tier = tier_of(change);
     bool failed = catalog_has_store(&change->next);
     for (size_t i = 0; failed && i < tier_site_count(tier); i++) {
         const struct site *site = tier_site(tier, i);
-        if (!tier_leads(tier, site)) continue;
+        if (!collects_garbage(change, site)) continue;
         garbage_remove_unfinished(tier_catalog(tier), site->volume,
                                   change->may_be_published ? 0 : change->save_id);
     }

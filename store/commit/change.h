@@ -8,6 +8,7 @@
 #define CAIRN_COMMIT_CHANGE_H
 
 #include "commit/committer.h"
+#include "history/terms.h"
 #include "model/inventory.h"
 
 enum change_kind {
@@ -23,12 +24,16 @@ struct change {
     enum change_kind kind;
     const char *keep;  /* See struct lock_request. */
     struct hash store; /* For CHANGE_ARCHIVE: the id to create the archive with, or 0. */
+    bool
+        drops_nothing; /* It leaves every version's data, so garbage can wait for another change. */
     /* Found by change_begin(). */
     struct committer *committer;
     struct catalog next;
     uint64_t save_id;
     bool steady; /* The directories are those of the last change, and all took part in it. */
     bool locked;
+    struct position base_position; /* Of the catalog that `next` was made from. */
+    uint64_t base_epoch;
     /* Found by change_commit(). */
     bool may_be_published;
 };
@@ -53,6 +58,13 @@ cairn_status change_restore(struct change *change, const struct inventory *damag
 
 /* After success `change->next` has become the tier's catalog. */
 cairn_status change_commit(struct change *change, cairn_status status, cairn_error *error);
+
+/* After change_commit() gave CAIRN_CONFLICT: whether the writer that came first neither moved the
+ * head nor deleted any file, as when it only set a tag. All ranks get the same answer. */
+bool change_may_repeat(const struct change *change);
+
+/* Make `change->next` anew from that writer's catalog, to be edited and committed again. */
+cairn_status change_repeat(struct change *change, cairn_error *error);
 
 /* A change that was never begun, being zero, may be ended too. */
 void change_end(struct change *change);

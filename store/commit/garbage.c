@@ -1,5 +1,6 @@
 #include "commit/garbage.h"
 
+#include "base/workers.h"
 #include "format/document.h"
 #include "model/table.h"
 
@@ -117,10 +118,31 @@ void garbage_find(struct garbage *garbage, const struct catalog *catalog,
     map_free(&search.versions);
 }
 
+struct deletion {
+    const struct listed_file *files;
+    struct volume *volume;
+};
+
+static cairn_status delete_one(void *context, unsigned worker, size_t index, cairn_error *error) {
+    (void)worker;
+    (void)error;
+    const struct deletion *deletion = context;
+    volume_remove(deletion->volume, deletion->files[index].name);
+    return CAIRN_OK;
+}
+
+/* In a bucket the leader deletes every rank's files, at a round trip each. */
 void garbage_delete(const struct garbage *garbage, struct volume *volume) {
-    for (size_t i = 0; i < garbage_count(garbage); i++) {
-        volume_remove(volume, buffer_items(&garbage->files, struct listed_file)[i].name);
-    }
+    enum { REMOTE_THREADS = 32 };
+    if (garbage_count(garbage) == 0) return;
+    struct deletion deletion = {buffer_items(&garbage->files, struct listed_file), volume};
+    struct work work = {.count = garbage_count(garbage),
+                        .threads =
+                            volume_traits(volume_address(volume)).is_remote ? REMOTE_THREADS : 1,
+                        .context = &deletion,
+                        .run = delete_one};
+    cairn_error ignored;
+    (void)work_run(&work, &ignored);
 }
 
 void garbage_free(struct garbage *garbage) {

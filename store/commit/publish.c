@@ -70,7 +70,7 @@ cairn_status publish_first_catalog(const struct tier *tier, const struct site *s
     if (status == CAIRN_OK)
         status = write_drafts(site, tier_base(tier), &encoding, 1, &drafts, error);
     /* The sync also makes the name of the catalogs' folder durable. */
- if (status == CAIRN_OK) status = publish_markers(site->volume, &drafts, true, error);
+    if (status == CAIRN_OK) status = publish_markers(site->volume, &drafts, true, error);
     if (status == CAIRN_OK)
         status = volume_publish(drafts.catalogs[TWIN_A], PUBLISH_REPLACE, error);
     if (status == CAIRN_OK) status = volume_sync(site->volume, CATALOG_FOLDER, error);
@@ -192,8 +192,7 @@ static cairn_status settle_race(const struct publication *publication, bool *may
         if (verdict == FAILED) {
             *may_be_published = false;
             return fail(error, CAIRN_CONFLICT,
-                        "another writer committed first, although this one held the lock; load, "
-                        "and then go on");
+                        "another writer committed first; load, and then go on");
         }
         late = seconds_monotonic() > deadline;
         status = group_sum(group, CAIRN_OK, &late, error);

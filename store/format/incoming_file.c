@@ -6,11 +6,27 @@
 #include "format/file_check.h"
 #include "format/store_files.h"
 
+cairn_status incoming_file_open_source(const struct volume *from, const char *to,
+                                       struct file_label label, struct volume_file **source,
+                                       cairn_error *error) {
+    cairn_status status = CAIRN_OK;
+    if (!volume_traits(to).reads_drafts)
+        status = file_check(from, label, &(struct file_check){.threads = 1}, error);
+    if (status == CAIRN_OK) status = file_open(from, label.file, source, error);
+    if (status == CAIRN_OK) volume_hint(*source, HINT_SEQUENTIAL, 0, 0);
+    return status;
+}
+
 cairn_status incoming_file_begin(struct incoming_file *incoming, struct volume *volume,
-                                 struct file_label label, uint64_t epoch, cairn_error *error) {
+                                 struct file_label label, uint64_t epoch, uint64_t size,
+                                 cairn_error *error) {
     *incoming = (struct incoming_file){.volume = volume, .label = label, .epoch = epoch};
-    return volume_begin_draft(volume, file_name_in_epoch(label.file, epoch).text, &incoming->draft,
-                              error);
+    cairn_status status = volume_begin_draft(volume, file_name_in_epoch(label.file, epoch).text,
+                                             &incoming->draft, error);
+    /* Not in a directory, where the check that follows should find the copy in the page cache. */
+    if (status == CAIRN_OK && !volume_traits(volume_address(volume)).reads_drafts)
+        volume_hint(incoming->draft, HINT_LARGE_DRAFT, 0, size);
+    return status;
 }
 
 cairn_status incoming_file_append(struct incoming_file *incoming, const void *data, size_t size,
@@ -18,6 +34,9 @@ cairn_status incoming_file_append(struct incoming_file *incoming, const void *da
     cairn_status status = volume_write(incoming->draft, incoming->size, data, size, error);
     if (status != CAIRN_OK) return status;
     volume_hint(incoming->draft, HINT_WRITE_BACK, incoming->size, size);
+    size_t end = size;
+    while (end > 0 && ((const uint8_t *)data)[end - 1] == 0) end--;
+    if (end > 0) incoming->last_nonzero = incoming->size + end;
     incoming->size += size;
     return CAIRN_OK;
 }
@@ -48,11 +67,23 @@ static void remove_earlier_epochs(const struct incoming_file *incoming) {
     file_listing_free(&listing);
 }
 
+static cairn_status check_copy(struct incoming_file *incoming, unsigned threads,
+                               cairn_error *error) {
+    if (volume_traits(volume_address(incoming->volume)).reads_drafts) {
+        struct file_check check = {threads, incoming, .mend = mend_from_old_copy};
+        return file_check_draft(incoming->draft, incoming->label, &check, error);
+    }
+    /* A sealed file ends in a hash. */
+    uint64_t zeros = incoming->size - incoming->last_nonzero;
+    if (incoming->last_nonzero > 0 && zeros < sizeof(struct hash)) return CAIRN_OK;
+    return fail(error, CAIRN_DAMAGED, "the source of %s is damaged",
+                volume_file_name(incoming->draft));
+}
+
 cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threads,
                                   cairn_error *error) {
     /* The check comes before the flush, so that it overlaps with the disk's writing. */
-    struct file_check check = {threads, incoming, .mend = mend_from_old_copy};
-    cairn_status status = file_check_draft(incoming->draft, incoming->label, &check, error);
+    cairn_status status = check_copy(incoming, threads, error);
     if (status == CAIRN_OK) status = volume_flush(incoming->draft, error);
     if (status == CAIRN_OK) status = volume_publish(incoming->draft, PUBLISH_REPLACE, error);
     if (status == CAIRN_OK && incoming->epoch > 0 && file_is_segment(incoming->label.file))
@@ -71,6 +102,8 @@ static cairn_status copy_blocks(const struct file_copy *copy, const struct volum
     enum { BLOCK_BYTES = 4 << 20 };
     uint64_t size = 0;
     cairn_status status = volume_file_size(source, &size, error);
+    if (status == CAIRN_OK)
+        status = incoming_file_begin(incoming, copy->to, copy->label, copy->epoch, size, error);
     if (status != CAIRN_OK) return status;
     uint8_t *block = malloc(min_u64(size, BLOCK_BYTES) + 1);
     if (block == NULL) return fail_memory(error);
@@ -89,9 +122,8 @@ static cairn_status copy_blocks(const struct file_copy *copy, const struct volum
 cairn_status file_copy(const struct file_copy *copy, cairn_error *error) {
     struct volume_file *source = NULL;
     struct incoming_file incoming = {0};
-    cairn_status status = file_open(copy->from, copy->label.file, &source, error);
-    if (status == CAIRN_OK)
-        status = incoming_file_begin(&incoming, copy->to, copy->label, copy->epoch, error);
+    cairn_status status = incoming_file_open_source(copy->from, volume_address(copy->to),
+                                                    copy->label, &source, error);
     if (status == CAIRN_OK) status = copy_blocks(copy, source, &incoming, error);
     if (status == CAIRN_OK) status = incoming_file_finish(&incoming, 1, error);
     incoming_file_abandon(&incoming);

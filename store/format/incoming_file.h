@@ -12,10 +12,19 @@ struct incoming_file {
     uint64_t epoch;
     struct volume_file *draft;
     uint64_t size;
+    uint64_t last_nonzero; /* The size that it had after its last byte that is not zero. */
 };
 
+/* Open the file that is to be copied to the volume at the address `to`. If that cannot read its
+ * drafts back, the source is checked here, in place of the copy. A sender that then fails to
+ * read it must send zeros to its end, which no sealed file has. */
+cairn_status incoming_file_open_source(const struct volume *from, const char *to,
+                                       struct file_label label, struct volume_file **source,
+                                       cairn_error *error);
+
 cairn_status incoming_file_begin(struct incoming_file *incoming, struct volume *volume,
-                                 struct file_label label, uint64_t epoch, cairn_error *error);
+                                 struct file_label label, uint64_t epoch, uint64_t size,
+                                 cairn_error *error);
 cairn_status incoming_file_append(struct incoming_file *incoming, const void *data, size_t size,
                                   cairn_error *error);
 

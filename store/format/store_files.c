@@ -46,7 +46,8 @@ static cairn_status list_prefix(const struct volume *volume, const char *prefix,
     if (listing->files == NULL) return fail_memory(error);
     for (size_t i = 0; i < count; i++) {
         struct volume_entry entry = buffer_items(&listing->names.entries, struct volume_entry)[i];
-        struct listed_file listed = {.name = entry.name, .is_draft = entry.draft_of != NULL};
+        struct listed_file listed = {
+            .name = entry.name, .size = entry.size, .is_draft = entry.draft_of != NULL};
         if (file_parse_with_epoch(listed.is_draft ? entry.draft_of : entry.name, &listed.file,
                                   &listed.epoch)) {
             listing->files[listing->count++] = listed;

@@ -19,6 +19,7 @@ cairn_status file_last_epoch(const struct volume *volume, struct file_id file, u
 struct listed_file {
     struct file_id file;
     const char *name; /* For volume_size() and volume_remove(). */
+    uint64_t size;    /* As in struct volume_entry. */
     uint64_t epoch;
     bool is_draft;
 };

@@ -4,9 +4,7 @@
 
 #include "sites/inventory_gather.h"
 
-cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change *change,
-                        cairn_error *error) {
-    *change = (struct change){.kind = kind};
+static cairn_status begin(cairn_store *store, struct change *change, cairn_error *error) {
     cairn_status status = archive_poll(store->archive, error);
     /* Empty nodes must take their archive's id, so they wait until that can be read. */
     if (status == CAIRN_OK && store->archive != NULL &&
@@ -18,6 +16,12 @@ cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change
         }
     }
     return status == CAIRN_OK ? change_begin(store->committer, change, error) : status;
+}
+
+cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change *change,
+                        cairn_error *error) {
+    *change = (struct change){.kind = kind};
+    return begin(store, change, error);
 }
 
 /* An edit must not make a head that cannot be loaded look sound. Where there is an archive, though,
@@ -50,7 +54,8 @@ cairn_status edit_end(cairn_store *store, struct change *change, cairn_status st
 static cairn_status begin_at(cairn_store *store, struct change *change,
                              const struct selector *selector, bool needs_data,
                              const struct version **version, cairn_error *error) {
-    cairn_status status = edit_begin(store, CHANGE_EDIT, change, error);
+    *change = (struct change){.kind = CHANGE_EDIT, .drops_nothing = true};
+    cairn_status status = begin(store, change, error);
     return status == CAIRN_OK
                ? selector_resolve(selector, &change->next, needs_data, version, error)
                : status;
@@ -90,8 +95,8 @@ cairn_status edit_note(cairn_store *store, const struct selector *selector, cons
 }
 
 cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error) {
-    struct change change;
-    cairn_status status = edit_begin(store, CHANGE_CONFIGURE, &change, error);
+    struct change change = {.kind = CHANGE_CONFIGURE, .drops_nothing = true};
+    cairn_status status = begin(store, &change, error);
     if (status == CAIRN_OK) catalog_set_rules(&change.next, rules);
     return edit_end(store, &change, status, error);
 }

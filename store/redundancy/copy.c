@@ -64,11 +64,13 @@ static size_t fill(void *context, int peer, uint8_t *block) {
     size_t size = next_block(&state->out, peer);
     if (size == 0) return 0;
     const struct copy *from = &current(&state->out)->from;
+    const char *to = state->job->sites[current(&state->out)->to].address;
     cairn_error error;
     cairn_status status = CAIRN_DAMAGED;
     if (state->out.offset == 0) {
-        status =
-            file_open(state->job->sites[from->site].volume, from->file, &state->source, &error);
+        struct file_label label = {tier_catalog(state->job->tier)->store, from->file};
+        status = incoming_file_open_source(state->job->sites[from->site].volume, to, label,
+                                           &state->source, &error);
     }
     if (state->source != NULL)
         status = volume_read(state->source, state->out.offset, block, size, &error);
@@ -78,7 +80,7 @@ static size_t fill(void *context, int peer, uint8_t *block) {
         state->status = status;
         state->error = error;
     }
-    if (advance(&state->out, size)) {
+    if (advance(&state->out, size) || (status != CAIRN_OK && !volume_traits(to).reads_drafts)) {
         volume_close_file(state->source);
         state->source = NULL;
     }
@@ -100,7 +102,8 @@ static void drain(void *context, const uint8_t *block, size_t size) {
     if (status == CAIRN_OK && first) {
         struct file_label label = {tier_catalog(tier)->store, transfer->file};
         struct volume *volume = state->job->sites[transfer->to].volume;
-        status = incoming_file_begin(&state->incoming, volume, label, state->job->epoch, error);
+        status = incoming_file_begin(&state->incoming, volume, label, state->job->epoch,
+                                     transfer->from.size, error);
     }
     if (status == CAIRN_OK) status = incoming_file_append(&state->incoming, block, size, error);
     if (status == CAIRN_OK && last) {

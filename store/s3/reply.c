@@ -85,6 +85,8 @@ static void append_cause(const struct s3_reply *reply, const struct s3_settings 
     } else if (has_expired(reply) || has_bad_token(reply)) {
         error_append(error, "the session token from %s %s; ", origin,
                      has_expired(reply) ? "has expired" : "is not valid");
+    } else if (s3_reply_is(reply, "NoSuchUpload")) {
+        error_append(error, "another job, a prune or a lifecycle rule aborted the upload; ");
     } else if (s3_reply_is(reply, "AccessDenied")) {
         error_append(error, "the credentials from %s lack a permission that this needs; ", origin);
     }

@@ -226,6 +226,23 @@ static cairn_status apply_retention(struct save *save, cairn_error *error) {
     return retention_apply(retention, next, error);
 }
 
+/* In a bucket nothing makes a tag from the shell wait for a save, and it should not fail one. */
+static cairn_status commit_after_edits(struct save *save, cairn_error *error) {
+    enum { MOST_REPEATS = 10 };
+    struct change *change = &save->change;
+    cairn_status status = change_commit(change, apply_retention(save, error), error);
+    for (int i = 0; i < MOST_REPEATS && status == CAIRN_CONFLICT && change_may_repeat(change);
+         i++) {
+        status = change_repeat(change, error);
+        if (status != CAIRN_OK) break;
+        (void)change_enter_term(change);
+        status = save_add_to_catalog(save, error);
+        if (status == CAIRN_OK) status = apply_retention(save, error);
+        status = change_commit(change, status, error);
+    }
+    return status;
+}
+
 static cairn_status commit(struct save *save, cairn_error *error) {
     struct saver *saver = save->saver;
     cairn_status status = save_index(save, &saver->plan, error);
@@ -233,7 +250,7 @@ static cairn_status commit(struct save *save, cairn_error *error) {
     if (status == CAIRN_OK && save->claims)
         status = archive_end_claim(saver->archive, &save->change.next, error);
     if (status != CAIRN_OK) return status;
-    status = change_commit(&save->change, apply_retention(save, error), error);
+    status = commit_after_edits(save, error);
     if (status != CAIRN_OK) return status;
     saver->last_id = save->version.id;
     committer_continue_from(saver->committer, catalog_head(tier_catalog(save->tier)));

@@ -60,11 +60,18 @@ static void fill_version(struct save *save, struct plan *plan) {
     }
 }
 
+cairn_status save_add_to_catalog(struct save *save, cairn_error *error) {
+    struct catalog *next = &save->change.next;
+    save->version.number = catalog_append(next, &save->version);
+    catalog_move_head(next, save->version.number);
+    if (save->tag != NULL) catalog_set_tag(next, save->tag, save->version.number);
+    return next->arena.failed ? fail_memory(error) : CAIRN_OK;
+}
+
 /* Local. Each part is a rank's bundle; rank 0's annotations follow its own. */
 static cairn_status append_version(struct save *save, struct plan *plan, struct gathered *parts,
                                    cairn_error *error) {
     struct table *table = &save->table;
-    struct catalog *next = &save->change.next;
     table->slots = (size_t)tier_group(save->tier)->size;
     table->bundles = arena_new(&table->arena, struct bundle, table->slots);
     if (table->bundles == NULL) return fail_memory(error);
@@ -72,16 +79,12 @@ static cairn_status append_version(struct save *save, struct plan *plan, struct 
         table->bundles[slot] = get_bundle(&parts->of[slot], &table->arena);
     }
     save->version.time = get_f64(&parts->of[0]);
-    const char *tag = get_text(&parts->of[0], CAIRN_MAX_LABEL);
+    save->tag = arena_string(&table->arena, get_text(&parts->of[0], CAIRN_MAX_LABEL));
     get_annotations(&parts->of[0], &table->arena, &save->version);
     if (table->arena.failed) return fail_memory(error);
 
     fill_version(save, plan);
-
-    save->version.number = catalog_append(next, &save->version);
-    catalog_move_head(next, save->version.number);
-    if (tag != NULL) catalog_set_tag(next, tag, save->version.number);
-    return next->arena.failed ? fail_memory(error) : CAIRN_OK;
+    return save_add_to_catalog(save, error);
 }
 
 /* Versions share a layout's files, so a new one must not come to rely on a damaged one. */

@@ -25,6 +25,7 @@ struct save {
     bool claims; /* It is the first save of its term. */
     struct change change;
     struct version version;
+    const char *tag; /* Rank 0's, or NULL. */
     struct workload workload;
     struct write_job job;
     struct table parent_table;

@@ -29,8 +29,8 @@ static cairn_status list_site(struct tier *tier, const struct inventory_request 
         if (map_get(&request->needs->files, &file, sizeof file) == MAP_ABSENT) continue;
         if (request->damaged != NULL && inventory_has(request->damaged, file, site)) continue;
         if (map_get(&seen, &file, sizeof file) != MAP_ABSENT) continue;
-        uint64_t size = 0;
-        status = volume_size(volume, listing.files[i].name, &size, error);
+        uint64_t size = listing.files[i].size;
+        if (size == 0) status = volume_size(volume, listing.files[i].name, &size, error);
         if (status == CAIRN_OK && request->check_seals && file.id != request->just_saved) {
             status = check_seal(tier, volume, file, error);
         }

@@ -12,7 +12,8 @@ struct claim {
 
 static cairn_status claim_to_read(const struct tier *tier, const struct local_volume *local,
                                   struct claim *claim, cairn_error *error) {
-    uint64_t place[] = {0, handle_host(tier->handle)->kernel};
+    bool is_remote = volume_traits(volume_address(local->volume)).is_remote;
+    uint64_t place[] = {0, is_remote ? 0 : handle_host(tier->handle)->kernel};
     cairn_status status = volume_identify(local->volume, &place[0], error);
     *claim = (struct claim){hash_bytes(place, sizeof place).low, place[0] != 0};
     return status;

@@ -75,7 +75,6 @@ struct listing_context {
 };
 
 static void list_key(void *context, const char *key, uint64_t size) {
-    (void)size;
     const struct listing_context *into = context;
     if (!text_starts_with(key, into->prefix)) return;
     const char *name = key + strlen(into->prefix);
@@ -87,7 +86,7 @@ static void list_key(void *context, const char *key, uint64_t size) {
     } else if (length > 0) {
         volume_listing_add(into->listing,
                            arena_text(arena, name, length - (name[length - 1] == '/')),
-                           stem > 0 ? arena_text(arena, name, stem) : NULL);
+                           stem > 0 ? arena_text(arena, name, stem) : NULL, size);
     }
 }
 

@@ -115,7 +115,7 @@ static void list_entry(struct volume_listing *listing, const char *prefix, size_
     char draft_of[sizeof name];
     size_t stem = directory_draft_stem(name);
     if (stem > 0) (void)snprintf(draft_of, sizeof draft_of, "%.*s", (int)stem, name);
-    volume_listing_add(listing, name, stem > 0 ? draft_of : NULL);
+    volume_listing_add(listing, name, stem > 0 ? draft_of : NULL, 0);
 }
 
 static cairn_status directory_list(const struct volume *volume, const char *prefix,

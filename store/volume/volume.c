@@ -7,15 +7,22 @@
 #include "volume/directory.h"
 #include "volume/volume_type.h"
 
+/* Also with one slash, so that a mangled URL never becomes a directory named "s3:". */
+static bool is_bucket(const char *address) {
+    return strncasecmp(address, "s3:/", strlen("s3:/")) == 0;
+}
+
+struct volume_traits volume_traits(const char *address) {
+    return is_bucket(address) ? (struct volume_traits){.is_remote = true}
+                              : (struct volume_traits){.has_locks = true, .reads_drafts = true};
+}
+
 cairn_status volume_open(const char *address, struct volume **volume, cairn_error *error) {
     *volume = NULL;
     if (address == NULL || address[0] == '\0') {
         return fail(error, CAIRN_INVALID, "a path is missing");
     }
-    /* Also with one slash, so that a mangled URL never becomes a directory named "s3:". */
-    if (strncasecmp(address, "s3:/", strlen("s3:/")) == 0)
-        return bucket_open(address, volume, error);
-    return directory_open(address, volume, error);
+    return (is_bucket(address) ? bucket_open : directory_open)(address, volume, error);
 }
 
 void volume_close(struct volume *volume) {
@@ -42,9 +49,10 @@ cairn_status volume_create(struct volume *volume, bool durably, cairn_error *err
     return volume->type->create(volume, durably, error);
 }
 
-void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of) {
+void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of,
+                        uint64_t size) {
     struct volume_entry entry = {arena_string(&listing->arena, name),
-                                 arena_string(&listing->arena, draft_of)};
+                                 arena_string(&listing->arena, draft_of), size};
     if (!listing->arena.failed) put_bytes(&listing->entries, &entry, sizeof entry);
 }
 

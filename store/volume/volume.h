@@ -1,7 +1,7 @@
 /* Where a store's files live. Nothing outside this folder handles a path or a file descriptor.
  *
- *   volume   A set of named files, such as a directory.
- *   address  How a user names a volume, such as its path.
+ *   volume   A set of named files, in a directory or a bucket.
+ *   address  How a user names a volume, by a path or an s3:// URL.
  *   name     How the engine names a file in a volume: "NAME" or "FOLDER/NAME".
  *   draft    A file that is being written. No reader sees it until it is published, whole, under
  *            its name. A published file is never changed, only replaced or removed.
@@ -34,6 +34,15 @@ void volume_close(struct volume *volume);
 /* The address, in a form that does not depend on the working directory. */
 const char *volume_address(const struct volume *volume);
 
+/* How kinds of volume differ. The address decides, so a rank can ask about one that it cannot see.
+ */
+struct volume_traits {
+    bool is_remote;    /* All hosts see it alike, and each call costs a round trip. */
+    bool has_locks;    /* Otherwise volume_try_lock() keeps nobody out. */
+    bool reads_drafts; /* Otherwise a draft's bytes and size cannot be read back. */
+};
+struct volume_traits volume_traits(const char *address);
+
 /* For messages: where the file `name` is in the volume at `address`. */
 struct file_address {
     char text[PATH_MAX];
@@ -41,7 +50,8 @@ struct file_address {
 struct file_address volume_file_address(const char *address, const char *name);
 
 /* Give a number that is equal for two addresses of one volume on this host, or 0 if the volume
- * does not exist. CAIRN_NOT_A_STORE if something else is at the address. */
+ * does not exist. One that needs no making always exists. CAIRN_NOT_A_STORE if something else is at
+ * the address. */
 cairn_status volume_identify(const struct volume *volume, uint64_t *identity, cairn_error *error);
 
 /* Make the volume exist, if it does not. With `durably`, it then also survives a power loss,
@@ -53,6 +63,7 @@ cairn_status volume_create(struct volume *volume, bool durably, cairn_error *err
 struct volume_entry {
     const char *name;
     const char *draft_of; /* For a draft, the name that it was to get. Otherwise NULL. */
+    uint64_t size;        /* 0 if the listing does not tell, and volume_size() must be asked. */
 };
 
 /* Zero is empty. */
@@ -129,7 +140,7 @@ void volume_hint(const struct volume_file *file, enum volume_hint hint, uint64_t
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 /* Begin an empty draft of the file `name`, in a volume that exists. Several writers may draft one
- * name at once. A killed writer's draft stays until someone removes it. */
+ * name at once. If a killed writer's draft takes space, it is listed until it is removed. */
 cairn_status volume_begin_draft(struct volume *volume, const char *name, struct volume_file **draft,
                                 cairn_error *error);
 
@@ -166,7 +177,7 @@ void volume_reserve(struct volume *volume, uint64_t size);
 /* Try to take the writer's lock of a volume that exists, without waiting. `lock` is NULL if
  * someone else holds it. Either way `token` identifies the holder, so that ranks can tell a volume
  * that they share from one that another job is writing. A lock ends with its process, and a forked
- * child does not keep it. */
+ * child does not keep it. A volume without locks gives every caller one, and the same token. */
 cairn_status volume_try_lock(struct volume *volume, struct volume_lock **lock, uint64_t *token,
                              cairn_error *error);
 /* NULL is allowed. */

@@ -56,6 +56,7 @@ struct volume_type {
 };
 
 /* For `list`. Copies the strings. Running out of memory is reported by volume_list(). */
-void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of);
+void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of,
+                        uint64_t size);
 
 #endif

@@ -46,9 +46,7 @@ static test_text relative_path(const char *name) {
 
 int main(int argc, char **argv) {
     static const struct volume_kind directory = {.address = relative_path,
-                                                 .has_locks = true,
-                                                 .has_limited_space = true,
-                                                 .reads_drafts = true};
+                                                 .has_limited_space = true};
     const struct CMUnitTest tests[] = {
         TEST_ON(1, a_file_at_the_address_is_not_a_volume),
         TEST_ON(1, a_link_leads_to_the_same_volume),

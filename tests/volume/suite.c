@@ -258,6 +258,16 @@ static void a_listing_keeps_to_its_prefix_and_folder(void) {
     volume_close(volume);
 }
 
+static void a_listing_gives_the_right_size_or_none(void) {
+    struct volume *volume = new_volume();
+    write_file(volume, "file", 1234, 1);
+    struct volume_listing listing = list(volume, "file");
+    uint64_t size = buffer_items(&listing.entries, struct volume_entry)->size;
+    CHECK(size == 1234 || (size == 0 && !volume_traits(volume_address(volume)).is_remote));
+    volume_listing_free(&listing);
+    volume_close(volume);
+}
+
 static void a_listing_shows_that_a_writer_was_there(void) {
     cairn_error error;
     struct volume *volume = open_volume(kind->address("volume").text);
@@ -413,7 +423,7 @@ static void threads_write_one_draft_in_any_order(void) {
     struct shared_file shared = {begin_draft(volume, "file"), bytes};
     struct work work = {.count = PIECES, .threads = 4, .context = &shared, .run = write_piece};
     EXPECT_OK(work_run(&work, &error));
-    if (kind->reads_drafts) check_contents(shared.file, LARGE, 1);
+    if (volume_traits(volume_address(volume)).reads_drafts) check_contents(shared.file, LARGE, 1);
     EXPECT_OK(volume_flush(shared.file, &error));
     EXPECT_OK(volume_publish(shared.file, PUBLISH_REPLACE, &error));
     volume_close_file(shared.file);
@@ -519,7 +529,7 @@ static void give_up(struct attempt attempt) {
 
 static void check_held_by(void *holder) {
     struct attempt attempt = try_lock("volume");
-    CHECK_EQUAL(attempt.lock == NULL, kind->has_locks);
+    CHECK_EQUAL(attempt.lock == NULL, volume_traits(kind->address("volume").text).has_locks);
     CHECK_EQUAL(attempt.token, ((const struct attempt *)holder)->token);
     give_up(attempt);
 }
@@ -571,6 +581,7 @@ int run_volume_suite(const struct volume_kind *chosen, int argc, char **argv) {
         CONTRACT(an_address_outlasts_the_working_directory),
         CONTRACT(addresses_and_names_may_hold_any_characters),
         CONTRACT(a_listing_keeps_to_its_prefix_and_folder),
+        CONTRACT(a_listing_gives_the_right_size_or_none),
         CONTRACT(a_listing_shows_that_a_writer_was_there),
         CONTRACT(removing_takes_one_file_and_may_be_repeated),
         CONTRACT(files_of_any_size_come_back),

@@ -6,15 +6,13 @@
 #undef fail /* cmocka's, which the engine's replaces. */
 #include "volume/volume.h"
 
-/* Only where volume.h allows kinds to differ. */
+/* Where volume.h allows kinds to differ, beyond their traits. */
 struct volume_kind {
     /* The address of a volume that no other test uses. It is the same throughout one test, which
      * runs in a scratch directory of its own. */
     test_text (*address)(const char *name);
     bool always_exists;
-    bool has_locks;
     bool has_limited_space;
-    bool reads_drafts;
 };
 
 /* Runs the tests that match the pattern in the first argument. Returns how many failed. */
