@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 BUCKET = "checkpoints"
@@ -50,10 +50,11 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def settings(endpoint):
-    """All that a client reads from its environment. Nothing of the user's own is left in force."""
-    return {
-        **{name: "" for name in os.environ if name.startswith(("AWS_", "CAIRN_S3_"))},
+def use(endpoint):
+    """Set all that a client reads from the environment, and leave none of the user's in force."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "CAIRN_S3_"))]:
+        del os.environ[name]
+    os.environ |= {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_REGION": REGION,
         "AWS_DEFAULT_REGION": REGION,
@@ -63,7 +64,10 @@ def settings(endpoint):
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "CAIRN_CREDENTIAL_PROCESS": "",
-        "no_proxy": "*",
+        # Should a client ever miss the endpoint, its request still stays on this machine.
+        "http_proxy": endpoint,
+        "https_proxy": endpoint,
+        "no_proxy": "127.0.0.1,localhost,.localhost",
     }
 
 
@@ -89,17 +93,71 @@ def signed(method, target, headers, body=b"", service="s3"):
     return headers
 
 
-class Server:
+class Client:
+    """For looking into a server's bucket."""
+
+    def __init__(self, port, kind):
+        self.port, self.kind = port, kind
+        self.endpoint = f"http://127.0.0.1:{port}"
+
+    def request(self, method, target, body=b"", headers=None, service="s3"):
+        """The status and body of the reply."""
+        headers = {"host": f"127.0.0.1:{self.port}", **(headers or {})}
+        with contextlib.closing(
+            http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        ) as link:
+            link.request(method, target, body, signed(method, target, headers, body, service))
+            reply = link.getresponse()
+            return reply.status, reply.read()
+
+    def _xml(self, *arguments, **options):
+        status, body = self.request(*arguments, **options)
+        assert status == 200, body
+        return ElementTree.fromstring(body)
+
+    def objects(self, prefix):
+        """The size of each object below `prefix`/, by the rest of its key."""
+        query = f"list-type=2&prefix={quote(prefix + '/', safe='')}"
+        page = self._xml("GET", f"/{BUCKET}?{query}")
+        assert page.findtext("{*}IsTruncated") == "false"
+        return {
+            item.findtext("{*}Key")[len(prefix) + 1 :]: int(item.findtext("{*}Size"))
+            for item in page.findall("{*}Contents")
+        }
+
+    def get(self, key):
+        status, body = self.request("GET", f"/{BUCKET}/{quote(key)}")
+        assert status == 200, body
+        return body
+
+    def put(self, key, body):
+        assert self.request("PUT", f"/{BUCKET}/{quote(key)}", body)[0] == 200
+
+    def uploads(self, key):
+        """The ids of its unfinished uploads."""
+        page = self._xml("GET", f"/{BUCKET}?prefix={quote(key, safe='')}&uploads=")
+        return [item.findtext("{*}UploadId") for item in page.findall("{*}Upload")]
+
+    def temporary_credentials(self, policy=None):
+        """From MinIO's token service, in the form that a credential_process prints."""
+        form = "Action=AssumeRole&Version=2011-06-15"
+        form += f"&Policy={quote(json.dumps(policy))}" if policy else ""
+        headers = {"content-type": "application/x-www-form-urlencoded"}
+        found = self._xml("POST", "/", form.encode(), headers, service="sts")
+        names = ("AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration")
+        return {"Version": 1, **{name: found.findtext(f".//{{*}}{name}") for name in names}}
+
+
+class Server(Client):
     """A server with one empty bucket. Use it in a `with` statement."""
 
     def __init__(self, kind=None, folder=None):
-        self.kind = kind or usual_kind()
+        port, *self._other_ports = free_ports(8)
+        super().__init__(port, kind or usual_kind())
         if not PROGRAMS[self.kind].exists():
             raise NotInstalledError(f"{self.kind} is not installed; tools/s3-servers installs it")
         in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         self._folder = tempfile.TemporaryDirectory(prefix="cairn-s3-", dir=folder or in_memory)
-        self.port, *self._other_ports = free_ports(8)
-        self.endpoint = f"http://127.0.0.1:{self.port}"
 
     def _command(self, folder):
         if self.kind == "minio":
@@ -155,54 +213,6 @@ class Server:
         self._process.wait()
         self._folder.cleanup()
 
-    def request(self, method, target, body=b"", headers=None, service="s3"):
-        """The status and body of the reply."""
-        headers = {"host": f"127.0.0.1:{self.port}", **(headers or {})}
-        with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
-        ) as link:
-            link.request(method, target, body, signed(method, target, headers, body, service))
-            reply = link.getresponse()
-            return reply.status, reply.read()
-
-    def _xml(self, *arguments, **options):
-        status, body = self.request(*arguments, **options)
-        assert status == 200, body
-        return ElementTree.fromstring(body)
-
-    def objects(self, prefix):
-        """The size of each object below `prefix`/, by the rest of its key."""
-        query = f"list-type=2&prefix={quote(prefix + '/', safe='')}"
-        page = self._xml("GET", f"/{BUCKET}?{query}")
-        assert page.findtext("{*}IsTruncated") == "false"
-        return {
-            item.findtext("{*}Key")[len(prefix) + 1 :]: int(item.findtext("{*}Size"))
-            for item in page.findall("{*}Contents")
-        }
-
-    def get(self, key):
-        status, body = self.request("GET", f"/{BUCKET}/{quote(key)}")
-        assert status == 200, body
-        return body
-
-    def put(self, key, body):
-        assert self.request("PUT", f"/{BUCKET}/{quote(key)}", body)[0] == 200
-
-    def uploads(self, target):
-        """The ids of the unfinished uploads of the object that a request's path names."""
-        key = quote(unquote(target).removeprefix(f"/{BUCKET}/"), safe="")
-        page = self._xml("GET", f"/{BUCKET}?prefix={key}&uploads=")
-        return [item.findtext("{*}UploadId") for item in page.findall("{*}Upload")]
-
-    def temporary_credentials(self, policy=None):
-        """From MinIO's token service, in the form that a credential_process prints."""
-        form = "Action=AssumeRole&Version=2011-06-15"
-        form += f"&Policy={quote(json.dumps(policy))}" if policy else ""
-        headers = {"content-type": "application/x-www-form-urlencoded"}
-        found = self._xml("POST", "/", form.encode(), headers, service="sts")
-        names = ("AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration")
-        return {"Version": 1, **{name: found.findtext(f".//{{*}}{name}") for name in names}}
-
 
 def main(words):
     kind = None
@@ -214,9 +224,9 @@ def main(words):
         print(error)
         return 77
     with server:
-        environment = {**os.environ, **settings(server.endpoint), "CAIRN_TEST_BUCKET": BUCKET}
-        environment["CAIRN_TEST_S3_SERVER"] = server.kind
-        return subprocess.run(words, env=environment, check=False).returncode
+        use(server.endpoint)
+        os.environ |= {"CAIRN_TEST_BUCKET": BUCKET, "CAIRN_TEST_S3_SERVER": server.kind}
+        return subprocess.run(words, check=False).returncode
 
 
 if __name__ == "__main__":
