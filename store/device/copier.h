@@ -22,7 +22,7 @@ cairn_status copier_read(struct copier *copier, const struct location *from, uin
 /* The same from a shard on a device, to other memory on that device. */
 cairn_status copier_read_on_device(struct copier *copier, const struct location *from,
                                    uint64_t offset, void *to, size_t size, cairn_error *error);
-/* The block is in bytes: its stored side lies in `from`, and its wanted side in `to`. */
+/* The block is in bytes. Its `stored` fields apply to `from`, and its `wanted` fields to `to`. */
 cairn_status copier_write(struct copier *copier, const uint8_t *from, const struct location *to,
                           struct block block, cairn_error *error);
 cairn_status copier_wait(struct copier *copier, cairn_error *error);

@@ -1,4 +1,5 @@
-/* Checking every byte of a sealed file, to verify a store or to accept a copy. */
+/* A file check reads every byte of a sealed file and compares it with its checksum, to verify a
+ * store or to accept a copy. */
 #ifndef CAIRN_FORMAT_FILE_CHECK_H
 #define CAIRN_FORMAT_FILE_CHECK_H
 

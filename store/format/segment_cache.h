@@ -8,16 +8,16 @@
 
 struct segment_cache {
     struct hash store;
-    bool few_reads; /* Set this if too few chunks are wanted for readahead to pay. */
+    bool few_reads; /* Set this to turn readahead off, if only a few chunks will be read. */
     pthread_mutex_t mutex;
-    struct map index;
-    struct buffer segments;
+    struct map index;       /* From a volume and a file to a position in `segments`. */
+struct buffer segments; /* Pointers to the open ones, and to those that failed to open. */
 };
 
 void segment_cache_begin(struct segment_cache *cache, struct hash store);
 
-/* Find a chunk of one iteration through its slot's own segment, following a reference if there is
- * one.  CAIRN_DAMAGED if it is not there. */
+/* Find a chunk of one iteration, given the segment that its slot wrote then. That has the metadata,
+ * which names the segment that has the bytes. CAIRN_DAMAGED if either is not there. */
 cairn_status segment_cache_find(struct segment_cache *cache, const struct volume *volume,
                                 struct file_id segment, struct chunk chunk, uint64_t iteration,
                                 struct stored_chunk *stored, cairn_error *error);

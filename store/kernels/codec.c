@@ -22,7 +22,7 @@ struct codec {
 };
 
 /* In trained weights, exponents are skewed but do not repeat in any order. Short matches would
- * cost both time and space, so zstd is left with its Huffman coder and with long runs. */
+ * cost both time and space, so zstd is tuned to use only its Huffman coder and long runs. */
 static void tune(ZSTD_CCtx *compressor) {
     (void)ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 1);
     (void)ZSTD_CCtx_setParameter(compressor, ZSTD_c_minMatch, 7);

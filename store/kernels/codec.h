@@ -1,4 +1,5 @@
-/* Lossless compression of one chunk: bytes regrouped by significance, then zstd. */
+/* The codec compresses one chunk without loss. It regroups the numbers' bytes by significance, and
+ * then applies zstd to each group. */
 #ifndef CAIRN_KERNELS_CODEC_H
 #define CAIRN_KERNELS_CODEC_H
 

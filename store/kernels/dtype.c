@@ -36,7 +36,7 @@ static const struct dtype {
 
 enum { COUNT = sizeof dtypes / sizeof *dtypes };
 
-/* The empty first entry stands for whatever is no dtype. */
+/* The empty first entry is given for a number that is not a dtype. */
 static const struct dtype *describe(cairn_dtype dtype) {
     return &dtypes[(unsigned)dtype < COUNT ? dtype : 0];
 }

@@ -1,4 +1,5 @@
-/* Counts and ranges of float data, in a form that merges across chunks and ranks. */
+/* The statistics of float data are its counts of NaNs and infinities, its range and its norm. Those
+ * of separate chunks and ranks can be merged. */
 #ifndef CAIRN_KERNELS_STATISTICS_H
 #define CAIRN_KERNELS_STATISTICS_H
 

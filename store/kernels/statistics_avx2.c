@@ -1,6 +1,6 @@
-/* Statistics of the types that fit in a float. Each block gets a hopeful pass, which takes its
- * numbers to be finite and their squares to be in range. The sum shows whether they were, and if
- * not, a careful pass does the block again. */
+/* Statistics of the types that fit in a float. Each block gets a fast pass, which assumes that its
+ * numbers are finite and that their squares are in range. The sum shows whether that was so. If
+ * not, an exact pass does the block again. */
 #include "kernels/statistics_paths.h"
 
 #ifdef __x86_64__
@@ -13,14 +13,16 @@
 
 enum { LANES = 8, STEP = 4 * LANES, BLOCK = 512 * STEP };
 
-struct copiers {
+/* The running results of a block, for each lane of a vector. */
+struct accumulators {
     __m256 min;
     __m256 max;
     __m256d low_squares;
     __m256d high_squares;
 };
 
-struct reduction {
+/* The results of all blocks so far. */
+struct totals {
     uint64_t nans;
     uint64_t non_finite;
     float min;
@@ -68,29 +70,29 @@ SPECIALISED __m256d high_half(__m256 numbers) {
 }
 
 /* As doubles, the squares of floats are exact and can neither overflow nor underflow. */
-SPECIALISED void add_exact_squares(struct copiers *copiers, __m256 a, __m256 b) {
-    copiers->low_squares += _mm256_fmadd_pd(low_half(a), low_half(a), low_half(b) * low_half(b));
-    copiers->high_squares +=
+SPECIALISED void add_exact_squares(struct accumulators *running, __m256 a, __m256 b) {
+    running->low_squares += _mm256_fmadd_pd(low_half(a), low_half(a), low_half(b) * low_half(b));
+    running->high_squares +=
         _mm256_fmadd_pd(high_half(a), high_half(a), high_half(b) * high_half(b));
 }
 
-SPECIALISED void add_hopefully(struct copiers *copiers, cairn_dtype dtype, const char *step) {
+SPECIALISED void add_fast(struct accumulators *running, cairn_dtype dtype, const char *step) {
     __m256 a = load(dtype, step, 0);
     __m256 b = load(dtype, step, 1);
     __m256 c = load(dtype, step, 2);
     __m256 d = load(dtype, step, 3);
-    copiers->min =
-        _mm256_min_ps(_mm256_min_ps(_mm256_min_ps(a, b), _mm256_min_ps(c, d)), copiers->min);
-    copiers->max =
-        _mm256_max_ps(_mm256_max_ps(_mm256_max_ps(a, b), _mm256_max_ps(c, d)), copiers->max);
+    running->min =
+        _mm256_min_ps(_mm256_min_ps(_mm256_min_ps(a, b), _mm256_min_ps(c, d)), running->min);
+    running->max =
+        _mm256_max_ps(_mm256_max_ps(_mm256_max_ps(a, b), _mm256_max_ps(c, d)), running->max);
     if (dtype == CAIRN_F32) {
-        add_exact_squares(copiers, a, b);
-        add_exact_squares(copiers, c, d);
+        add_exact_squares(running, a, b);
+        add_exact_squares(running, c, d);
     } else {
         /* Narrow types hold too many numbers a byte to widen each. Three roundings cost 2e-7. */
         __m256 sum = _mm256_fmadd_ps(a, a, b * b) + _mm256_fmadd_ps(c, c, d * d);
-        copiers->low_squares += low_half(sum);
-        copiers->high_squares += high_half(sum);
+        running->low_squares += low_half(sum);
+        running->high_squares += high_half(sum);
     }
 }
 
@@ -98,60 +100,60 @@ SPECIALISED unsigned count_set(__m256 mask) {
     return (unsigned)__builtin_popcount((unsigned)_mm256_movemask_ps(mask));
 }
 
-SPECIALISED void add_carefully(struct copiers *copiers, __m256 numbers,
-                               struct reduction *reduction) {
+SPECIALISED void add_exactly(struct accumulators *running, __m256 numbers,
+                               struct totals *totals) {
     __m256 magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0F), numbers);
     __m256 non_finite = _mm256_cmp_ps(magnitudes, _mm256_set1_ps(INFINITY), _CMP_NLT_UQ);
-    reduction->nans += count_set(_mm256_cmp_ps(numbers, numbers, _CMP_UNORD_Q));
-    reduction->non_finite += count_set(non_finite);
+    totals->nans += count_set(_mm256_cmp_ps(numbers, numbers, _CMP_UNORD_Q));
+    totals->non_finite += count_set(non_finite);
     /* All ones is a NaN, and given one, min and max yield their second operand. */
-    copiers->min = _mm256_min_ps(_mm256_or_ps(numbers, non_finite), copiers->min);
-    copiers->max = _mm256_max_ps(_mm256_or_ps(numbers, non_finite), copiers->max);
-    add_exact_squares(copiers, _mm256_andnot_ps(non_finite, numbers), _mm256_setzero_ps());
+    running->min = _mm256_min_ps(_mm256_or_ps(numbers, non_finite), running->min);
+    running->max = _mm256_max_ps(_mm256_or_ps(numbers, non_finite), running->max);
+    add_exact_squares(running, _mm256_andnot_ps(non_finite, numbers), _mm256_setzero_ps());
 }
 
-SPECIALISED struct reduction add_block(struct reduction reduction, cairn_dtype dtype,
-                                       const char *data, size_t count, size_t word, bool careful) {
-    struct copiers copiers = {.min = _mm256_set1_ps(INFINITY), .max = _mm256_set1_ps(-INFINITY)};
+SPECIALISED struct totals add_block(struct totals totals, cairn_dtype dtype,
+                                       const char *data, size_t count, size_t word, bool exact) {
+    struct accumulators running = {.min = _mm256_set1_ps(INFINITY), .max = _mm256_set1_ps(-INFINITY)};
     for (const char *step = data; step < data + count * word; step += STEP * word) {
-        if (!careful) add_hopefully(&copiers, dtype, step);
-        for (size_t i = 0; careful && i < STEP / LANES; i++) {
-            add_carefully(&copiers, load(dtype, step, i), &reduction);
+        if (!exact) add_fast(&running, dtype, step);
+        for (size_t i = 0; exact && i < STEP / LANES; i++) {
+            add_exactly(&running, load(dtype, step, i), &totals);
         }
     }
-    for (int copier = 0; copier < LANES; copier++) {
-        reduction.min = copiers.min[copier] < reduction.min ? copiers.min[copier] : reduction.min;
-        reduction.max = copiers.max[copier] > reduction.max ? copiers.max[copier] : reduction.max;
+    for (int lane = 0; lane < LANES; lane++) {
+        totals.min = running.min[lane] < totals.min ? running.min[lane] : totals.min;
+        totals.max = running.max[lane] > totals.max ? running.max[lane] : totals.max;
     }
-    __m256d squares = copiers.low_squares + copiers.high_squares;
-    reduction.squares += squares[0] + squares[1] + squares[2] + squares[3];
-    return reduction;
+    __m256d squares = running.low_squares + running.high_squares;
+    totals.squares += squares[0] + squares[1] + squares[2] + squares[3];
+    return totals;
 }
 
 /* Squares that underflow a float are lost, which matters only where the whole sum is tiny. */
-SPECIALISED bool is_sound(const struct reduction *reduction, cairn_dtype dtype) {
-    bool all_zero = reduction->min == 0 && reduction->max == 0;
-    return isfinite(reduction->squares) &&
-           (dtype != CAIRN_BF16 || reduction->squares > 0x1p-80 || all_zero);
+SPECIALISED bool fast_pass_was_exact(const struct totals *totals, cairn_dtype dtype) {
+    bool all_zero = totals->min == 0 && totals->max == 0;
+    return isfinite(totals->squares) &&
+           (dtype != CAIRN_BF16 || totals->squares > 0x1p-80 || all_zero);
 }
 
 SPECIALISED size_t scan(cairn_dtype dtype, const char *data, size_t count,
                         struct statistics *result) {
-    struct reduction reduction = {.min = INFINITY, .max = -INFINITY};
+    struct totals totals = {.min = INFINITY, .max = -INFINITY};
     size_t word = dtype_word_size(dtype);
     count -= count % STEP;
     for (size_t done = 0; done < count; done += BLOCK) {
         const char *block = data + done * word;
         size_t length = count - done < BLOCK ? count - done : BLOCK;
-        struct reduction next = add_block(reduction, dtype, block, length, word, false);
-        if (!is_sound(&next, dtype)) next = add_block(reduction, dtype, block, length, word, true);
-        reduction = next;
+        struct totals next = add_block(totals, dtype, block, length, word, false);
+        if (!fast_pass_was_exact(&next, dtype)) next = add_block(totals, dtype, block, length, word, true);
+        totals = next;
     }
-    *result = (struct statistics){.nans = reduction.nans,
-                                  .infinities = reduction.non_finite - reduction.nans,
-                                  .min = reduction.min,
-                                  .max = reduction.max,
-                                  .norm = sqrt(reduction.squares)};
+    *result = (struct statistics){.nans = totals.nans,
+                                  .infinities = totals.non_finite - totals.nans,
+                                  .min = totals.min,
+                                  .max = totals.max,
+                                  .norm = sqrt(totals.squares)};
     return count;
 }
 

@@ -14,7 +14,7 @@ struct fetch_request {
     bool buffers_changed; /* Set once the data is known to be present, and reading begins. */
 };
 
-/* CAIRN_DAMAGED if some chunk has no sound copy. Damage that was read around is a warning. */
+/* CAIRN_DAMAGED if every copy of some chunk is damaged. Damage to only some copies is a warning. */
 cairn_status fetch_targets(struct fetch_request *request, cairn_error *error);
 
 #endif

@@ -58,9 +58,9 @@ static bool get_request(struct reader *reader, const struct exchange *exchange,
     struct box box = {corners, corners + spec->ndim};
     const uint64_t *shape =
         spec_has_free_shape(spec) ? shard_box(chunk.tensor, chunk.shard).extent : spec->shape;
-    bool sound = !reader->failed && box_is_inside(spec->ndim, box, shape) &&
+    bool is_valid = !reader->failed && box_is_inside(spec->ndim, box, shape) &&
                  chunk.number < shard_chunks(layout, chunk.tensor, chunk.shard);
-    return sound && request->volume != NULL && slice_of(layout, chunk, box, &request->slice);
+    return is_valid && request->volume != NULL && slice_of(layout, chunk, box, &request->slice);
 }
 
 static cairn_status check_requests(const struct exchange *exchange, cairn_error *error) {

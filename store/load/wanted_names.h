@@ -8,10 +8,10 @@
 /* Zero is empty. */
 struct wanted_names {
     struct arena arena;
-    struct gathered parts; /* Holds the names' bytes. */
+    struct gathered parts; /* The memory that `names` point into. */
     const char **names;    /* Sorted. */
     size_t count;
-    size_t *of_entry; /* For each entry of this rank's state, its name's place. */
+    size_t *of_entry; /* For each entry of this rank's state, its index in `names`. */
 };
 
 cairn_status wanted_names_gather(struct group *group, cairn_status status, const cairn_state *state,

@@ -5,9 +5,10 @@
 #include "group/group.h"
 #include "model/layout.h"
 
-/* Kept from save to save: while no rank's description changes, nothing is exchanged. */
+/* A description lists a rank's names, shapes and boxes. The plan is kept from save to save, and is
+ * made anew only when some rank's description changes. */
 struct plan {
-    struct hash description; /* The hash of this rank's, or 0 if there is no plan. */
+    struct hash description; /* The hash of this rank's description, or 0 if there is no plan. */
     struct layout layout;
     struct buffer encoded;
 };

@@ -1,6 +1,6 @@
-/* Replicas are checked by one sum. Each holder adds a digest of its bytes, and the first holder
- * takes its own away once for every holder, so equal replicas leave zero. Only if something is
- * left are the digests gathered, to name the tensor. */
+/* One sum checks all replicas. Each rank that has a replicated shard adds a digest of its bytes, and
+ * the lowest of those ranks also subtracts its digest once for each of them. Equal replicas thus sum
+ * to zero. Only if the sum is not zero are the digests gathered, to name the tensor. */
 #include "save/reduce.h"
 
 #include "base/digest.h"
@@ -27,7 +27,7 @@ static uint32_t shard_number(const struct local_shard *local) {
     return (uint32_t)(local->shard - local->tensor->shards);
 }
 
-/* `next` is the holding's first task, and moves past its last. */
+/* `next` is a task at or before the shard's first, and is moved past its last. */
 static struct hash local_shard_digest(const struct reduction *reduction,
                                       const struct local_shard *local, size_t *next) {
     struct hash digest = {tensor_number(reduction, local), shard_number(local)};
@@ -81,7 +81,8 @@ static void put_all_statistics(struct buffer *buffer, const struct reduction *re
     }
 }
 
-/* Numbers to add come first: the replica sum, the files' bytes and the lengths. */
+/* A rank's part begins with numbers that are summed: the two halves of the replica sum, the files'
+ * bytes, and the values' lengths. The tensors' statistics follow. */
 static void combine(void *context, uint8_t *total, const uint8_t *part, size_t size) {
     const struct layout *layout = ((const struct reduction *)context)->layout;
     struct reader a = reader_of(total, size);
@@ -99,10 +100,10 @@ static void combine(void *context, uint8_t *total, const uint8_t *part, size_t s
     }
 }
 
-static cairn_status name_difference(const struct layout *layout, const uint32_t place[2], int rank,
+static cairn_status name_difference(const struct layout *layout, const uint32_t ids[2], int rank,
                                     cairn_error *error) {
-    const struct tensor *tensor = &layout->tensors[place[0]];
-    const struct shard *shard = &tensor->shards[place[1]];
+    const struct tensor *tensor = &layout->tensors[ids[0]];
+    const struct shard *shard = &tensor->shards[ids[1]];
     error_set(error, CAIRN_MISMATCH, "rank %u and rank %d hold different values for \"%s\"",
               shard->owner, rank, tensor->spec.name);
     if (tensor->shard_count > 1) {
@@ -121,17 +122,17 @@ static cairn_status compare_digests(const struct layout *layout, const struct ga
     for (int rank = 0; rank < (int)layout->ranks; rank++) {
         struct reader reader = parts->of[rank];
         while (status == CAIRN_OK && reader_has_more(&reader)) {
-            uint32_t place[2];
-            place[0] = get_u32(&reader);
-            place[1] = get_u32(&reader);
+            uint32_t ids[2]; /* Of the tensor, and of its shard. */
+            ids[0] = get_u32(&reader);
+            ids[1] = get_u32(&reader);
             size_t digest = get_u64(&reader) >> 1;
-            if (place[0] >= layout->count || place[1] >= layout->tensors[place[0]].shard_count)
+            if (ids[0] >= layout->count || ids[1] >= layout->tensors[ids[0]].shard_count)
                 break;
-            size_t seen = map_get(&first, place, sizeof place);
-            if (seen == MAP_ABSENT && !map_put(&first, place, sizeof place, digest)) {
+            size_t seen = map_get(&first, ids, sizeof ids);
+            if (seen == MAP_ABSENT && !map_put(&first, ids, sizeof ids, digest)) {
                 status = fail_memory(error);
             } else if (seen != MAP_ABSENT && seen != digest) {
-                status = name_difference(layout, place, rank, error);
+                status = name_difference(layout, ids, rank, error);
             }
         }
     }

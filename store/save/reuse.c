@@ -10,8 +10,8 @@ enum { SMALLEST_KEPT = 256 << 10 };
 
 struct old_segment {
     const struct sealed_file *segment;
-    uint64_t reused;
-    bool referred;
+    uint64_t reused; /* Bytes of its chunks that this save has unchanged. */
+bool referred;   /* They stay where they are. */
 };
 
 struct old_segments {

@@ -1,6 +1,8 @@
-/* Where unchanged chunks live. A reference keeps its whole segment on disk, so one is made only if
- * at least half of that segment is reused. Other unchanged chunks move to a segment of their own,
- * which later saves reuse whole. That bounds waste with no compaction. */
+/* A save reuses a chunk that equals the parent version's. It can do that in two ways.
+ *
+ * A reference leaves the bytes in their old segment, which must then stay on disk whole. So one is
+ * made only if at least half of that segment is reused. Other unchanged chunks are copied to a kept
+ * segment, which later saves can refer to whole. That bounds waste without compaction. */
 #ifndef CAIRN_SAVE_REUSE_H
 #define CAIRN_SAVE_REUSE_H
 

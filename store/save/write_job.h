@@ -6,21 +6,22 @@
 #include "save/workload.h"
 
 struct write_job {
-    /* Given. */
+    /* Inputs. */
     struct handle *handle;
     struct volume *volume;
     struct hash store;
     struct workload *workload;
     uint64_t save_id;
     uint64_t iteration;
-    int device;
-    struct file_id parent_segment; /* To refer to, unless its id is 0. */
+    int device; /* One that the state uses, or NO_DEVICE. */
+    struct file_id parent_segment; /* This slot's in the parent version. Id 0 forbids reuse. */
     uint64_t parent_iteration;
-    /* Optional. Called once the caller's memory is no longer needed, unless writing fails first. */
+    /* Optional. Called on any thread once the caller's tensors are no longer needed, unless writing
+     * fails first. */
     void (*release)(void *context);
     void *context;
-    /* Found. */
-    struct buffer bundle; /* Of struct file_id; the caller frees it. */
+    /* Results. */
+    struct buffer bundle; /* The segments that the chunks are in, as struct file_id. The caller frees it. */
     uint64_t file_bytes;
 };
 
