@@ -23,14 +23,19 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "single": Part("One process: GPT-2 124M with Adam", 5),
+    "save": Part("Durable saves of GPT-2 124M with Adam", 5),
+    "load": Part("Cold and warm loads of the same state", 7),
+    "stall": Part("The stall of an asynchronous save", 7),
+    "unchanged": Part("Saves in which little has changed", 5),
+    "boxes": Part("Column shards against row shards, and many shards", 5),
     "ranks": Part("Two ranks: the same state, sharded and replicated", 5),
     "peer": Part("A load from a peer's directory", 7),
     "small": Part("Many tensors of 1 KiB", 3),
     "merge": Part("Merging the layouts of simulated ranks", 3),
     "history": Part("Short and long histories", 7),
     "compression": Part("Compressing GPT-2's weights in bf16", 5),
-    "cuda": Part("GPT-2 124M with Adam, in CUDA memory", 5),
+    "cuda": Part("A state of 8 GiB in CUDA memory", 5),
+    "training": Part("Training a 1B model on a GPU, with and without saves", 3),
     "growth": Part("Heap and time as the state grows", 3, by_default=False),
 }
 

@@ -1,11 +1,9 @@
-"""Cairn, its peers and the bare disk behind one interface. Each has its default options."""
+"""Cairn and its peers behind one interface. Cairn has its default options, and peers are tuned."""
 
 import os
 import shutil
 import warnings
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +51,10 @@ class Contender(ABC):
 
 
 class Cairn(Contender):
-    def __init__(self, folder: Path, *, compress: bool = False) -> None:
+    def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(folder)
-        self._compress = compress
-        self.store = cairn.Store(folder, compress=compress)
+        self._options = options
+        self.store = cairn.Store(folder, **options)
 
     def save(self, state: State) -> None:
         self.saves += 1
@@ -77,29 +75,62 @@ class Cairn(Contender):
         self.store.prune(keep_last=1)
 
     def reopen(self) -> None:
-        """Let go of mapped files, whose pages cannot be dropped from the cache."""
+        """Start afresh with a new handle, which has no staging memory and no plan."""
         self.store.close()
-        self.store = cairn.Store(self.folder, compress=self._compress)
+        self.store = cairn.Store(self.folder, **self._options)
 
     def stored_bytes(self) -> int:
         """What the newest save wrote."""
         return self.store.history()[0].stored_bytes
 
 
-class Dcp(Contender):
-    _pending: Any = None
+class NewCairn(Contender):
+    """Each save opens a new store, as each save of a peer makes a new folder."""
 
     def save(self, state: State) -> None:
-        dcp.save(state, checkpoint_id=self._next())
+        with cairn.Store(self._next()) as store:
+            store.save(1, state)
+
+    def load(self, state: State) -> None:
+        with cairn.Store(self._newest()) as store:
+            store.load(state)
+
+
+class Dcp(Contender):
+    THREADS = 2
+    _pending: Any = None
+
+    def _writer(self) -> dcp.FileSystemWriter:
+        return dcp.FileSystemWriter(self._next(), thread_count=self.THREADS)
+
+    def save(self, state: State) -> None:
+        dcp.save(state, storage_writer=self._writer())
 
     def save_async(self, state: State) -> None:
-        self._pending = dcp.async_save(state, checkpoint_id=self._next())
+        self._pending = dcp.async_save(state, storage_writer=self._writer())
 
     def wait(self) -> None:
         self._pending.result()
 
     def load(self, state: State) -> None:
         dcp.load(state, checkpoint_id=self._newest())
+
+
+class PinnedDcp(Dcp):
+    """DCP with its stager that keeps pinned memory from save to save."""
+
+    def __init__(self, folder: Path) -> None:
+        from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
+
+        super().__init__(folder)
+        self._stager = DefaultStager(
+            StagingOptions(use_pinned_memory=True, use_shared_memory=False, use_async_staging=False)
+        )
+
+    def save_async(self, state: State) -> None:
+        self._pending = dcp.async_save(
+            state, storage_writer=self._writer(), async_stager=self._stager
+        )
 
 
 class Safetensors(Contender):
@@ -118,43 +149,14 @@ class Safetensors(Contender):
             state[name].copy_(tensor)
 
 
-def _bytes_of(tensor: torch.Tensor) -> memoryview:
-    return tensor.view(-1).view(torch.uint8).numpy().data
-
-
-class Disk(Contender):
-    """The limit: bare bytes in one file, moved by system calls of many megabytes each."""
-
-    _BATCH = 16 << 20
-
-    def __init__(self, folder: Path, *, readers: int = 1) -> None:
-        super().__init__(folder)
-        self._readers = readers
-
-    def save(self, state: State) -> None:
-        fd = os.open(self._next(), os.O_WRONLY | os.O_CREAT, 0o666)
-        written = started = 0
-        for tensor in state.values():
-            rest = _bytes_of(tensor)
-            while rest:
-                count = os.write(fd, rest[: self._BATCH])
-                rest, written = rest[count:], written + count
-                if written - started >= self._BATCH:
-                    system.start_writeback(fd, started, written - started)
-                    started = written
-        os.fsync(fd)
-        os.close(fd)
+class FastSafetensors(Safetensors):
+    """Loads only to a GPU."""
 
     def load(self, state: State) -> None:
-        buffers = [_bytes_of(tensor) for tensor in state.values()]
-        pieces = list(zip(buffers, accumulate(map(len, buffers), initial=0), strict=False))
-        total = sum(map(len, buffers))
+        from fastsafetensors import fastsafe_open
 
-        def read_share(reader: int) -> None:
-            with self._newest().open("rb", buffering=0) as file:
-                for buffer, offset in pieces:
-                    if offset * self._readers // total == reader:
-                        os.preadv(file.fileno(), [buffer], offset)
-
-        with ThreadPoolExecutor(self._readers) as pool:
-            list(pool.map(read_share, range(self._readers)))
+        device = str(next(iter(state.values())).device)
+        with fastsafe_open([str(self._newest())], nogds=True, device=device) as file:
+            for name, tensor in state.items():
+                tensor.copy_(file.get_tensor(name))
+            torch.cuda.synchronize()

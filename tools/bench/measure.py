@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 Action = Callable[[], object]
@@ -50,28 +50,32 @@ class Rounds:
     """Whether a round that does not count comes first."""
     settle: Action = nothing
     """Waits for other ranks or a device, before the clock is read."""
+    cpu_seconds: Samples = field(default_factory=dict)
+    """The CPU time of all threads, in each round of the last `interleave`."""
 
     def interleave(self, trials: Mapping[str, Trial], each_round: Action = nothing) -> Samples:
         """Seconds by name. Every round runs every trial, and starts with another one."""
         names = list(trials)
         samples: Samples = {name: [] for name in names}
+        self.cpu_seconds.clear()
         for number in range(-self.warm_up, self.count):
             each_round()
             first = number % len(names)
             for name in names[first:] + names[:first]:
-                seconds = self._time(trials[name])
+                seconds, cpu_seconds = self._time(trials[name])
                 if number >= 0:
                     samples[name].append(seconds)
+                    self.cpu_seconds.setdefault(name, []).append(cpu_seconds)
         return samples
 
-    def _time(self, trial: Trial) -> float:
+    def _time(self, trial: Trial) -> tuple[float, float]:
         trial.before()
         gc.collect()
         self.settle()
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         trial.run()
         self.settle()
-        seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start, time.process_time() - cpu_start
         trial.after()
         return seconds
 

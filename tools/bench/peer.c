@@ -1,5 +1,6 @@
 /* On two ranks: rank 1 loads a tensor that only rank 0's directory holds and, in turn, receives
  * the same bytes through MPI alone. Prints the seconds of each round. */
+#include <ftw.h>
 #include <limits.h>
 #include <string.h>
 
@@ -38,6 +39,16 @@ static void transfer(const struct side *side) {
         else
             MPI_Recv(data, length, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
+}
+
+/* A save leaves nothing in the page cache, and a load puts nothing there. */
+static int fill_cache(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    static char block[MIB];
+    FILE *file = kind == FTW_F ? fopen(path, "rb") : NULL;
+    while (file != NULL && fread(block, 1, sizeof block, file) > 0) continue;
+    (void)status;
+    (void)walk;
+    return file != NULL ? fclose(file) : 0;
 }
 
 static double time_and_check(const struct side *side, void (*move)(const struct side *)) {
@@ -83,6 +94,7 @@ int main(int argc, char **argv) {
     require(side.words != NULL, "out of memory");
     MPI_Comm_rank(MPI_COMM_WORLD, &side.rank);
     save_on_rank_0(&side, argv[1]);
+    if (side.rank == 0) require(nftw(argv[1], fill_cache, 4, 0) == 0, "cannot read the store");
 
     /* Round 0 warms up. */
     for (uint64_t round = 0; round <= parse_count(argv[3]); round++) {

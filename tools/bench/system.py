@@ -1,13 +1,13 @@
 """What Linux tells and allows: the page cache, syncs and memory in use."""
 
 import ctypes
+import mmap
 import os
 import threading
 from pathlib import Path
 
 from .measure import Action
 
-_SYNC_FILE_RANGE_WRITE = 2
 _libc = ctypes.CDLL(None)
 
 
@@ -21,12 +21,6 @@ def _field(file: str, name: str) -> str:
 
 def processor() -> str:
     return _field("/proc/cpuinfo", "model name") or os.uname().machine
-
-
-def start_writeback(fd: int, offset: int, length: int) -> None:
-    _libc.sync_file_range(
-        fd, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE
-    )
 
 
 def sync(path: Path) -> None:
@@ -48,6 +42,20 @@ def fill_cache(folder: Path) -> None:
         with path.open("rb", buffering=0) as file:
             while file.readinto(block):
                 pass
+
+
+def cached_bytes(folder: Path) -> int:
+    """How much of the folder's files is in the page cache."""
+    pages = 0
+    for path in filter(Path.is_file, folder.rglob("*")):
+        if size := path.stat().st_size:
+            with path.open("r+b") as file, mmap.mmap(file.fileno(), size) as mapping:
+                resident = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
+                start = ctypes.c_char.from_buffer(mapping)
+                _libc.mincore(ctypes.byref(start), ctypes.c_size_t(size), resident)
+                del start
+                pages += sum(byte & 1 for byte in resident.raw)
+    return pages * mmap.PAGESIZE
 
 
 def disk_reads() -> int:

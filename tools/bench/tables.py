@@ -9,7 +9,7 @@ Unit = Callable[[float], str]
 
 
 def seconds(value: float) -> str:
-    return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+    return f"{value:.2f} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"
 
 
 def mebibytes(value: float) -> str:
@@ -18,6 +18,11 @@ def mebibytes(value: float) -> str:
 
 def spread(values: Sequence[float], unit: Unit = seconds) -> str:
     return f"{unit(median(values))} ({unit(min(values))} to {unit(max(values))})"
+
+
+def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """The median of the rounds' ratios, which a slow spell of the machine affects least."""
+    return median(a / b for a, b in zip(numerators, denominators, strict=False))
 
 
 def verdict(target: str, *, met: bool) -> str:
@@ -43,10 +48,10 @@ def speed_rows(task: str, samples: Samples, targets: Mapping[str, float] | None 
     row(task, "Cairn", spread(samples["Cairn"]), "", "")
     for name, times in samples.items():
         if name != "Cairn":
-            ratio = median(times) / median(samples["Cairn"])
+            speed = ratio(times, samples["Cairn"])
             target = (targets or {}).get(name)
-            judged = verdict(f"{target:g}x", met=ratio >= target) if target else ""
-            row("", name, spread(times), f"{ratio:.2f}x", judged)
+            judged = verdict(f"{target:g}x", met=speed >= target) if target else ""
+            row("", name, spread(times), f"{speed:.2f}x", judged)
 
 
 def growth_heading(caption: str, rounds: int, small: str, large: str) -> None:
@@ -56,6 +61,6 @@ def growth_heading(caption: str, rounds: int, small: str, large: str) -> None:
 def growth_row(
     task: str, small: Sequence[float], large: Sequence[float], most: float, unit: Unit = seconds
 ) -> None:
-    ratio = median(large) / median(small)
-    judged = verdict(f"at most {most:g}x", met=ratio <= most)
-    row(task, spread(small, unit), spread(large, unit), f"{ratio:.1f}x", judged)
+    growth = ratio(large, small)
+    judged = verdict(f"at most {most:g}x", met=growth <= most)
+    row(task, spread(small, unit), spread(large, unit), f"{growth:.1f}x", judged)

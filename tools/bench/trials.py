@@ -6,7 +6,7 @@ from functools import partial
 
 import torch.distributed as dist
 
-from . import system, workload
+from . import system, tables, workload
 from .contenders import Cairn, Contender, Dcp
 from .measure import Action, Rounds, Samples, Trial, require
 from .workload import State
@@ -23,17 +23,17 @@ def _check_all_was_written(contender: Contender, state: State) -> None:
         require(contender.stored_bytes() >= workload.size(state), "a save reused chunks")
 
 
-def time_saves(rounds: Rounds, contenders: Mapping[str, Contender], state: State) -> Samples:
-    """Every byte differs from the contender's last save."""
-
-    def finish(contender: Contender) -> None:
+def save(contender: Contender, state: State) -> Trial:
+    def finish() -> None:
         _check_all_was_written(contender, state)
         tidy(contender)
 
-    trials = {
-        name: Trial(partial(contender.save, state), after=partial(finish, contender))
-        for name, contender in contenders.items()
-    }
+    return Trial(partial(contender.save, state), after=finish)
+
+
+def time_saves(rounds: Rounds, contenders: Mapping[str, Contender], state: State) -> Samples:
+    """Every byte differs from the contender's last save."""
+    trials = {name: save(contender, state) for name, contender in contenders.items()}
     return rounds.interleave(trials, partial(workload.change, state))
 
 
@@ -70,13 +70,20 @@ def load(contender: Contender, target: State, saved: State, *, cold: bool) -> Tr
     return Trial(partial(contender.load, target), prepare, check)
 
 
+def reachable(targets: Mapping[str, float], samples: Samples) -> dict[str, float]:
+    """Leave out a target against a peer if it asks for more than the target against the limit."""
+    return {
+        name: target
+        for name, target in targets.items()
+        if name == "limit"
+        or tables.ratio(samples[name], samples["limit"]) * targets["limit"] >= target
+    }
+
+
 def time_loads(
     rounds: Rounds, contenders: Mapping[str, Contender], saved: State, *, cold: bool
 ) -> Samples:
     target = workload.blank_like(saved)
-    for contender in contenders.values():
-        if isinstance(contender, Cairn):
-            contender.reopen()
     return rounds.interleave(
         {name: load(contender, target, saved, cold=cold) for name, contender in contenders.items()}
     )

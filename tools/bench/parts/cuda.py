@@ -1,18 +1,23 @@
 """State on a GPU. The limit is a bare copy between the device and reused, pinned memory."""
 
+import importlib.util
 from functools import partial
 
 import torch
 
 from .. import tables, trials, workload
-from ..contenders import Cairn, Contender, Dcp
-from ..measure import Action, Rounds, Settings, Trial, UnavailableError
+from ..contenders import Cairn, Contender, FastSafetensors, PinnedDcp, Safetensors
+from ..measure import Rounds, Settings, Trial, UnavailableError
 from ..workload import State
 
+SCALE = 6
+"""GPT-2 with Adam, widened to 8.3 GiB."""
 
-def _checked_stall(cairn: Cairn, state: State, target: State, start: Action) -> Trial:
+
+def _checked_stall(cairn: Cairn, state: State, target: State, *, lazy: bool = False) -> Trial:
     """Change the state as soon as that is allowed, and see that the snapshot missed it."""
-    trial = trials.stall(cairn, state, start)
+    trial = trials.stall(cairn, state, partial(cairn.save_async, state, lazy=lazy))
+    cairn.store.prepare_save(state)
 
     def finish() -> None:
         cairn.store.fence()
@@ -26,55 +31,56 @@ def _checked_stall(cairn: Cairn, state: State, target: State, start: Action) -> 
     return Trial(trial.run, after=finish)
 
 
-def _print_stalls(rounds: Rounds, cairn: Cairn, dcp: Dcp, state: State, pinned: State) -> None:
+def _print_loads(settings: Settings, rounds: Rounds, state: State, pinned: State) -> None:
+    folder = settings.folder
+    cairn = Cairn(folder / "load")
+    contenders: dict[str, Contender] = {"Cairn": cairn, "safetensors": Safetensors(folder / "st")}
+    if importlib.util.find_spec("fastsafetensors"):
+        contenders["fastsafetensors"] = FastSafetensors(folder / "fast")
+    for contender in contenders.values():
+        contender.save(state)
     target = workload.blank_like(state)
-    lazy = Cairn(cairn.folder.with_name("lazy"))
-    fenced = Cairn(cairn.folder.with_name("fenced"))
+    loads = {
+        name: trials.load(each, target, state, cold=False) for name, each in contenders.items()
+    }
+    loads["limit"] = Trial(partial(workload.copy, target, pinned))
+    targets = {"limit": 0.6, "safetensors": 1, "fastsafetensors": 1}
+    tables.speed_rows("Warm load", rounds.interleave(loads), targets)
+    cairn.store.close()
 
-    def start_and_fence() -> None:
-        fenced.save_async(state, lazy=True)
-        fenced.store.fence()
 
+def _print_stalls(settings: Settings, rounds: Rounds, state: State, pinned: State) -> None:
+    folder, target = settings.folder, workload.blank_like(state)
+    on_host, lazy = Cairn(folder / "host"), Cairn(folder / "lazy")
+    on_device = Cairn(folder / "device", device_staging_bytes=2 * workload.size(state))
     stalls = {
-        "Cairn": _checked_stall(cairn, state, target, partial(cairn.save_async, state)),
-        "lazy": _checked_stall(lazy, state, target, partial(lazy.save_async, state, lazy=True)),
-        "fenced": _checked_stall(fenced, state, target, start_and_fence),
+        "host": _checked_stall(on_host, state, target),
+        "device": _checked_stall(on_device, state, target),
+        "lazy": _checked_stall(lazy, state, target, lazy=True),
         "limit": Trial(partial(workload.copy, pinned, state)),
-        "DCP": trials.stall(dcp, state),
+        "DCP, pinned stager": trials.stall(PinnedDcp(folder / "dcp"), state),
     }
     samples = rounds.interleave(stalls, partial(workload.change, state))
-    peers = {name: samples[name] for name in ("limit", "DCP")}
-    tables.speed_rows("Stall of an asynchronous save", {"Cairn": samples["Cairn"], **peers})
-    tables.speed_rows("Stall of a lazy save, before its fence", {"Cairn": samples["lazy"], **peers})
-    tables.speed_rows("The same with the fence at once", {"Cairn": samples["fenced"], **peers})
-    lazy.store.close()
-    fenced.store.close()
-
-
-def measure(settings: Settings, state: State, pinned: State, settle: Action) -> None:
-    rounds = Rounds(settings.rounds, settle=settle)
-    cairn, dcp = Cairn(settings.folder / "cairn"), Dcp(settings.folder / "dcp")
-    both: dict[str, Contender] = {"Cairn": cairn, "DCP": dcp}
-    tables.speed_rows("Durable save", trials.time_saves(rounds, both, state))
-
-    target = workload.blank_like(state)
-    workload.copy(pinned, state)
-    loads = {name: trials.load(each, target, state, cold=False) for name, each in both.items()}
-    loads["limit"] = Trial(partial(workload.copy, target, pinned))
-    tables.speed_rows("Warm load into existing tensors", rounds.interleave(loads))
-    _print_stalls(rounds, cairn, dcp, state, pinned)
-    cairn.store.close()
+    peers = {name: samples[name] for name in ("limit", "DCP, pinned stager")}
+    for task, name, targets in (
+        ("Stall", "host", {"limit": round(1 / 1.1, 2)}),
+        ("Stall, with the snapshot on the device", "device", {"limit": 5.0}),
+        ("Stall of a lazy save, before its fence", "lazy", {}),
+    ):
+        tables.speed_rows(task, {"Cairn": samples[name], **peers}, targets)
+    for cairn in (on_host, on_device, lazy):
+        cairn.store.close()
 
 
 def run(settings: Settings) -> None:
     if not torch.cuda.is_available():
         raise UnavailableError("torch finds no GPU")
-    state = workload.gpt2_with_adam(settings.scale, "cuda")
+    state = workload.gpt2_with_adam(SCALE * settings.scale, "cuda")
     pinned = {name: torch.empty(tensor.shape, pin_memory=True) for name, tensor in state.items()}
-    tables.speed_heading(
-        f"{workload.describe(state)} {torch.cuda.get_device_name()}. The limit is a bare copy "
-        "between the device and reused, pinned memory.",
-        settings.rounds,
-    )
     # Waiting for the whole device, and not the trainer's stream, would end a lazy save's overlap.
-    measure(settings, state, pinned, torch.cuda.current_stream().synchronize)
+    rounds = Rounds(settings.rounds, settle=torch.cuda.current_stream().synchronize)
+    tables.speed_heading(
+        f"{workload.describe(state)} {torch.cuda.get_device_name()}.", settings.rounds
+    )
+    _print_loads(settings, rounds, state, pinned)
+    _print_stalls(settings, rounds, state, pinned)

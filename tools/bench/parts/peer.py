@@ -17,4 +17,4 @@ def run(settings: Settings) -> None:
         "from memory.",
         settings.rounds,
     )
-    tables.speed_rows("Load from a peer", samples)
+    tables.speed_rows("Load from a peer", samples, {"MPI": 0.7})

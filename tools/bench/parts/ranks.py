@@ -16,10 +16,9 @@ from ..measure import Rounds, Settings
 from ..workload import State
 
 RANKS = 2
-TARGETS = {"DCP": 1.5}
 
 
-def _cut(state: State, mesh: DeviceMesh, axis: int) -> State:
+def _shard(state: State, mesh: DeviceMesh, axis: int) -> State:
     return {
         name: distribute_tensor(
             tensor, mesh, [Shard(min(axis, tensor.ndim - 1))], src_data_rank=None
@@ -37,18 +36,18 @@ def _measure(settings: Settings) -> None:
     tables.speed_heading(
         f"{workload.describe(whole)} Both ranks share one directory.", settings.rounds
     )
-    tables.speed_rows("Replicated save", trials.time_saves(rounds, both, whole), TARGETS)
+    tables.speed_rows("Replicated save", trials.time_saves(rounds, both, whole))
 
-    rows = {name: tensor.clone() for name, tensor in _cut(whole, mesh, 0).items()}
-    tables.speed_rows("Sharded save", trials.time_saves(rounds, both, rows), TARGETS)
+    rows = {name: tensor.clone() for name, tensor in _shard(whole, mesh, 0).items()}
+    tables.speed_rows("Sharded save", trials.time_saves(rounds, both, rows))
 
     # The rows were changed once in each round.
     if (rounds.count + rounds.warm_up) % 2:
         workload.change(whole)
-    columns = _cut(whole, mesh, 1)
+    columns = _shard(whole, mesh, 1)
     for cache, cold in (("cold", True), ("warm", False)):
         samples = trials.time_loads(rounds, both, columns, cold=cold)
-        tables.speed_rows(f"Rows loaded as columns, {cache}", samples, TARGETS)
+        tables.speed_rows(f"Rows loaded as columns, {cache}", samples)
     cairn.store.close()
 
 
