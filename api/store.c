@@ -112,6 +112,14 @@ cairn_status cairn_save_async(cairn_store *store, uint64_t iteration, const cair
     return save_with(background_save_start, store, iteration, state, options, error);
 }
 
+cairn_status cairn_prepare_save(cairn_store *store, const cairn_state *state, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    return call_end(saver_warm_up(store->saver, check_state(state, error), state, error), error);
+}
+
 void cairn_fence(cairn_store *store) {
     cairn_error ignored;
     if (check_handle(store, &ignored) == CAIRN_OK) background_save_fence(store);

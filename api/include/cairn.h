@@ -283,18 +283,21 @@ typedef struct cairn_options {
         archive_every;      /**< Keep the archive's history up to date, and copy every Nth version
                                  and each rollback there, in the background. With 0 it is only read. */
     uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
-                                 the host's, divided among its ranks. */
+                                 the host's or the cgroup's, divided among its ranks. */
     double timeout;         /**< Seconds to wait for another rank. Default: 1800. */
     cairn_progress progress;
     void *progress_context;
     unsigned copies;  /**< Directories that hold each segment. Default: 2 if there are several. */
-    unsigned threads; /**< Default: this rank's share of the CPUs it may run on, at most 8. */
+    unsigned threads; /**< Default: this rank's share of its CPUs and its cgroup's, at most 8.
+                           More threads wait for I/O, but only this many compute at once. */
     cairn_reuse reuse;
     bool compress;    /**< Lossless; a chunk that does not shrink is stored plain. */
     bool whole_store; /**< Change nothing unless every directory in the catalog is visible.
                            For tools. Only a save or a repair then adds a directory. */
     const cairn_retention *archive_retention; /**< Like `retention`, for the archive. It needs
                                                    `archive_every`. Default: the stored one. */
+    uint64_t device_staging_bytes; /**< Most GPU memory for asynchronous snapshots, which are then
+                                            copied to the host in the background. Default: none. */
 } cairn_options;
 
 /** Open the store at `path` in one process. Creates nothing; the first change does.
@@ -357,6 +360,14 @@ CAIRN_API cairn_status cairn_save(cairn_store *store, uint64_t iteration, const 
 CAIRN_API cairn_status cairn_save_async(cairn_store *store, uint64_t iteration,
                                         const cairn_state *state, const cairn_save_options *options,
                                         cairn_error *error);
+
+/** Do ahead of time what makes the first cairn_save_async() of `state` slow: agree on its layout,
+ *  and allocate and pin the memory for its snapshot. Optional. Reads no tensor and changes no file.
+ *
+ *  Collective. Refuses shards that do not tile their tensor, as cairn_save() does.
+ */
+CAIRN_API cairn_status cairn_prepare_save(cairn_store *store, const cairn_state *state,
+                                          cairn_error *error);
 
 /** Wait until a lazy save has copied its tensors. Until then the caller may read them, but must not
  *  change or free them. Local.

@@ -14,7 +14,7 @@
 struct host host_describe(void) {
     struct host host = {.cpus = 1, .limits = cgroup_limits_read("")};
     host.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    host.memory = min_u64(host.memory, host.limits.memory.amount);
+
     (void)gethostname(host.name, sizeof host.name - 1);
 
     char boot[64];
@@ -28,6 +28,26 @@ struct host host_describe(void) {
         host.cpu_set = hash_bytes(cpus, sizeof cpus).low;
     }
     return host;
+}
+
+void host_count_rank(const struct host *host, const struct host *other,
+                     struct host_sharing *sharing) {
+    if (other->kernel != host->kernel) return;
+    sharing->machine++;
+    sharing->cpu_set += other->cpu_set == host->cpu_set;
+    sharing->memory_limit += other->limits.memory.group == host->limits.memory.group;
+    sharing->cpu_limit += other->limits.millicpus.group == host->limits.millicpus.group;
+}
+
+unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing) {
+    uint64_t by_affinity = host->cpus / max_u64(sharing.cpu_set, 1);
+    uint64_t by_quota = host->limits.millicpus.amount / 1000 / max_u64(sharing.cpu_limit, 1);
+    return (unsigned)max_u64(min_u64(by_affinity, by_quota), 1);
+}
+
+uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing) {
+    return min_u64(host->memory / max_u64(sharing.machine, 1),
+                   host->limits.memory.amount / max_u64(sharing.memory_limit, 1));
 }
 
 uint64_t random_id(void) {

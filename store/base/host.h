@@ -12,11 +12,27 @@ struct host {
     uint64_t kernel;  /* Equal for processes that share a page cache, containers included. */
     uint64_t cpu_set; /* Equal for processes that may run on the same CPUs. */
     unsigned cpus;
-    uint64_t memory; /* In bytes, within the control group's limit. */
+    uint64_t memory; /* In bytes, of the whole machine. */
     struct cgroup_limits limits;
 };
 
 struct host host_describe(void);
+
+/* How many ranks, this one included, share each of a host's resources. Start with zeros. */
+struct host_sharing {
+    unsigned machine;
+    unsigned cpu_set;
+    unsigned memory_limit;
+    unsigned cpu_limit;
+};
+
+/* Count a rank, of whose host only the ids are known. */
+void host_count_rank(const struct host *host, const struct host *other,
+                     struct host_sharing *sharing);
+
+/* One rank's part of the CPUs, which is at least 1, and of the memory. */
+unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing);
+uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing);
 
 /* Never zero. */
 uint64_t random_id(void);

@@ -85,6 +85,8 @@ cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threa
     /* The check comes before the flush, so that it overlaps with the disk's writing. */
     cairn_status status = check_copy(incoming, threads, error);
     if (status == CAIRN_OK) status = volume_flush(incoming->draft, error);
+    if (status == CAIRN_OK && file_is_segment(incoming->label.file))
+        volume_hint(incoming->draft, HINT_EVICT, 0, 0);
     if (status == CAIRN_OK) status = volume_publish(incoming->draft, PUBLISH_REPLACE, error);
     if (status == CAIRN_OK && incoming->epoch > 0 && file_is_segment(incoming->label.file))
         remove_earlier_epochs(incoming);
@@ -95,6 +97,17 @@ cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threa
 void incoming_file_abandon(struct incoming_file *incoming) {
     volume_close_file(incoming->draft);
     incoming->draft = NULL;
+}
+
+/* Readahead keeps the disk busy while the last block is sent, which direct I/O would not. The cache
+ * can drop only whole groups of pages, so each hint also covers the block before. */
+cairn_status read_for_copy(const struct volume_file *source, uint64_t offset, void *data,
+                           size_t size, cairn_error *error) {
+    enum { OVERLAP = 4 << 20 };
+    cairn_status status = volume_read(source, offset, data, size, error);
+    uint64_t first = offset - min_u64(offset, OVERLAP);
+    volume_hint(source, HINT_EVICT, first, offset + size - first);
+    return status;
 }
 
 static cairn_status copy_blocks(const struct file_copy *copy, const struct volume_file *source,
@@ -109,7 +122,7 @@ static cairn_status copy_blocks(const struct file_copy *copy, const struct volum
     if (block == NULL) return fail_memory(error);
     while (status == CAIRN_OK && incoming->size < size) {
         size_t length = min_u64(size - incoming->size, BLOCK_BYTES);
-        status = volume_read(source, incoming->size, block, length, error);
+        status = read_for_copy(source, incoming->size, block, length, error);
         if (status == CAIRN_OK) status = incoming_file_append(incoming, block, length, error);
         if (status == CAIRN_OK && copy->advance != NULL && !copy->advance(copy->context, length)) {
             status = fail(error, CAIRN_ABORTED, "the copy was abandoned");

@@ -49,4 +49,9 @@ cairn_status file_copy(const struct file_copy *copy, cairn_error *error);
 /* Remove the copy that is arriving, if there is one. */
 void incoming_file_abandon(struct incoming_file *incoming);
 
+/* volume_read() for the next block of a file that is being copied. Leaves nothing in the page
+ * cache. */
+cairn_status read_for_copy(const struct volume_file *source, uint64_t offset, void *data,
+                           size_t size, cairn_error *error);
+
 #endif

@@ -3,9 +3,9 @@
  *
  * The database's bytes are of three kinds, and each kind has its own checksum:
  *
- *   large chunks  Chunk values that have pages of their own. Their metadata records have the
- * hashes. slack         The rest of those pages: LMDB's header and the padding. tree          All
- * other pages.
+ *   large chunks  Chunk values that have pages of their own. Their metadata has their hashes.
+ *   slack         The rest of those pages: LMDB's header and the padding.
+ *   tree          All other pages.
  *
  * docs/format.md gives the encoding. */
 #ifndef CAIRN_FORMAT_SEAL_H

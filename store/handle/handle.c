@@ -85,28 +85,29 @@ static cairn_status share_host(struct handle *handle, cairn_error *error) {
     struct group *group = &handle->group;
     const struct host *host = &handle->host;
     uint64_t mine[] = {htole64(host->kernel), htole64(host->cpu_set),
+                       htole64(host->limits.memory.group), htole64(host->limits.millicpus.group),
                        htole64(group->table.any_thread)};
     cairn_status status = group_all_gather(group, CAIRN_OK, mine, sizeof mine, error);
     if (status != CAIRN_OK) return status;
-    unsigned on_host = 0;
-    unsigned on_cpus = 0;
+    struct host_sharing sharing = {0};
     handle->any_thread = true;
     for (int rank = 0; rank < group->size; rank++) {
         struct reader answer = group_answer(group, rank);
-        bool same_host = get_u64(&answer) == host->kernel;
-        bool same_cpus = get_u64(&answer) == host->cpu_set;
-        on_host += same_host;
-        on_cpus += same_host && same_cpus;
+        struct host other = {.kernel = get_u64(&answer)};
+        other.cpu_set = get_u64(&answer);
+        other.limits.memory.group = get_u64(&answer);
+        other.limits.millicpus.group = get_u64(&answer);
+        host_count_rank(host, &other, &sharing);
         handle->any_thread &= get_u64(&answer) != 0;
     }
     cairn_options *options = &handle->options;
     if (options->threads == 0) {
         options->threads =
-            (unsigned)min_u64(host->cpus / max_u64(on_cpus, 1), MOST_DEFAULT_THREADS);
+            (unsigned)min_u64(host_cpus_per_rank(host, sharing), MOST_DEFAULT_THREADS);
     }
     options->threads = (unsigned)min_u64(max_u64(options->threads, 1), MAX_WORKERS);
     if (options->staging_bytes == 0) {
-        options->staging_bytes = host->memory / 4 / max_u64(on_host, 1);
+        options->staging_bytes = host_memory_per_rank(host, sharing) / 4;
     }
     return CAIRN_OK;
 }

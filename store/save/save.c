@@ -19,7 +19,7 @@ struct saver {
     struct committer *committer;
     struct archive *archive;
     struct plan plan;
-    struct staging snapshot;
+    struct snapshot_memory snapshot;
     uint64_t last_id;
     bool ran_out_of_space; /* In the last save. */
 };
@@ -37,8 +37,29 @@ uint64_t saver_last_id(const struct saver *saver) {
 void saver_free(struct saver *saver) {
     if (saver == NULL) return;
     plan_clear(&saver->plan);
-    staging_free(&saver->snapshot);
+    snapshot_memory_free(&saver->snapshot);
     free(saver);
+}
+
+cairn_status saver_warm_up(struct saver *saver, cairn_status status, const cairn_state *state,
+                           cairn_error *error) {
+    struct handle *handle = tier_handle(committer_tier(saver->committer));
+    struct group *group = handle_group(handle);
+    status = handle_agree_on_call(handle, status, digest_of("prepare"), error);
+    if (status == CAIRN_OK) status = plan_layout(group, &saver->plan, state, error);
+    if (status != CAIRN_OK) return status;
+
+    struct stream_events events = {0};
+    struct workload workload = {0};
+    status = stream_events_record(&events, state, error);
+    if (status == CAIRN_OK) {
+        status = workload_find(&workload, &saver->plan.layout, state, (uint32_t)group->rank, error);
+    }
+    struct write_job job = {.handle = handle, .workload = &workload, .device = events.device};
+    if (status == CAIRN_OK) status = snapshot_prepare(&job, &saver->snapshot, error);
+    workload_free(&workload);
+    stream_events_free(&events);
+    return group_vote(group, status, error);
 }
 
 static cairn_status encode_annotations(struct save *save, const cairn_save_options *options,

@@ -15,6 +15,10 @@ struct saver *saver_new(struct committer *committer, struct archive *archive);
 void saver_free(struct saver *saver);
 /* The id of the last version that it committed, or 0. */
 uint64_t saver_last_id(const struct saver *saver);
+/* Ahead of any save, plan the layout of `state` and get the memory for a snapshot of it. `status`
+ * is that of the caller's checks of the arguments. */
+cairn_status saver_warm_up(struct saver *saver, cairn_status status, const cairn_state *state,
+                           cairn_error *error);
 
 /* Local, on the caller's thread. `status` is that of the caller's checks of the arguments. */
 void save_begin(struct save *save, struct saver *saver, cairn_status status, uint64_t iteration,

@@ -2,6 +2,19 @@
 
 #include "base/numbers.h"
 
+struct location task_source(const struct chunk_task *task) {
+    struct location source = task->local->entry->location;
+    if (task->staged != NULL) {
+        source.memory = task->staged_on_device ? CAIRN_CUDA : CAIRN_HOST;
+        source.data = task->staged;
+    } else if (source.memory == CAIRN_FILE) {
+        source.file_offset += task_offset(task);
+    } else {
+        source.data += task_offset(task);
+    }
+    return source;
+}
+
 static int compare_local_shards(const void *left, const void *right) {
     const struct local_shard *a = left;
     const struct local_shard *b = right;

@@ -23,8 +23,9 @@ struct chunk_task {
     uint64_t number;
     uint32_t size;
     bool stores;
-    bool hashed;           /* The snapshot has already hashed it, and it is not stored. */
-    const uint8_t *staged; /* Its copy in the snapshot, if it has one. */
+    bool hashed; /* The snapshot has already hashed it, and it is not stored. */
+    bool staged_on_device;
+    uint8_t *staged; /* Its copy in the snapshot, if it has one. */
     /* Found by writing it. */
     struct statistics statistics;
     /* Only the metadata, unless it equals a chunk of the parent version. Then it is that chunk. */
@@ -38,6 +39,9 @@ static inline struct chunk task_chunk(const struct chunk_task *task) {
 static inline uint64_t task_offset(const struct chunk_task *task) {
     return task->number * CHUNK_SIZE;
 }
+
+/* Where the task's first byte is: in the snapshot, or else in the caller's shard. */
+struct location task_source(const struct chunk_task *task);
 
 /* In the layout's order. Zero is empty. */
 struct workload {

@@ -73,12 +73,6 @@ static void plan_batches(struct pipeline *pipeline) {
     put_bytes(&pipeline->starts, &count, sizeof count);
 }
 
-/* The task's content if it is in host memory already, or else NULL. */
-static const uint8_t *content_in_host(const struct chunk_task *task) {
-    if (task->staged != NULL) return task->staged;
-    return location_in_host(&task->local->entry->location, task_offset(task));
-}
-
 /* Copy the chunks that are on a device or in a file to their places in the batch's pages. */
 static cairn_status fetch(struct write_worker *worker, const struct chunk_task *tasks, size_t count,
                           cairn_error *error) {
@@ -86,9 +80,9 @@ static cairn_status fetch(struct write_worker *worker, const struct chunk_task *
     for (const struct chunk_task *task = tasks; task < tasks + count; task++) {
         uint8_t *place = sealed_batch_place(&worker->batch, space);
         space += sealed_batch_space(task->size);
-        if (task->hashed || content_in_host(task) != NULL) continue;
-        cairn_status status = copier_read(&worker->copier, &task->local->entry->location,
-                                          task_offset(task), place, task->size, error);
+        struct location source = task_source(task);
+        if (task->hashed || source.memory == CAIRN_HOST) continue;
+        cairn_status status = copier_read(&worker->copier, &source, 0, place, task->size, error);
         if (status != CAIRN_OK) return status;
     }
     return copier_wait(&worker->copier, error);
@@ -177,7 +171,8 @@ static cairn_status run_batch(void *context, unsigned number, size_t index, cair
     size_t borrowed = 0;
     cairn_status status = fetch(worker, tasks, count, error);
     for (struct chunk_task *task = tasks; task < tasks + count && status == CAIRN_OK; task++) {
-        const uint8_t *content = content_in_host(task);
+        struct location source = task_source(task);
+        const uint8_t *content = location_in_host(&source, 0);
         if (content == NULL) content = sealed_batch_place(&worker->batch, space);
         if (!task->hashed) status = run_task(pipeline, worker, task, content, error);
         space += sealed_batch_space(task->size);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/host.h"
 #include "support/support.h"
 
 #define GIB (1024 * MIB)
@@ -71,12 +72,37 @@ static void a_container_has_its_limit_at_the_root(test_rank *me) {
     CHECK_EQUAL(limits_in("4:memory:/docker/0123abcd\n").memory.amount, GIB);
 }
 
+/* A machine of 64 CPUs and 512 GiB has a pod of two ranks, and six ranks with no limits. */
+static void a_limit_is_divided_only_among_the_ranks_under_it(test_rank *me) {
+    (void)me;
+    struct host in_pod = {
+        .kernel = 1, .cpus = 64, .memory = 512 * GIB, .limits = {{32 * GIB, 7}, {6500, 7}}};
+    struct host outside = in_pod;
+    outside.limits = (struct cgroup_limits){{UINT64_MAX, 0}, {UINT64_MAX, 0}};
+    struct host elsewhere = in_pod;
+    elsewhere.kernel = 2;
+    struct host_sharing pod = {0};
+    struct host_sharing machine = {0};
+    for (int rank = 0; rank < 12; rank++) {
+        const struct host *other = rank < 2 ? &in_pod : rank < 8 ? &outside : &elsewhere;
+        host_count_rank(&in_pod, other, &pod);
+        host_count_rank(&outside, other, &machine);
+    }
+    CHECK_EQUAL(host_cpus_per_rank(&in_pod, pod), 3);
+    CHECK_EQUAL(host_memory_per_rank(&in_pod, pod), 16 * GIB);
+    CHECK_EQUAL(host_cpus_per_rank(&outside, machine), 8);
+    CHECK_EQUAL(host_memory_per_rank(&outside, machine), 64 * GIB);
+    in_pod.limits.millicpus.amount = 500;
+    CHECK_EQUAL(host_cpus_per_rank(&in_pod, pod), 1);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(1, no_files_mean_no_limits),
         TEST_ON(1, the_smallest_limit_above_a_slurm_task_counts),
         TEST_ON(1, version_1_has_a_tree_for_each_controller),
         TEST_ON(1, a_container_has_its_limit_at_the_root),
+        TEST_ON(1, a_limit_is_divided_only_among_the_ranks_under_it),
     };
     return TEST_MAIN(tests, argc, argv);
 }

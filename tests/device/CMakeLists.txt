@@ -4,6 +4,9 @@ cairn_add_test(device_simulated SOURCES scenarios.c tensor.c simulated.c
 cairn_add_test(device_failures SOURCES failures.c tensor.c simulated.c
                LIBRARIES test_support cairn_engine LABELS threads)
 
+cairn_add_test(device_staging SOURCES staging.c tensor.c simulated.c
+               LIBRARIES test_support cairn_engine LABELS threads)
+
 cairn_add_test(device_absent SOURCES absent.c LIBRARIES test_support cairn)
 target_compile_definitions(test_device_absent PRIVATE WITH_CUDA=$<BOOL:${CAIRN_HAVE_CUDA}>)
 

@@ -2,7 +2,7 @@
 #include "device/simulated.h"
 #include "device/tensor.h"
 
-enum operation { SAVE, SAVE_ASYNC, SAVE_LAZILY, LOAD_LATEST };
+enum operation { SAVE, SAVE_ASYNC, SAVE_LAZILY, SAVE_ON_DEVICE, LOAD_LATEST };
 
 static cairn_status attempt(test_rank *me, enum operation operation, uint64_t iteration) {
     if (operation == LOAD_LATEST) return test_try_load(me, "latest", NULL, NULL);
@@ -18,7 +18,8 @@ static cairn_status attempt(test_rank *me, enum operation operation, uint64_t it
 static bool fail_call(test_rank *me, enum operation operation, const struct tensor *w, int call,
                       uint64_t *saved) {
     test_context("call %d", call);
-    test_open(me, OPTIONS(cairn_options, .copies = 1));
+    test_open(me, OPTIONS(cairn_options, .copies = 1,
+                          .device_staging_bytes = operation == SAVE_ON_DEVICE ? 2 * MIB : 0));
     tensor_fill_late(w, *saved + 1);
     if (me->rank == 0) simulated_fail_call(call);
     test_barrier(me);
@@ -69,6 +70,10 @@ static void a_failed_lazy_snapshot_leaves_the_last_version(test_rank *me) {
     fail_every_call(me, SAVE_LAZILY);
 }
 
+static void a_failed_snapshot_on_the_device_leaves_the_last_version(test_rank *me) {
+    fail_every_call(me, SAVE_ON_DEVICE);
+}
+
 static void a_failed_load_is_not_taken_for_damage(test_rank *me) {
     fail_every_call(me, LOAD_LATEST);
 }
@@ -78,6 +83,7 @@ int main(int argc, char **argv) {
         TEST_ON(2, a_failed_save_leaves_the_last_version),
         TEST_ON(2, a_failed_snapshot_leaves_the_last_version),
         TEST_ON(2, a_failed_lazy_snapshot_leaves_the_last_version),
+        TEST_ON(2, a_failed_snapshot_on_the_device_leaves_the_last_version),
         TEST_ON(2, a_failed_load_is_not_taken_for_damage),
     };
     return TEST_MAIN(tests, argc, argv);

@@ -47,11 +47,13 @@ static void a_save_waits_for_each_tensors_stream(test_rank *me) {
     finish(me, tensors, COUNT(tensors));
 }
 
-static void check_snapshots(test_rank *me, uint64_t staging_bytes, bool lazy) {
+static void check_snapshots(test_rank *me, uint64_t staging_bytes, uint64_t device_staging_bytes,
+                            bool lazy) {
     test_shard rows = test_split(matrix("w"), 0, me->rank, me->ranks);
     struct tensor tensors[] = {tensor_new_in_state(me, rows, me->rank),
                                tensor_new_in_state(me, matrix("replica"), me->rank)};
-    test_open(me, OPTIONS(cairn_options, .staging_bytes = staging_bytes));
+    test_open(me, OPTIONS(cairn_options, .staging_bytes = staging_bytes,
+                          .device_staging_bytes = device_staging_bytes));
     for (uint64_t iteration = 1; iteration <= 2; iteration++) {
         for (size_t i = 0; i < COUNT(tensors); i++) tensor_fill_late(&tensors[i], iteration);
         CHECK_OK(me, cairn_save_async(me->store, iteration, me->state.handle,
@@ -66,24 +68,32 @@ static void check_snapshots(test_rank *me, uint64_t staging_bytes, bool lazy) {
 }
 
 static void an_asynchronous_save_is_a_snapshot(test_rank *me) {
-    check_snapshots(me, 0, false);
+    check_snapshots(me, 0, 0, false);
 }
 
 static void a_lazy_save_is_a_snapshot_at_the_fence(test_rank *me) {
-    check_snapshots(me, 0, true);
+    check_snapshots(me, 0, 0, true);
 }
 
 static void a_snapshot_may_exceed_its_budget(test_rank *me) {
-    check_snapshots(me, 2 << 20, false);
+    check_snapshots(me, 2 << 20, 0, false);
 }
 
 static void a_lazy_snapshot_may_exceed_its_budget(test_rank *me) {
-    check_snapshots(me, 2 << 20, true);
+    check_snapshots(me, 2 << 20, 0, true);
+}
+
+static void a_snapshot_may_stay_on_the_device(test_rank *me) {
+    check_snapshots(me, 0, 64 << 20, true);
+}
+
+static void a_snapshot_may_exceed_both_budgets(test_rank *me) {
+    check_snapshots(me, 1 << 20, 1 << 20, false);
 }
 
 static void a_lazy_save_needs_no_group_in_the_background(test_rank *me) {
     me->one_thread = true;
-    check_snapshots(me, 0, true);
+    check_snapshots(me, 0, 0, true);
 }
 
 static void a_lazy_save_returns_while_the_stream_is_busy(test_rank *me) {
@@ -196,9 +206,9 @@ static void a_load_casts(test_rank *me) {
     finish(me, &w, 1);
 }
 
-/* More than one batch of writes, with the other end on the device too. */
+/* Enough for large batches and for the workers that wait, with both ends on the device. */
 static void a_large_tensor_goes_there_and_back(test_rank *me) {
-    struct tensor w = tensor_new_in_state(me, test_whole("w", CAIRN_U64, SHAPE(5 << 19)), 0);
+    struct tensor w = tensor_new_in_state(me, test_whole("w", CAIRN_U64, SHAPE(9 << 20)), 0);
     test_open(me, NULL);
     tensor_fill_late(&w, 1);
     test_save(me, 1);
@@ -215,6 +225,8 @@ int main(int argc, char **argv) {
         TEST_ON(2, a_lazy_save_is_a_snapshot_at_the_fence),
         TEST_ON(2, a_snapshot_may_exceed_its_budget),
         TEST_ON(2, a_lazy_snapshot_may_exceed_its_budget),
+        TEST_ON(2, a_snapshot_may_stay_on_the_device),
+        TEST_ON(2, a_snapshot_may_exceed_both_budgets),
         TEST_ON(2, a_lazy_save_needs_no_group_in_the_background),
         TEST_ON(1, a_lazy_save_returns_while_the_stream_is_busy),
         TEST_ON(2, replicas_are_compared),

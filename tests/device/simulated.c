@@ -55,11 +55,14 @@ static struct {
     int objects; /* Events, queues, pins and allocations. */
     bool refuses_pins;
     bool refuses_allocations;
-    uint64_t bytes_copied[3]; /* By direction. */
+    struct simulated_counts counts;
     int calls_to_failure;
     bool failed;
     const char *misuse;
 } world;
+
+/* Its address stands for a stream, when those copies are held. */
+static char copies_to_host;
 
 static void enter(void) {
     pthread_mutex_lock(&lock);
@@ -180,7 +183,7 @@ static void start_copy(const struct device_queue *queue, const struct device_cop
     char *to = to_device ? bytes_at(copy->to, span(copy, copy->to_pitch)) : copy->to;
     for (size_t row = 0; row < copy->rows; row++)
         memset(to + row * copy->to_pitch, POISON, copy->width);
-    world.bytes_copied[copy->direction] += copy->rows * copy->width;
+    world.counts.bytes_copied[copy->direction] += copy->rows * copy->width;
     enqueue(queue, *copy, false);
 }
 
@@ -235,6 +238,7 @@ cairn_status device_queue_new(int device, struct device_queue **queue, cairn_err
 cairn_status device_queue_copy(struct device_queue *queue, const struct device_copy *copy,
                                cairn_error *error) {
     cairn_status status = enter_call(error);
+    if (copy->direction == COPY_TO_HOST) finish(&copies_to_host, 0);
     if (status == CAIRN_OK && copy->rows > 0 && copy->width > 0) start_copy(queue, copy);
     leave();
     return status;
@@ -260,6 +264,7 @@ cairn_status device_pin(int device, void *memory, size_t size, cairn_error *erro
     (void)device;
     cairn_status status = enter_call(error);
     require((uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE) == 0, "a pin is not page-aligned");
+    world.counts.pins++;
     require(region_holding(memory, 1) == NULL, "memory is pinned twice");
     if (world.refuses_pins) status = fail(error, CAIRN_DEVICE, "the simulated device cannot pin");
     if (status == CAIRN_OK) {
@@ -283,6 +288,7 @@ cairn_status device_allocate(int device, size_t size, void **memory, cairn_error
     if (world.refuses_allocations)
         status = fail(error, CAIRN_NO_MEMORY, "the simulated device is full");
     world.objects += status == CAIRN_OK;
+    world.counts.allocations++;
     leave();
     *memory = status == CAIRN_OK ? accelerator_alloc(device, size) : NULL;
     return status;
@@ -405,10 +411,18 @@ void simulated_refuse(bool pins, bool allocations) {
     leave();
 }
 
-uint64_t simulated_take_bytes_copied(enum copy_direction direction) {
+struct simulated_counts simulated_take_counts(void) {
     enter();
-    uint64_t bytes = world.bytes_copied[direction];
-    world.bytes_copied[direction] = 0;
+    struct simulated_counts counts = world.counts;
+    world.counts = (struct simulated_counts){0};
     leave();
-    return bytes;
+    return counts;
+}
+
+void simulated_hold_copies_to_host(void) {
+    accelerator_hold(&copies_to_host);
+}
+
+bool simulated_release_copies_to_host(void) {
+    return accelerator_release(&copies_to_host);
 }

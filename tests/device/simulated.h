@@ -13,7 +13,17 @@ bool simulated_has_failed(void);
 /* From now on, refuse to pin host memory, or to allocate device memory. */
 void simulated_refuse(bool pins, bool allocations);
 
-/* How many bytes the library has copied in that direction since the last such call. */
-uint64_t simulated_take_bytes_copied(enum copy_direction direction);
+struct simulated_counts {
+    uint64_t bytes_copied[3]; /* By direction. */
+    int pins;
+    int allocations;
+};
+
+/* What the library has asked for since the last such call. */
+struct simulated_counts simulated_take_counts(void);
+
+/* accelerator_hold() and accelerator_release(), for all of the library's copies to the host. */
+void simulated_hold_copies_to_host(void);
+bool simulated_release_copies_to_host(void);
 
 #endif

@@ -1,7 +1,6 @@
-"""CUDA tensors. These need a GPU, and only torch, NumPy and pytest besides:
+"""CUDA tensors. These need a GPU: tools/check-gpu runs them."""
 
-PYTHONPATH=api/python CAIRN_LIBRARY=build/lib/libcairn.so python -m pytest tests/python/test_cuda.py
-"""
+import threading
 
 import pytest
 import torch
@@ -79,6 +78,37 @@ def test_state_beyond_the_staging_budget_is_saved(tmp_path):
         store.save_async(1, {"w": w})
         w.zero_()
         assert torch.equal(store.read("w"), expected)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_snapshot_on_the_device_misses_later_changes(tmp_path, lazy):
+    w = torch.zeros(LARGE, device="cuda")
+    with cairn.Store(tmp_path, device_staging_bytes=2 * w.nbytes) as store:
+        store.prepare_save({"w": w})
+        keep_busy()
+        w.fill_(1)
+        store.save_async(1, {"w": w}, lazy=lazy).fence()
+        w.fill_(2)
+        assert store.read("w").eq(1).all()
+
+
+def test_a_background_save_leaves_a_graph_capture_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAIRN_CUDA_RELAXED_CAPTURE", "1")
+    w, x = torch.ones(LARGE, device="cuda"), torch.zeros(8, device="cuda")
+    capturing = threading.Event()
+    graph = torch.cuda.CUDAGraph()
+    # The save reports its first progress, and goes on, only once the capture has begun.
+    with cairn.Store(
+        tmp_path, device_staging_bytes=2 * w.nbytes, progress=lambda *_: capturing.wait(60)
+    ) as store:
+        pending = store.save_async(1, {"w": w}, lazy=True)
+        with torch.cuda.graph(graph):
+            capturing.set()
+            x += 1
+            pending.wait()
+        graph.replay()
+        assert x.eq(1).all()
+        assert store.read("w").eq(1).all()
 
 
 def test_boxes_and_casts_reach_the_gpu(store):

@@ -1,6 +1,5 @@
 """Cairn and its peers behind one interface. Cairn has its default options, and peers are tuned."""
 
-import os
 import shutil
 import warnings
 from abc import ABC, abstractmethod

@@ -118,6 +118,7 @@ Options = _struct(
     compress=c_bool,
     whole_store=c_bool,
     archive_retention=POINTER(Retention),
+    device_staging_bytes=c_uint64,
 )
 Metric = _struct("cairn_metric", name=c_char_p, value=c_double)
 SaveOptions = _struct(
@@ -334,6 +335,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_next_warning": (c_char_p, _store),
     "cairn_save": _save,
     "cairn_save_async": _save,
+    "cairn_prepare_save": _fallible(_store, _state),
     "cairn_fence": (None, _store),
     "cairn_poll": (c_bool, _store),
     "cairn_last_saved": _fallible(_store, _out(VersionInfo)),

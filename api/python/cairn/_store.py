@@ -92,6 +92,7 @@ class Store(History):
         compress: bool = False,
         reuse: Literal["bytes", "hashes", "never"] = "bytes",
         staging_bytes: int | None = None,
+        device_staging_bytes: int = 0,
         threads: int | None = None,
         timeout: float | None = None,
         progress: Callable[[int, int], object] | None = None,
@@ -118,6 +119,7 @@ class Store(History):
                 archive_every=unsigned(archive_every, "archive_every"),
                 archive_retention=archive_retention and _options.retention(archive_retention),
                 staging_bytes=unsigned(staging_bytes or 0, "staging_bytes"),
+                device_staging_bytes=unsigned(device_staging_bytes, "device_staging_bytes"),
                 timeout=seconds,
                 progress=self._handle.progress,
                 copies=unsigned(copies or 0, "copies", bits=32),
@@ -205,6 +207,16 @@ class Store(History):
                 lazy=lazy,
             )
             return PendingSave(self, self._handle.save_async(arguments, lazy=lazy))
+
+    def prepare_save(self, state: Any, *, allow_pickle: bool = False) -> None:
+        """Allocate and pin the memory for snapshots of `state` now, so that the first `save_async`
+        stalls no longer than the rest. An optimizer has its state only after its first step.
+        """
+        with self._handle.collective():
+            _, buffers, _ = self._prepare(
+                0, state, None, None, None, new_root=False, allow_pickle=allow_pickle
+            )
+            self._handle.call("cairn_prepare_save", buffers)
 
     def fence(self) -> None:
         """Wait until a lazy save has its snapshot, if one is pending. Local."""
