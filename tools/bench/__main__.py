@@ -36,6 +36,7 @@ PARTS = {
     "compression": Part("Compressing GPT-2's weights in bf16", 5),
     "cuda": Part("A state of 8 GiB in CUDA memory", 5),
     "training": Part("Training a 1B model on a GPU, with and without saves", 3),
+    "bucket": Part("An S3 server on loopback", 3, by_default=False),
     "growth": Part("Heap and time as the state grows", 3, by_default=False),
 }
 
