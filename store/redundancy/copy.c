@@ -73,7 +73,7 @@ static size_t fill(void *context, int peer, uint8_t *block) {
                                            &state->source, &error);
     }
     if (state->source != NULL)
-        status = volume_read(state->source, state->out.offset, block, size, &error);
+        status = read_for_copy(state->source, state->out.offset, block, size, &error);
     if (status != CAIRN_OK) memset(block, 0, size);
     bool is_fault_of_copy = status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND;
     if (status != CAIRN_OK && !is_fault_of_copy && state->status == CAIRN_OK) {

@@ -62,6 +62,15 @@ static void a_save_leaves_no_chunk_in_the_cache(test_rank *me) {
     CHECK_BETWEEN(cached_segment_bytes(), 0, 256 * KIB);
 }
 
+static void copies_leave_no_chunk_in_the_cache(test_rank *me) {
+    require_direct_io(me);
+    test_open(me, COPIES(2));
+    test_add_rows(me, LARGE);
+    test_save(me, 1);
+    CHECK_EQUAL(count_files(".", ".chunks"), 4);
+    CHECK_BETWEEN(cached_segment_bytes(), 0, 256 * KIB);
+}
+
 static void a_load_bypasses_the_cache_but_uses_what_is_there(test_rank *me) {
     require_direct_io(me);
     test_open(me, NULL);
@@ -88,6 +97,7 @@ static void ranks_that_load_the_same_chunks_share_them_through_the_cache(test_ra
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON_DISK(1, a_save_leaves_no_chunk_in_the_cache),
+        TEST_ON_DISK(2, copies_leave_no_chunk_in_the_cache),
         TEST_ON_DISK(1, a_load_bypasses_the_cache_but_uses_what_is_there),
         TEST_ON_DISK(2, ranks_that_load_the_same_chunks_share_them_through_the_cache),
     };
