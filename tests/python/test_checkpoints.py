@@ -1,5 +1,6 @@
 """cairn.Checkpoints: versions that have paths."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -17,9 +18,9 @@ def save(folder, *steps, rotate=None):
             checkpoints.save(folder / f"step {step}", step, state, rotate=rotate)
 
 
-def newest(folder):
+def newest(folder, **options):
     state = {"w": torch.zeros(4)}
-    with cairn.Checkpoints(folder) as checkpoints:
+    with cairn.Checkpoints(folder, **options) as checkpoints:
         return checkpoints.load(state) and state["w"][0].item()
 
 
@@ -110,3 +111,23 @@ def test_a_run_may_start_again_or_branch_from_an_earlier_checkpoint(tmp_path):
 def test_a_url_is_not_taken_for_a_local_folder(folder):
     with pytest.raises(cairn.InvalidError, match="as the store's archive"):
         cairn.Checkpoints(folder)
+
+
+def test_empty_nodes_resume_from_an_archived_checkpoint_that_was_deleted_since(tmp_path):
+    folder, options = tmp_path / "node", {"archive": tmp_path / "archive", "archive_every": 2}
+    with cairn.Checkpoints(folder, **options) as checkpoints:
+        for step in 1, 2, 3:
+            state, older = {"w": torch.full((4,), float(step))}, folder / f"step {step - 1}"
+            rotate = functools.partial(shutil.rmtree, older, ignore_errors=True)
+            checkpoints.save(folder / f"step {step}", step, state, rotate=rotate)
+    shutil.rmtree(folder)
+    with pytest.warns(cairn.StoreWarning, match="data of step 3 .* is lost; the newest is step 2"):
+        assert newest(folder, **options) == 2
+    assert (folder / "step 2").is_dir()
+
+
+def test_closing_for_preemption_needs_no_archive(tmp_path):
+    checkpoints = cairn.Checkpoints(tmp_path)
+    checkpoints.save(tmp_path / "step 1", 1, {"w": torch.ones(4)})
+    checkpoints.close(archive=True)
+    assert newest(tmp_path) == 1

@@ -19,7 +19,7 @@ from ._handle import warn
 from ._options import AnyPath
 from ._placeholders import Placeholders, write_whole
 from ._results import Report, Version
-from ._store import Store, _job
+from ._store import PendingSave, Store, _job
 
 STORE = "_cairn"
 """The store's name in its folder. Transformers leaves names with an underscore out of uploads."""
@@ -112,7 +112,7 @@ class Checkpoints:
         self.has_saved = False
         self._placeholders = placeholders or Placeholders()
         self._allow_pickle = allow_pickle
-        self._archive = options.get("archive")
+        self._writes_archive = bool(options.get("archive_every"))
         self._group = None if options.get("local") else options.get("group") or _job()
         places = self._gather((socket.gethostname(), self.folder))
         rank = self._group.rank() if self._group else 0
@@ -185,7 +185,7 @@ class Checkpoints:
         names, step = self._gather(([self._name(each) for each in paths], step))[0]
         for name in names:
             self.reserve(self._path(name))
-        self._store.save_async(
+        pending = self._store.save_async(
             step,
             state,
             metrics=metrics,
@@ -195,7 +195,7 @@ class Checkpoints:
             allow_pickle=self._allow_pickle,
         )
         self.has_saved, self._parent_step = True, step
-        self._jobs.append(self._worker.submit(self._finish_save, names))
+        self._jobs.append(self._worker.submit(self._finish_save, pending, names))
         # Deleting a stock checkpoint takes effect at once, so the store must have one by then. And
         # a path that is being replaced could be taken for deleted.
         is_first = not self._names and rotate and self._has_stock_beside(self._path(names[0]))
@@ -278,12 +278,11 @@ class Checkpoints:
             raise error
 
     def close(self, *, archive: bool = False) -> None:
-        """Finish the work in the background. With `archive`, archive the newest version first."""
+        """Finish the work in the background. With `archive`, and if the store writes an archive,
+        archive the newest version now and wait for no other."""
         self.wait()
         self._worker.shutdown()
-        if archive and self._archive:
-            self._store.archive(self._archive, "latest")
-        self._store.close()
+        self._store.close(archive=archive and self._writes_archive)
 
     def _note_parent(self, version: Version) -> None:
         self._parent_step = version.iteration
@@ -349,15 +348,14 @@ class Checkpoints:
 
     # These two run on the worker's thread.
 
-    def _finish_save(self, names: list[str]) -> None:
+    def _finish_save(self, pending: PendingSave, names: list[str]) -> None:
         try:
-            # Like any collective call this waits for the save, but not for its archiving.
-            self._store.refresh()
+            version = pending.wait()
         except Exception as error:
             warn(f"the checkpoint {self._path(names[0])} was not saved: {error}")
             raise
         for name in names[1:]:
-            self._store.tag("latest", _tag(name), move=True)
+            self._store.tag(version, _tag(name), move=True)
         for name in names if self.writes_placeholders else ():
             self._placeholders.replace_stock(self._path(name), self.folder, name)
 
