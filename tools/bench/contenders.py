@@ -152,7 +152,7 @@ class FastSafetensors(Safetensors):
     """Loads only to a GPU."""
 
     def load(self, state: State) -> None:
-        from fastsafetensors import fastsafe_open
+        from fastsafetensors import fastsafe_open  # type: ignore[import-not-found]
 
         device = str(next(iter(state.values())).device)
         with fastsafe_open([str(self._newest())], nogds=True, device=device) as file:
