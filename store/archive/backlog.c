@@ -20,13 +20,15 @@ static struct version *choose_victim(const struct catalog *catalog, struct arena
     return milestone;
 }
 
-/* Local. The next save is taken to be as large as the head, and a quarter more. */
+/* Local. The next save is taken to be as large as the head, and a quarter more, beside some room
+ * for its index and the catalog. */
 static bool is_short_of_space(const struct tier *tier, const struct version *head) {
+    enum { INDEX_BYTES = 1 << 20 };
     uint64_t share = head->logical_bytes * head->copies / tier_site_count(tier);
+    uint64_t needed = share + share / 4 + INDEX_BYTES;
     for (size_t i = 0; i < tier_site_count(tier); i++) {
         const struct site *site = tier_site(tier, i);
-        if (tier_leads(tier, site) && volume_free_space(site->volume) < share + share / 4)
-            return true;
+        if (tier_leads(tier, site) && volume_free_space(site->volume) < needed) return true;
     }
     return false;
 }

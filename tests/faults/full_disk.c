@@ -192,6 +192,34 @@ static void a_replacement_that_a_repair_fills_can_still_be_pruned(test_rank *me)
     }
 }
 
+static void a_backlog_for_an_absent_archive_does_not_fill_the_disk(test_rank *me) {
+    test_restart(me, 3);
+    test_open_at(me, node_of(me).text,
+                 OPTIONS(cairn_options, .archive = "archive", .archive_every = 1,
+                         .retention = KEEP_ONE,
+                         .archive_retention = OPTIONS(cairn_retention, .keep_every = 3)));
+    test_add_rows(me, WEIGHTS);
+    test_save(me, 1);
+    CHECK_OK(me, cairn_wait(me->store, &me->error));
+    BETWEEN_CALLS(me, (CHECK(rename("archive", "unmounted") == 0), fill_disk(450)));
+    bool was_warned = false;
+    for (uint64_t iteration = 2; iteration <= 29; iteration++) {
+        test_save(me, iteration);
+        for (const char *warning; (warning = cairn_next_warning(me->store));)
+            was_warned |= strstr(warning, "before it could be archived") != NULL;
+    }
+    CHECK(was_warned);
+
+    BETWEEN_CALLS(me, CHECK(rename("unmounted", "archive") == 0));
+    test_save(me, 30);
+    CHECK_OK(me, cairn_wait(me->store, &me->error));
+    test_restart(me, 3);
+    test_open_at(me, "archive", NULL);
+    test_add_rows(me, WEIGHTS);
+    LOAD(me, "24", 24); /* Milestones go last. */
+    LOAD(me, "latest", 30);
+}
+
 int main(int argc, char **argv) {
     if (!can_mount()) {
         (void)puts("skipped: this process may not mount a file system");
@@ -206,6 +234,7 @@ int main(int argc, char **argv) {
         TEST_ON_SMALL_DISK(a_disk_that_turned_read_only_is_still_read),
         TEST_ON_SMALL_DISK(what_a_killed_save_left_does_not_stop_the_next),
         TEST_ON_SMALL_DISK(a_replacement_that_a_repair_fills_can_still_be_pruned),
+        TEST_ON_SMALL_DISK(a_backlog_for_an_absent_archive_does_not_fill_the_disk),
     };
     return TEST_MAIN(tests, argc, argv);
 }
