@@ -7,6 +7,7 @@
 #include "archive/sending.h"
 #include "archive/uploads.h"
 #include "base/digest.h"
+#include "base/numbers.h"
 #include "history/terms.h"
 
 static struct handle *handle_of(const struct archive *archive) {
@@ -128,6 +129,32 @@ cairn_status archive_end_claim(struct archive *archive, const struct catalog *ne
                                cairn_error *error) {
     if (!is_written(archive)) return CAIRN_OK;
     return confirm(archive, next, "; saving to the nodes alone until it is back", error);
+}
+
+/* Local. Returns whether the catalog writer may still be pruning. */
+static bool set_rolling_back(struct mailbox *mailbox, bool is_rolling_back) {
+    mailbox_lock(mailbox);
+    mailbox->is_rolling_back = is_rolling_back;
+    bool may_prune = mailbox->may_prune;
+    mailbox_unlock(mailbox);
+    return may_prune;
+}
+
+cairn_status archive_hold_retention(struct archive *archive, cairn_error *error) {
+    if (!is_written(archive)) return CAIRN_OK;
+    double deadline = seconds_monotonic() + handle_short_wait(handle_of(archive));
+    cairn_status status = CAIRN_OK;
+    while (status == CAIRN_OK && set_rolling_back(archive->mailbox, true)) {
+        if (seconds_monotonic() > deadline)
+            status = fail(error, CAIRN_IO, "a commit to the archive has stalled");
+        mailbox_sleep(archive->mailbox, 0.005);
+    }
+    return downgrade(archive, group_vote(archive_group(archive), status, error),
+                     "; it may yet prune the version that this job rolls back to", error);
+}
+
+void archive_release_retention(struct archive *archive) {
+    if (is_written(archive)) (void)set_rolling_back(archive->mailbox, false);
 }
 
 cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {

@@ -54,6 +54,12 @@ cairn_status archive_send(struct archive *archive, cairn_error *error);
 bool archive_needs_relay(const struct archive *archive);
 cairn_status archive_relay(struct archive *archive, cairn_error *error);
 
+/* Around a rollback, from before it reads the archive until archive_send(). The archive's policy
+ * goes by the old head until then, and could prune the very version that is about to be the head.
+ * Holding waits briefly for a commit that is under way. Releasing is local. */
+cairn_status archive_hold_retention(struct archive *archive, cairn_error *error);
+void archive_release_retention(struct archive *archive);
+
 /* After archive_send(), wait briefly until the archive has the new head and, if it has no version
  * on that line, the head's data. CAIRN_CONFLICT if another writer has moved the archive's, and a
  * warning in an outage. */

@@ -24,6 +24,7 @@ struct catalog_writer {
     bool is_claim;
     uint64_t posted;
     struct buffer queue;
+    bool may_prune;
 
     uint64_t written;       /* The last of those posted that the archive has. */
     struct buffer listed;   /* The queue as of its last commit. */
@@ -68,6 +69,8 @@ static cairn_status take_mail(struct catalog_writer *writer, cairn_error *error)
         mailbox->outgoing = (struct catalog){0};
         mailbox->is_claim = false;
     }
+    writer->may_prune = mailbox->may_prune = !mailbox->is_rolling_back;
+
     mailbox_unlock(mailbox);
     return status;
 }
@@ -172,7 +175,8 @@ static cairn_status update_uploads(struct catalog_writer *writer, struct catalog
         upload_list_cancel(next, id);
     }
     /* Like the nodes' policy, the archive's is applied when a version arrives. */
-    if (status != CAIRN_OK || writer->complete.size == 0 || writer->mailbox->is_copy) return status;
+    bool prunes = writer->complete.size > 0 && writer->may_prune && !writer->mailbox->is_copy;
+    if (status != CAIRN_OK || !prunes) return status;
     return retention_apply(&next->retention[OWN_TIER], next, error);
 }
 
@@ -252,8 +256,8 @@ static cairn_status needs_commit(struct catalog_writer *writer, bool *needs, cai
     return status;
 }
 
-static cairn_status writer_step(void *state, enum step_outcome *outcome, cairn_error *error) {
-    struct catalog_writer *writer = state;
+static cairn_status catch_up(struct catalog_writer *writer, enum step_outcome *outcome,
+                             cairn_error *error) {
     cairn_status status = take_mail(writer, error);
     keep_unfinished(&writer->queue);
     bool has_work =
@@ -286,6 +290,15 @@ static cairn_status writer_step(void *state, enum step_outcome *outcome, cairn_e
     writer->listed = writer->queue;
     writer->queue = (struct buffer){0};
     return CAIRN_OK;
+}
+
+static cairn_status writer_step(void *state, enum step_outcome *outcome, cairn_error *error) {
+    struct catalog_writer *writer = state;
+    cairn_status status = catch_up(writer, outcome, error);
+    mailbox_lock(writer->mailbox);
+    writer->mailbox->may_prune = false;
+    mailbox_unlock(writer->mailbox);
+    return status;
 }
 
 const struct thread_type catalog_writer_type = {writer_begin, writer_step, writer_free};

@@ -74,6 +74,10 @@ struct mailbox {
     uint64_t posted;  /* How many catalogs were posted. */
     uint64_t written; /* How many of those the archive has. */
 
+    /* A rollback and the archive's retention exclude each other; see archive_hold_retention(). */
+    bool is_rolling_back;
+    bool may_prune; /* The catalog writer is in a step that began outside any rollback. */
+
     /* From the catalog writer: the archive's catalog, encoded, and how often that has changed. */
     struct buffer incoming;
     uint64_t incoming_count;

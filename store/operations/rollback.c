@@ -40,8 +40,11 @@ cairn_status roll_back(cairn_store *store, const struct selector *selector, cair
     struct load load = {.committer = store->committer};
     cairn_status status =
         state != NULL ? load_begin(&load, store->committer, state, options, error) : CAIRN_OK;
+    if (status == CAIRN_OK) status = archive_hold_retention(store->archive, error);
     if (status == CAIRN_OK && store->archive != NULL) status = store_refresh(store, error);
     if (status == CAIRN_OK) status = move_head(store, selector, &load, error);
+    archive_release_retention(store->archive);
+
     if (status == CAIRN_OK) {
         committer_continue_from(store->committer, catalog_head(tier_catalog(store->nodes)));
         status = archive_confirm_head(store->archive, error);
