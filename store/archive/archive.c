@@ -9,6 +9,7 @@
 #include "base/digest.h"
 #include "base/numbers.h"
 #include "history/terms.h"
+#include "sites/refresh.h"
 
 static struct handle *handle_of(const struct archive *archive) {
     return tier_handle(archive->nodes);

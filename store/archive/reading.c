@@ -2,6 +2,7 @@
 
 #include "archive/news.h"
 #include "archive/uploads.h"
+#include "sites/refresh.h"
 
 static const char *address_of(const struct archive *archive) {
     return volume_address(tier_home(archive->tier));

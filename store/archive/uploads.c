@@ -2,6 +2,7 @@
 
 #include "format/sealed_reader.h"
 #include "format/store_files.h"
+#include "sites/refresh.h"
 
 struct upload_key {
     uint64_t version_id;

@@ -5,6 +5,7 @@
 #include "commit/publish.h"
 #include "redundancy/presence.h"
 #include "redundancy/restore.h"
+#include "sites/refresh.h"
 
 static struct tier *tier_of(const struct change *change) {
     return change->committer->tier;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "sites/refresh.h"
 
 /* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
 static uint64_t reserve_for(size_t size) {

@@ -100,8 +100,7 @@ SPECIALISED unsigned count_set(__m256 mask) {
     return (unsigned)__builtin_popcount((unsigned)_mm256_movemask_ps(mask));
 }
 
-SPECIALISED void add_exactly(struct accumulators *running, __m256 numbers,
-                               struct totals *totals) {
+SPECIALISED void add_exactly(struct accumulators *running, __m256 numbers, struct totals *totals) {
     __m256 magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0F), numbers);
     __m256 non_finite = _mm256_cmp_ps(magnitudes, _mm256_set1_ps(INFINITY), _CMP_NLT_UQ);
     totals->nans += count_set(_mm256_cmp_ps(numbers, numbers, _CMP_UNORD_Q));
@@ -112,9 +111,10 @@ SPECIALISED void add_exactly(struct accumulators *running, __m256 numbers,
     add_exact_squares(running, _mm256_andnot_ps(non_finite, numbers), _mm256_setzero_ps());
 }
 
-SPECIALISED struct totals add_block(struct totals totals, cairn_dtype dtype,
-                                       const char *data, size_t count, size_t word, bool exact) {
-    struct accumulators running = {.min = _mm256_set1_ps(INFINITY), .max = _mm256_set1_ps(-INFINITY)};
+SPECIALISED struct totals add_block(struct totals totals, cairn_dtype dtype, const char *data,
+                                    size_t count, size_t word, bool exact) {
+    struct accumulators running = {.min = _mm256_set1_ps(INFINITY),
+                                   .max = _mm256_set1_ps(-INFINITY)};
     for (const char *step = data; step < data + count * word; step += STEP * word) {
         if (!exact) add_fast(&running, dtype, step);
         for (size_t i = 0; exact && i < STEP / LANES; i++) {
@@ -146,7 +146,8 @@ SPECIALISED size_t scan(cairn_dtype dtype, const char *data, size_t count,
         const char *block = data + done * word;
         size_t length = count - done < BLOCK ? count - done : BLOCK;
         struct totals next = add_block(totals, dtype, block, length, word, false);
-        if (!fast_pass_was_exact(&next, dtype)) next = add_block(totals, dtype, block, length, word, true);
+        if (!fast_pass_was_exact(&next, dtype))
+            next = add_block(totals, dtype, block, length, word, true);
         totals = next;
     }
     *result = (struct statistics){.nans = totals.nans,
@@ -171,7 +172,6 @@ size_t statistics_scan_avx2(cairn_dtype dtype, const void *data, size_t count,
     case CAIRN_F8_E4M3:
         return scan(CAIRN_F8_E4M3, data, count, result);
     default:
-        *result = statistics_empty();
         return 0;
     }
 }

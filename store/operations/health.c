@@ -2,6 +2,7 @@
 
 #include "base/result.h"
 #include "redundancy/verify.h"
+#include "sites/refresh.h"
 
 enum { MOST_RESTARTS = 3 };
 

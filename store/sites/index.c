@@ -89,8 +89,3 @@ cairn_status index_fetch(struct tier *tier, const struct version *version, cairn
     }
     return status == CAIRN_OK ? table_apply(&index->table, &index->layout, error) : status;
 }
-
-void index_clear(struct index *index) {
-    layout_clear(&index->layout);
-    table_clear(&index->table);
-}

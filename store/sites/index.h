@@ -19,7 +19,4 @@ cairn_status index_fetch_table(struct tier *tier, const struct version *version,
 /* Replaces tier_index(). */
 cairn_status index_fetch(struct tier *tier, const struct version *version, cairn_error *error);
 
-/* Local. */
-void index_clear(struct index *index);
-
 #endif

@@ -1,5 +1,6 @@
 /* A tier is a set of directories that keep one catalog between them: a job's nodes, or its archive.
- * It knows which directories the job sees, as sites, and which catalog to believe. */
+ * It knows which directories the job sees, as sites, and which catalog to believe.
+ * refresh.h finds that out. Every function here is local. */
 #ifndef CAIRN_SITES_TIER_H
 #define CAIRN_SITES_TIER_H
 
@@ -9,36 +10,20 @@
 
 struct tier;
 
-/* Local. A tier of which this rank sees the volume `address` and the `others`, or nothing if
+/* A tier of which this rank sees the volume `address` and the `others`, or nothing if
  * `address` is NULL. Touches no storage. Free it whatever the status. */
 cairn_status tier_new(struct handle *handle, const char *address, const char *const *others,
                       size_t other_count, struct tier **tier, cairn_error *error);
-/* Local. NULL is allowed. */
+/* NULL is allowed. */
 void tier_free(struct tier *tier);
 
-/* Find the sites and choose the catalog. Creates nothing, and takes no lock. Pointers to sites and
- * into the catalog are valid until the next refresh. */
-cairn_status tier_refresh(struct tier *tier, cairn_error *error);
-
+/* What a writer asks for when it locks the tier. */
 struct lock_request {
     bool only_listed; /* Leave out directories that the catalog does not list. */
     bool for_repair;
     const char
         *keep; /* For a repair: the address or "id:ID" of the directory whose history wins. */
 };
-
-/* Create and lock the directories, and then refresh. Call tier_unlock() whatever the status. */
-cairn_status tier_lock(struct tier *tier, const struct lock_request *request, cairn_error *error);
-
-/* Under lock: read the catalogs again, from the same sites. */
-cairn_status tier_reread(struct tier *tier, cairn_error *error);
-
-/* Under lock: give the tier an empty catalog of that store, which no site has yet. */
-cairn_status tier_begin_store(struct tier *tier, struct hash store, cairn_error *error);
-
-/* The rest are local. */
-
-void tier_unlock(struct tier *tier);
 
 struct handle *tier_handle(const struct tier *tier);
 

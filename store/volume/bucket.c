@@ -1,6 +1,5 @@
 #include "volume/bucket.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/numbers.h"
@@ -10,20 +9,11 @@
 #include "volume/bucket_read_ahead.h"
 #include "volume/directory_file.h"
 
-/* An empty object, which writers try to create twice to see that the server refuses. */
-#define PROBE_NAME "cairn.probe"
-
 /* Leaves room for any file's name within the 1,024 bytes of a key. */
 enum { MAX_PREFIX = 900 };
 
 static const struct bucket *as_bucket(const struct volume *volume) {
     return (const struct bucket *)volume;
-}
-
-struct bucket_key bucket_key(const struct bucket *bucket, const char *name) {
-    struct bucket_key key;
-    (void)snprintf(key.text, sizeof key.text, "%s%s", bucket->prefix, name);
-    return key;
 }
 
 static void bucket_close(struct volume *volume) {
@@ -40,28 +30,6 @@ static cairn_status bucket_identify(const struct volume *volume, uint64_t *ident
     (void)error;
     *identity = max_u64(hash_bytes(volume->address, strlen(volume->address)).low, 1);
     return CAIRN_OK;
-}
-
-cairn_status bucket_check_conditions(struct bucket *bucket, cairn_error *error) {
-    if (bucket->honours_conditions) return CAIRN_OK;
-    struct bucket_key key = bucket_key(bucket, PROBE_NAME);
-    cairn_error outcome;
-    cairn_status status = CAIRN_OK;
-    for (int attempt = 0; attempt < 2 && status == CAIRN_OK; attempt++)
-        status = s3_object_put(bucket->client, (struct s3_write){.key = key.text}, NULL, 0, true,
-                               &outcome);
-    if (status == CAIRN_CONFLICT) {
-        bucket->honours_conditions = true;
-        return CAIRN_OK;
-    }
-    if (status == CAIRN_OK) {
-        return fail(error, CAIRN_UNSUPPORTED,
-                    "cannot write to %s: the server ignores conditional writes (If-None-Match), so "
-                    "two jobs could overwrite each other's commits",
-                    bucket->base.address);
-    }
-    *error = outcome;
-    return status;
 }
 
 static cairn_status bucket_create(struct volume *volume, bool durably, cairn_error *error) {

@@ -5,6 +5,9 @@
 #include "s3/object.h"
 #include "volume/volume_type.h"
 
+/* An empty object, which writers try to create twice to see that the server refuses. */
+#define PROBE_NAME "cairn.probe"
+
 struct bucket {
     struct volume base;
     struct s3_client *client;

@@ -1,6 +1,5 @@
 #include "volume/volume.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #include "volume/bucket.h"
@@ -33,27 +32,12 @@ const char *volume_address(const struct volume *volume) {
     return volume->address;
 }
 
-struct file_address volume_file_address(const char *address, const char *name) {
-    struct file_address file;
-    if (snprintf(file.text, sizeof file.text, "%s/%s", address, name) >= (int)sizeof file.text) {
-        file.text[0] = '\0';
-    }
-    return file;
-}
-
 cairn_status volume_identify(const struct volume *volume, uint64_t *identity, cairn_error *error) {
     return volume->type->identify(volume, identity, error);
 }
 
 cairn_status volume_create(struct volume *volume, bool durably, cairn_error *error) {
     return volume->type->create(volume, durably, error);
-}
-
-void volume_listing_add(struct volume_listing *listing, const char *name, const char *draft_of,
-                        uint64_t size) {
-    struct volume_entry entry = {arena_string(&listing->arena, name),
-                                 arena_string(&listing->arena, draft_of), size};
-    if (!listing->arena.failed) put_bytes(&listing->entries, &entry, sizeof entry);
 }
 
 cairn_status volume_list(const struct volume *volume, const char *prefix,

@@ -36,16 +36,6 @@ MAY_INCLUDE = {
     "tools/cli": ("tools/cli", "migrations", "api/include"),
 }
 
-# Uses that close a cycle and are tolerated, each within one folder. Remove them; add none.
-TOLERATED_USES = {
-    ("store/kernels/statistics_avx2.c", "store/kernels/statistics.c"),
-    ("store/sites/tier.c", "store/sites/catalog_discovery.c"),
-    ("store/sites/tier.c", "store/sites/index.c"),
-    ("store/volume/bucket_draft.c", "store/volume/bucket.c"),
-    ("store/volume/bucket_file.c", "store/volume/bucket.c"),
-    ("store/volume/volume.c", "store/volume/directory.c"),
-}
-
 COMMENT_OR_LITERAL = r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 EXTERNAL_DEFINITION = r"^(?!static|typedef|enum \{)\w[\w *]*?(\w+)(?:\([^;{]*\) \{|(?:\[\w*\])? =)"
 
@@ -114,9 +104,8 @@ def find_uses(sources: dict[str, str]) -> dict[str, set[str]]:
     uses = {}
     for name, text in code.items():
         own = re.findall(EXTERNAL_DEFINITION, text, flags=re.MULTILINE)
-        symbols = set(re.findall(r"(?<![.>\w])(?<!struct )\w+", text)).difference(own)
-        used = {defined_in[symbol] for symbol in symbols & defined_in.keys()}
-        uses[name] = {other for other in used if (name, other) not in TOLERATED_USES}
+        symbols = set(re.findall(r"(?<![.>\w])(?<!struct )(?<!enum )\w+", text)).difference(own)
+        uses[name] = {defined_in[symbol] for symbol in symbols & defined_in.keys()}
     return uses
 
 
