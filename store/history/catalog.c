@@ -72,6 +72,10 @@ void version_copy_annotations(struct arena *arena, struct version *version) {
     version->metrics =
         arena_copy(arena, version->metrics, version->metric_count * sizeof *version->metrics);
     if (version->metrics == NULL) version->metric_count = 0;
+    if (version->metric_edits != NULL) {
+        version->metric_edits =
+            arena_copy(arena, version->metric_edits, version->metric_count * sizeof(uint64_t));
+    }
     for (size_t i = 0; i < version->metric_count; i++) {
         version->metrics[i].name = arena_string(arena, version->metrics[i].name);
     }
@@ -95,6 +99,7 @@ void catalog_copy(struct catalog *copy, const struct catalog *catalog) {
     copy->terms = COPY_LIST(arena, catalog->terms, catalog->term_count);
     copy->versions = COPY_LIST(arena, catalog->versions, catalog->version_count);
     copy->tags = COPY_LIST(arena, catalog->tags, catalog->tag_count);
+    copy->saved_on = arena_string(arena, catalog->saved_on);
     copy->rules = arena_string(arena, catalog->rules);
     for (int tier = 0; tier < TIERS; tier++) {
         copy->retention[tier] = copy_retention(arena, catalog->retention[tier]);
@@ -154,6 +159,36 @@ void catalog_set_note(struct catalog *catalog, uint64_t number, const char *note
     if (version == NULL || same_text(version->note, note)) return;
     version->note = arena_string(&catalog->arena, note);
     version->note_edit = ++catalog->last_edit;
+}
+
+void version_merge_metric(struct arena *arena, struct version *version, cairn_metric metric,
+                          uint64_t edit) {
+    size_t count = version->metric_count;
+    if (version->metric_edits == NULL) version->metric_edits = arena_new(arena, uint64_t, count);
+    if (version->metric_edits == NULL) return;
+    const cairn_metric *known = version_metric(version, metric.name);
+    size_t place = known != NULL ? (size_t)(known - version->metrics) : count;
+    if (known == NULL) {
+        cairn_metric *metrics = arena_extend(arena, version->metrics, count, 1, sizeof *metrics);
+        uint64_t *edits = arena_extend(arena, version->metric_edits, count, 1, sizeof *edits);
+        const char *name = arena_string(arena, metric.name);
+        if (metrics == NULL || edits == NULL || name == NULL) return;
+        metrics[place].name = name;
+        version->metrics = metrics;
+        version->metric_edits = edits;
+        version->metric_count++;
+    }
+    if (edit <= version->metric_edits[place]) return;
+    version->metrics[place].value = metric.value;
+    version->metric_edits[place] = edit;
+}
+
+void catalog_set_metric(struct catalog *catalog, uint64_t number, cairn_metric metric) {
+    struct version *version = catalog_version(catalog, number);
+    if (version == NULL) return;
+    const cairn_metric *old = version_metric(version, metric.name);
+    if (old == NULL || old->value != metric.value)
+        version_merge_metric(&catalog->arena, version, metric, ++catalog->last_edit);
 }
 
 void catalog_set_rules(struct catalog *catalog, const char *rules) {

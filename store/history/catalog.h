@@ -3,10 +3,12 @@
  *
  *   version   One committed save. Versions form a tree.
  *   head      The version that "latest" means. It and its ancestors are the head's line.
+ *   detached  A version that was saved without moving the head. It keeps its data until dropped.
+ *   dropped   A version whose data every tier is to delete, whatever its retention says.
  *   tier      The nodes or the archive. Each has a catalog of the history, and its own data.
  *   term      One writer's run of head moves; see terms.h.
- *   edit      A change to a tag, a note or a setting. Edits are numbered, and where two catalogs
- *             differ, the higher number wins.
+ *   edit      A change to a tag, a note, a metric or a setting. Edits are numbered, and where two
+ *             catalogs differ, the higher number wins.
  *   upload    A file that is on its way into an archive.
  *
  * Functions that change a catalog copy their arguments. Running out of memory fails its arena. */
@@ -42,10 +44,13 @@ struct version {
     enum presence data[TIERS];
     bool clean;
     bool refers;  /* To segments of other versions. */
+    bool detached;
+    bool dropped;
     bool revived; /* In memory only: one merged catalog had pruned it, and another had not. */
     const char *note;
     uint64_t note_edit;
     cairn_metric *metrics;
+    uint64_t *metric_edits; /* One for each metric, or NULL if all are as they were saved. */
     size_t metric_count;
 };
 
@@ -90,13 +95,16 @@ struct catalog {
     bool reads_archive; /* In memory only: this handle was given one. */
     bool unsettled;     /* Older versions still wait for copies. */
     uint64_t epoch;     /* Counts the commits that had segments deleted; see model/file.h. */
+    uint64_t reclaim;   /* The commit_id() of the last commit that reclaimed; see garbage.h. */
     uint64_t *directories;
     size_t directory_count;
+    uint64_t domains; /* A digest of how the directories fall into failure domains, or 0. */
     struct upload *uploads;
     size_t upload_count;
 
     /* The history. */
     uint64_t head;
+    const char *saved_on; /* The host of rank 0 at the last save that moved the head, or NULL. */
     struct term *terms;
     size_t term_count;
     struct version *versions;
@@ -194,11 +202,17 @@ uint64_t catalog_append(struct catalog *catalog, const struct version *version);
 /* Each of these is an edit, unless it changes nothing. A `number` of 0 removes a tag. */
 void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number);
 void catalog_set_note(struct catalog *catalog, uint64_t number, const char *note);
+void catalog_set_metric(struct catalog *catalog, uint64_t number, cairn_metric metric);
 void catalog_set_rules(struct catalog *catalog, const char *rules);
 void catalog_set_retention(struct catalog *catalog, int tier, const cairn_retention *retention);
 
 /* For merging: the entry of a tag, removed or not. A new entry is a removed tag of edit 0. NULL
  * when out of memory. */
 struct tag *catalog_tag_entry(struct catalog *catalog, const char *name);
+
+/* For merging: give a version the metric, unless it has one of that name from this edit or a later
+ * one. */
+void version_merge_metric(struct arena *arena, struct version *version, cairn_metric metric,
+                          uint64_t edit);
 
 #endif

@@ -45,6 +45,11 @@ static void put_version(struct buffer *buffer, const struct version *version) {
     put_u8(buffer, version->refers);
     put_annotations(buffer, version);
     put_u64(buffer, version->note_edit);
+    put_u8(buffer, version->detached);
+    put_u8(buffer, version->dropped);
+    put_u8(buffer, version->metric_edits != NULL);
+    if (version->metric_edits != NULL)
+        put_u64s(buffer, version->metric_edits, version->metric_count);
 }
 
 static void put_retention(struct buffer *buffer, const cairn_retention *retention) {
@@ -64,8 +69,10 @@ static void put_tier(struct buffer *buffer, const struct catalog *catalog) {
     put_u8(buffer, catalog->has_archive);
     put_u8(buffer, catalog->unsettled);
     put_u64(buffer, catalog->epoch);
+    put_u64(buffer, catalog->reclaim);
     put_u32(buffer, (uint32_t)catalog->directory_count);
     put_u64s(buffer, catalog->directories, catalog->directory_count);
+    put_u64(buffer, catalog->domains);
     put_u32(buffer, (uint32_t)catalog->upload_count);
     for (size_t i = 0; i < catalog->upload_count; i++) {
         const struct upload *upload = &catalog->uploads[i];
@@ -78,6 +85,7 @@ static void put_tier(struct buffer *buffer, const struct catalog *catalog) {
 
 static void put_history(struct buffer *buffer, const struct catalog *catalog) {
     put_u64(buffer, catalog->head);
+    put_text(buffer, catalog->saved_on);
     put_u32(buffer, (uint32_t)catalog->term_count);
     for (size_t i = 0; i < catalog->term_count; i++) {
         put_u64(buffer, catalog->terms[i].id);
@@ -143,6 +151,15 @@ static uint64_t get_edit(struct reader *reader, enum catalog_format format, bool
     return format == CATALOG_FORMAT_1 ? is_set : get_u64(reader);
 }
 
+static void get_marks(struct reader *reader, struct arena *arena, struct version *version) {
+    version->detached = get_bool(reader);
+    version->dropped = get_bool(reader);
+    if (!get_bool(reader)) return;
+    version->metric_edits = arena_new(arena, uint64_t, version->metric_count);
+    if (version->metric_edits != NULL)
+        get_u64s(reader, version->metric_edits, version->metric_count);
+}
+
 static void get_version(struct reader *reader, enum catalog_format format, struct arena *arena,
                         struct version *version) {
     version->parent = get_u64(reader);
@@ -163,6 +180,7 @@ static void get_version(struct reader *reader, enum catalog_format format, struc
     version->refers = get_bool(reader);
     get_annotations(reader, arena, version);
     version->note_edit = get_edit(reader, format, version->note != NULL);
+    if (format != CATALOG_FORMAT_1) get_marks(reader, arena, version);
     reader_require(reader, version->parent < version->number && version->copies > 0);
 }
 
@@ -214,7 +232,9 @@ static void get_tier(struct reader *reader, struct catalog *catalog) {
     catalog->has_archive = get_bool(reader);
     catalog->unsettled = get_bool(reader);
     catalog->epoch = get_u64(reader);
+    catalog->reclaim = get_u64(reader);
     catalog->directories = get_ids(reader, arena, &catalog->directory_count);
+    catalog->domains = get_u64(reader);
     catalog->uploads =
         get_list(reader, arena, UPLOAD_BYTES, sizeof(struct upload), &catalog->upload_count);
     for (size_t i = 0; i < catalog->upload_count; i++) {
@@ -229,6 +249,7 @@ static void get_tier(struct reader *reader, struct catalog *catalog) {
 static void get_format_2(struct reader *reader, struct catalog *catalog) {
     get_tier(reader, catalog);
     catalog->head = get_u64(reader);
+    catalog->saved_on = arena_string(&catalog->arena, get_text(reader, CAIRN_MAX_LABEL));
     catalog->terms =
         get_list(reader, &catalog->arena, TERM_BYTES, sizeof(struct term), &catalog->term_count);
     for (size_t i = 0; i < catalog->term_count; i++) {

@@ -71,6 +71,15 @@ static void merge_note(struct catalog *merged, const struct source *source, stru
     }
 }
 
+static void merge_metrics(struct catalog *merged, struct version *version,
+                          const struct version *theirs) {
+    for (size_t i = 0; theirs->metric_edits != NULL && i < theirs->metric_count; i++) {
+        if (theirs->metric_edits[i] > 0 && !merged->arena.failed)
+            version_merge_metric(&merged->arena, version, theirs->metrics[i],
+                                 theirs->metric_edits[i]);
+    }
+}
+
 /* Returns the version's number in `merged`, or 0. Catalogs mostly agree on their numbers, so the
  * map is filled only once they do not. */
 static uint64_t find_version(struct catalog *merged, struct map *numbers,
@@ -100,6 +109,8 @@ static void merge_versions(struct catalog *merged, const struct source *source) 
         source->numbers[i + 1] = number;
         struct version *version = catalog_version(merged, number);
         merge_note(merged, source, version, theirs);
+        merge_metrics(merged, version, theirs);
+        version->dropped |= theirs->dropped;
         if (source->is_other_tier) {
             merge_other_presence(source, version, theirs, is_new);
         } else {
@@ -162,9 +173,11 @@ static void merge_tier_fields(struct catalog *merged, const struct merge *merge)
     merged->run = first->run;
     merged->generation = first->generation;
     merged->is_archive = first->is_archive;
+    merged->reclaim = first->reclaim;
     merged->directory_count = first->directory_count;
     merged->directories =
         arena_copy(&merged->arena, first->directories, first->directory_count * sizeof(uint64_t));
+    merged->domains = first->domains;
     merged->upload_count = first->upload_count;
     merged->uploads =
         arena_copy(&merged->arena, first->uploads, first->upload_count * sizeof *first->uploads);
@@ -181,6 +194,7 @@ static void merge_tier_fields(struct catalog *merged, const struct merge *merge)
 void catalog_merge(struct catalog *merged, const struct merge *merge) {
     const struct catalog *winner = merge->winner;
     merged->store = winner->store;
+    merged->saved_on = arena_string(&merged->arena, winner->saved_on);
     merged->terms =
         arena_copy(&merged->arena, winner->terms, winner->term_count * sizeof *winner->terms);
     merged->term_count = merged->terms != NULL ? winner->term_count : 0;

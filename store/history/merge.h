@@ -1,8 +1,8 @@
 /* Merging several catalogs of one store into one history.
  *
  * One of them, the winner, gives the head, the terms and the versions' numbers. Versions that only
- * the others have become branches, under new numbers. Tags, notes and settings come from whichever
- * catalog edited them last. */
+ * the others have become branches, under new numbers. Tags, notes, metrics and settings come from
+ * whichever catalog edited them last. A version that one catalog has dropped stays dropped. */
 #ifndef CAIRN_HISTORY_MERGE_H
 #define CAIRN_HISTORY_MERGE_H
 

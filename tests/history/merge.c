@@ -118,12 +118,36 @@ static void old_nodes_become_a_branch_and_undo_no_edit(void **unused) {
     catalog_clear(&archive);
 }
 
+static void metrics_merge_one_by_one_and_a_drop_stays(void **unused) {
+    (void)unused;
+    struct catalog nodes = history("Aab");
+    catalog_set_metric(&nodes, 1, (cairn_metric){"accuracy", 0.5});
+    struct catalog archive = {0};
+    catalog_copy(&archive, &nodes);
+    archive.is_archive = true;
+    catalog_set_metric(&archive, 1, (cairn_metric){"accuracy", 0.75});
+    archive.versions[0].dropped = true;
+    catalog_set_metric(&nodes, 2, (cairn_metric){"recall", 1});
+    catalog_set_metric(&nodes, 1, (cairn_metric){"recall", 0.25});
+    struct catalog merged = {0};
+    catalog_merge(&merged,
+                  &(struct merge){(const struct catalog *[]){&nodes}, 1, &archive, .winner = &nodes});
+    catalog_clear(&nodes);
+    catalog_clear(&archive);
+    CHECK_EQUAL(merged.versions[0].metric_count, 2);
+    CHECK(version_metric(&merged.versions[0], "accuracy")->value == 0.75);
+    CHECK(version_metric(&merged.versions[0], "recall")->value == 0.25);
+    CHECK(merged.versions[0].dropped && !merged.versions[1].dropped);
+    catalog_clear(&merged);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_catalog_follows_the_positions_that_it_passed_through),
         cmocka_unit_test(a_rollback_outranks_a_higher_iteration),
         cmocka_unit_test(a_repair_keeps_the_head_and_all_that_the_other_side_has),
         cmocka_unit_test(old_nodes_become_a_branch_and_undo_no_edit),
+        cmocka_unit_test(metrics_merge_one_by_one_and_a_drop_stays),
     };
     return TEST_MAIN(tests, argc, argv);
 }
