@@ -53,6 +53,28 @@ def test_wait_and_close_archive_the_newest_version_on_request(tmp_path):
     assert archived(archive) == [2, 4]
 
 
+def test_waiting_for_a_pending_save_waits_for_its_archive(tmp_path):
+    archive = tmp_path / "archive"
+    with cairn.Store(tmp_path / "node", archive=archive, archive_every=1) as store:
+        for iteration in (1, 2):
+            pending = store.save_async(iteration, {"w": bytes([iteration]) * (8 << 20)})
+            assert pending.wait().iteration == iteration
+            assert archived(archive)[-1:] == [iteration]
+    assert pending.wait().iteration == 2
+
+
+@pytest.mark.filterwarnings("ignore::cairn.StoreWarning")
+def test_a_failure_to_archive_is_raised_by_wait_and_not_by_result(tmp_path):
+    (tmp_path / "file").touch()
+    archive = tmp_path / "file" / "archive"
+    with cairn.Store(tmp_path / "node", archive=archive, archive_every=1, timeout=4) as store:
+        pending = store.save_async(1, {"w": b"1"})
+        assert pending.result().iteration == 1
+        with pytest.raises(cairn.Error, match="archive"):
+            pending.wait()
+        assert store.read("w") == b"1"
+
+
 def test_the_archive_has_its_own_retention_which_outlives_the_nodes(tmp_path):
     options = {"archive": tmp_path / "archive", "archive_every": 1}
     retention = cairn.Retention(keep_last=3)

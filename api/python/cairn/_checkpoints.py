@@ -350,7 +350,7 @@ class Checkpoints:
 
     def _finish_save(self, pending: PendingSave, names: list[str]) -> None:
         try:
-            version = pending.wait()
+            version = pending.result()
         except Exception as error:
             warn(f"the checkpoint {self._path(names[0])} was not saved: {error}")
             raise

@@ -304,6 +304,13 @@ class Handle:
         """Wait for the save in flight, if there is one, and not for the archive."""
         self._land(lambda outcome: self._library.cairn_wait_for_save(self._pointer, outcome))
 
+    def wait_for_archive_if_idle(self) -> None:
+        """Wait for the archive, unless a save is in flight or the store is closed."""
+        with self._lock:
+            if self._pointer and self.flight is None:
+                with self.local():
+                    self.call("cairn_wait")
+
     def _land(self, call: Callable[[Any], object]) -> None:
         flight = self.flight or Flight(None)
         if flight.outcome.status == _capi.OK:

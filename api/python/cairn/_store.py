@@ -60,11 +60,19 @@ class PendingSave:
         handle = self._store._handle
         return handle.flight is not self._flight or handle.poll()
 
-    def wait(self) -> Version:
-        """Return the version once it is durable, or raise the reason why it is not. Collective."""
+    def result(self) -> Version:
+        """Return the version once it is durable on the nodes, or raise the reason why it is not.
+        Collective."""
         self._store._handle.wait_for(self._flight)
         assert self._flight.version is not None
         return self._flight.version
+
+    def wait(self) -> Version:
+        """Like `result`, and then wait for the archive as `Store.wait` does, unless a later save
+        is pending."""
+        version = self.result()
+        self._store._handle.wait_for_archive_if_idle()
+        return version
 
 
 class Store(History):

@@ -275,7 +275,7 @@ class Writer(_Storage, dcp_storage.StorageWriter):
         pending, self._pending, self._error = self._pending, None, None
         try:
             if pending:
-                pending.wait()
+                pending.result()
             else:
                 self._store().save(self._iteration, state, **self._options)
         except Error as error:
