@@ -143,14 +143,16 @@ bool sealed_is_cached(const struct sealed_file *file, struct extent range) {
 static cairn_status get_source(const struct sealed_file *file, struct volume_file **source,
                                cairn_error *error) {
     *source = file->source;
-    cairn_status status =
-        *source != NULL ? CAIRN_OK : file_open(file->volume, file->id, source, error);
-    if (status == CAIRN_NOT_FOUND) status = error->status = CAIRN_DAMAGED;
-    return status;
+    return *source != NULL ? CAIRN_OK : file_open(file->volume, file->id, source, error);
 }
 
-static void put_source(const struct sealed_file *file, struct volume_file *source) {
+/* A segment that has gone since it was opened is a missing copy. The caller turns to another, or
+ * finds that its version was pruned. */
+static cairn_status put_source(const struct sealed_file *file, struct volume_file *source,
+                               cairn_status status, cairn_error *error) {
     if (source != file->source) volume_close_file(source);
+    if (status == CAIRN_NOT_FOUND) status = error->status = CAIRN_DAMAGED;
+    return status;
 }
 
 cairn_status sealed_read(const struct sealed_file *file, const struct record *record, void *data,
@@ -168,15 +170,14 @@ cairn_status sealed_read(const struct sealed_file *file, const struct record *re
         if (status == CAIRN_OK) hasher_add(&hasher, (uint8_t *)data + done, size);
     }
     *hash = hasher_end(&hasher);
-    put_source(file, source);
-    return status;
+    return put_source(file, source, status, error);
 }
 
 cairn_status sealed_read_blocks(const struct sealed_file *file, struct extent blocks,
                                 enum cache_policy policy, uint8_t *data, cairn_error *error) {
     struct volume_file *source = NULL;
     cairn_status status = get_source(file, &source, error);
-    if (status != CAIRN_OK) return status;
+    if (status != CAIRN_OK) return put_source(file, source, status, error);
     if (is_cached(source, blocks)) {
         status = volume_read(source, blocks.offset, data, blocks.size, error);
     } else {
@@ -186,6 +187,5 @@ cairn_status sealed_read_blocks(const struct sealed_file *file, struct extent bl
                      : volume_read(source, blocks.offset, data, blocks.size, error);
         work_end_io();
     }
-    put_source(file, source);
-    return status;
+    return put_source(file, source, status, error);
 }

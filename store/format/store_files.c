@@ -81,7 +81,7 @@ void file_listing_free(struct file_listing *listing) {
 }
 
 /* Naming the folder above a store is a common mistake. */
-static void suggest_child(const struct volume *volume, const struct volume_listing *names,
+static bool suggest_child(const struct volume *volume, const struct volume_listing *names,
                           cairn_error *error) {
     enum { MOST_TRIED = 256 };
     size_t count = buffer_count(&names->entries, struct volume_entry);
@@ -94,17 +94,18 @@ static void suggest_child(const struct volume *volume, const struct volume_listi
             continue;
         error_append(error, "; did you mean %s?",
                      volume_file_address(volume_address(volume), child).text);
-        return;
+        return true;
     }
+    return false;
 }
 
 cairn_status files_check_not_foreign(const struct volume *volume,
-                                     const struct file_listing *listing, cairn_error *error) {
+                                     const struct file_listing *listing, bool *holds_store, cairn_error *error) {
     if (listing->foreign_name == NULL || listing->names.had_writer || listing->count > 0)
         return CAIRN_OK;
     error_set(error, CAIRN_NOT_A_STORE,
               "%s is not a store, and not empty either: it holds \"%s\" and no catalog",
               volume_address(volume), listing->foreign_name);
-    suggest_child(volume, &listing->names, error);
+    *holds_store = suggest_child(volume, &listing->names, error);
     return CAIRN_NOT_A_STORE;
 }

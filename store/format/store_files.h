@@ -42,8 +42,10 @@ cairn_status files_list_catalogs(const struct volume *volume, struct file_listin
                                  cairn_error *error);
 void file_listing_free(struct file_listing *listing);
 
-/* CAIRN_NOT_A_STORE if the listing shows other files and no sign of a store. */
+/* CAIRN_NOT_A_STORE if the listing shows other files and no sign of a store. `holds_store` is then
+ * set if one of those is itself a store. */
 cairn_status files_check_not_foreign(const struct volume *volume,
-                                     const struct file_listing *listing, cairn_error *error);
+                                     const struct file_listing *listing, bool *holds_store,
+                                     cairn_error *error);
 
 #endif

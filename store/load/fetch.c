@@ -6,6 +6,7 @@
 #include "load/file_assembly.h"
 #include "load/peer_exchange.h"
 #include "load/shard_index.h"
+#include "redundancy/spread.h"
 #include "sites/inventory_gather.h"
 
 /* Readers on many hosts see one shared directory as many sites, which are not worth trying all. */
@@ -346,6 +347,8 @@ cairn_status fetch_targets(struct fetch_request *request, cairn_error *error) {
         request->buffers_changed = true;
         status = fill_targets(&fetch, error);
     }
+    if (status == CAIRN_OK && request->checks_copies)
+        spread_warn_if_short(tier, &fetch.inventory, required_versions(&needs));
     required_files_free(&needs);
     inventory_free(&fetch.inventory);
     buffer_free(&fetch.comparisons);

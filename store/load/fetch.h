@@ -11,6 +11,7 @@ struct fetch_request {
     const struct version *version;
     const struct binding *binding;
     const struct stream_events *events;
+    bool checks_copies; /* Warn if the version is short of copies. */
     bool buffers_changed; /* Set once the data is known to be present, and reading begins. */
 };
 

@@ -101,7 +101,7 @@ cairn_status load_version(void *context, struct tier *source, const struct versi
                           cairn_error *error) {
     struct load *load = context;
     struct binding binding = {0};
-    struct fetch_request fetching = {source, version, &binding, &load->events, false};
+    struct fetch_request fetching = {source, version, &binding, &load->events, .checks_copies = !load->request.options->peek};
     cairn_status status = bind_version(load, source, version, &binding, error);
     if (status == CAIRN_OK) status = fetch_targets(&fetching, error);
     if (status == CAIRN_OK) binding_keep_values(&binding);

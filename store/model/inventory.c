@@ -6,6 +6,7 @@ void put_copy(struct buffer *buffer, struct copy copy) {
     put_file(buffer, copy.file);
     put_u64(buffer, copy.size);
     put_u32(buffer, copy.site);
+    put_u64(buffer, copy.link);
 }
 
 struct copy get_copy(struct reader *reader) {
@@ -13,6 +14,7 @@ struct copy get_copy(struct reader *reader) {
     copy.file = get_file(reader);
     copy.size = get_u64(reader);
     copy.site = get_u32(reader);
+    copy.link = get_u64(reader);
     return copy;
 }
 
@@ -71,6 +73,29 @@ void inventory_remove(struct inventory *inventory, struct file_id file, uint32_t
     size_t after = all.count - (size_t)(gone.items - all.items) - gone.count;
     memmove((void *)gone.items, gone.items + gone.count, after * sizeof(struct copy));
     inventory->list.size -= gone.count * sizeof(struct copy);
+}
+
+/* `earlier` are the copies that sort before `copy`. */
+static bool is_link(struct copies earlier, const struct copy *copy) {
+    for (size_t i = earlier.count; i > 0 && copy->link != 0; i--) {
+        if (!file_equal(earlier.items[i - 1].file, copy->file)) break;
+        if (earlier.items[i - 1].link == copy->link) return true;
+    }
+    return false;
+}
+
+void inventory_remove_links(struct inventory *inventory) {
+    struct copy *copies = buffer_items(&inventory->list, struct copy);
+    size_t kept = 0;
+    for (size_t i = 0; i < inventory_all(inventory).count; i++) {
+        if (!is_link((struct copies){copies, kept}, &copies[i])) copies[kept++] = copies[i];
+    }
+    inventory->list.size = kept * sizeof *copies;
+}
+
+bool inventory_has_as_link(const struct inventory *inventory, struct file_id file, uint32_t site) {
+    struct copies own = find_range(inventory, file, site, site + 1);
+    return own.count > 0 && is_link(find_range(inventory, file, 0, site), own.items);
 }
 
 struct copies inventory_find(const struct inventory *inventory, struct file_id file) {

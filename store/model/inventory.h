@@ -9,6 +9,7 @@ struct copy {
     struct file_id file;
     uint64_t size;
     uint32_t site;
+    uint64_t link; /* Equal for copies that are hard links to one file. Otherwise 0. */
 };
 
 void put_copy(struct buffer *buffer, struct copy copy);
@@ -28,6 +29,8 @@ void inventory_add(struct inventory *inventory, struct copy copy);
 void inventory_sort(struct inventory *inventory);
 /* Remove one copy, if it is listed. The inventory stays sorted. */
 void inventory_remove(struct inventory *inventory, struct file_id file, uint32_t site);
+/* Of the copies that are hard links to one file, keep only the first. */
+void inventory_remove_links(struct inventory *inventory);
 void inventory_free(struct inventory *inventory);
 
 struct copies inventory_all(const struct inventory *inventory);
@@ -37,6 +40,8 @@ struct copies inventory_find(const struct inventory *inventory, struct file_id f
  * second file with the same contents; see file.h). */
 struct copies inventory_sources(const struct inventory *inventory, struct file_id file);
 bool inventory_has(const struct inventory *inventory, struct file_id file, uint32_t site);
+/* Whether the site's copy is a hard link to that of an earlier site. */
+bool inventory_has_as_link(const struct inventory *inventory, struct file_id file, uint32_t site);
 
 /* Count the sites that hold every file of a bundle, which must not be empty. Unless `sites` is
  * NULL, it receives their numbers. */

@@ -2,29 +2,53 @@
 
 #include "base/numbers.h"
 
+struct placement_domain {
+    size_t staying_sites;
+    uint64_t tally; /* The last that found a holder here. */
+};
+
 struct placement_site {
-    uint64_t domain;
+    struct placement_domain *domain;
     uint64_t receiving;
+    bool is_leaving;
     /* Of the bundle being placed: */
     uint64_t bytes_held;
     size_t files_held;
-    bool domain_has_it;
 };
 
 void placement_begin(struct placement *placement, const struct inventory *inventory,
                      const uint64_t *domains, size_t site_count) {
-    *placement = (struct placement){.inventory = inventory, .site_count = site_count};
-    placement->sites = calloc(site_count + 1, sizeof *placement->sites);
-    placement->failed = placement->sites == NULL;
+    *placement = (struct placement){.inventory = inventory,
+                                    .sites = calloc(site_count + 1, sizeof *placement->sites),
+                                    .site_count = site_count,
+                                    .domains = calloc(site_count + 1, sizeof *placement->domains),
+                                    .staying_sites = site_count,
+                                    .holders = calloc(site_count + 1, sizeof *placement->holders)};
+    placement->failed =
+        placement->sites == NULL || placement->domains == NULL || placement->holders == NULL;
+    struct map numbers = {0};
     for (size_t i = 0; i < site_count && !placement->failed; i++) {
-        placement->sites[i].domain = domains[i];
+        size_t number = min_u64(map_get(&numbers, &domains[i], sizeof *domains), numbers.count);
+        placement->failed = !map_put(&numbers, &domains[i], sizeof *domains, number);
+        placement->sites[i].domain = &placement->domains[number];
+        placement->domains[number].staying_sites++;
     }
+    placement->staying_domains = numbers.count;
+    map_free(&numbers);
 }
 
 void placement_free(struct placement *placement) {
     buffer_free(&placement->transfers);
     map_free(&placement->latest);
+    free(placement->holders);
+    free(placement->domains);
     free(placement->sites);
+}
+
+void placement_note_leaving(struct placement *placement, uint32_t site) {
+    placement->sites[site].is_leaving = true;
+    placement->staying_sites--;
+    placement->staying_domains -= --placement->sites[site].domain->staying_sites == 0;
 }
 
 void placement_weigh_holdings(struct placement *placement) {
@@ -63,7 +87,7 @@ void place_copy(struct placement *placement, struct copy from, struct file_id fi
 
 bool place_file(struct placement *placement, struct file_id file, uint32_t site) {
     struct copies sources = inventory_sources(placement->inventory, file);
-    if (sources.count > 0 && !will_have(placement, file, site)) {
+    if (sources.count > 0 && !placement->failed && !placement->sites[site].is_leaving && !will_have(placement, file, site)) {
         place_copy(placement, sources.items[(file.slot + site) % sources.count], file, site);
     }
     return sources.count > 0;
@@ -77,7 +101,8 @@ static void count_held(struct placement_site *site, uint64_t size) {
 static void count_bundle_holdings(struct placement *placement, const struct bundle *bundle) {
     struct placement_site *sites = placement->sites;
     for (size_t s = 0; s < placement->site_count; s++) {
-        sites[s] = (struct placement_site){sites[s].domain, .receiving = sites[s].receiving};
+        sites[s].bytes_held = 0;
+        sites[s].files_held = 0;
     }
     for (size_t f = 0; f < bundle->count; f++) {
         struct copies copies = inventory_find(placement->inventory, bundle->files[f]);
@@ -91,14 +116,36 @@ static void count_bundle_holdings(struct placement *placement, const struct bund
     }
 }
 
-static void mark_domain(struct placement *placement, uint64_t domain) {
-    for (size_t s = 0; s < placement->site_count; s++) {
-        if (placement->sites[s].domain == domain) placement->sites[s].domain_has_it = true;
-    }
+/* How many more sites, and how many more domains, must get the bundle being placed. */
+struct shortfall {
+    size_t sites;
+    size_t domains;
+};
+
+static struct shortfall begin_tally(struct placement *placement, size_t copies) {
+    placement->tally++;
+    return (struct shortfall){min_u64(copies, placement->staying_sites),
+                              min_u64(copies, placement->staying_domains)};
 }
 
-static bool is_better(const struct placement_site *a, const struct placement_site *b) {
-    if (a->domain_has_it != b->domain_has_it) return b->domain_has_it;
+static bool domain_has_it(const struct placement *placement, const struct placement_site *site) {
+    return site->domain->tally == placement->tally;
+}
+
+static void count_holder(struct placement *placement, size_t index, struct shortfall *shortfall) {
+    struct placement_site *site = &placement->sites[index];
+    if (site->is_leaving) return;
+    shortfall->sites -= shortfall->sites > 0;
+    shortfall->domains -= shortfall->domains > 0 && !domain_has_it(placement, site);
+    site->domain->tally = placement->tally;
+}
+
+static bool is_short(struct shortfall shortfall) {
+    return shortfall.sites > 0 || shortfall.domains > 0;
+}
+
+static bool is_better(const struct placement *placement, const struct placement_site *a, const struct placement_site *b) {
+    if (domain_has_it(placement, a) != domain_has_it(placement, b)) return domain_has_it(placement, b);
     if (a->bytes_held != b->bytes_held) return a->bytes_held > b->bytes_held;
     return a->receiving < b->receiving;
 }
@@ -112,9 +159,8 @@ static uint32_t best_site(const struct placement *placement, const struct bundle
     for (size_t step = 0; step < placement->site_count; step++) {
         const struct placement_site *site =
             &placement->sites[(origin + step) % placement->site_count];
-        if (site->files_held < bundle->count && (best == NULL || is_better(site, best))) {
-            best = site;
-        }
+        if (site->is_leaving || site->files_held >= bundle->count) continue;
+        if (best == NULL || is_better(placement, site, best)) best = site;
     }
     return best != NULL ? (uint32_t)(best - placement->sites) : 0;
 }
@@ -122,23 +168,24 @@ static uint32_t best_site(const struct placement *placement, const struct bundle
 bool place_bundle(struct placement *placement, const struct bundle *bundle, size_t copies) {
     const struct inventory *inventory = placement->inventory;
     if (inventory_first_lost(inventory, bundle) != NULL) return false;
-    copies = min_u64(copies, placement->site_count);
     if (placement->failed || bundle->count == 0) return true;
-    if (inventory_holders(inventory, bundle, NULL) >= copies) return true;
+    struct shortfall shortfall = begin_tally(placement, copies);
+    size_t holders = inventory_holders(inventory, bundle, placement->holders);
+    for (size_t i = 0; i < holders; i++) count_holder(placement, placement->holders[i], &shortfall);
+    if (!is_short(shortfall)) return true;
 
+    /* Count again, with the transfers that are planned already. */
     count_bundle_holdings(placement, bundle);
-    size_t whole = 0;
+    shortfall = begin_tally(placement, copies);
     for (size_t s = 0; s < placement->site_count; s++) {
-        if (placement->sites[s].files_held < bundle->count) continue;
-        mark_domain(placement, placement->sites[s].domain);
-        whole++;
+        if (placement->sites[s].files_held >= bundle->count) count_holder(placement, s, &shortfall);
     }
     size_t origin = inventory_find(inventory, bundle->files[0]).items[0].site;
-    for (; whole < copies; whole++) {
+    while (is_short(shortfall)) {
         uint32_t site = best_site(placement, bundle, origin);
         for (size_t f = 0; f < bundle->count; f++) place_file(placement, bundle->files[f], site);
         placement->sites[site].files_held = bundle->count;
-        mark_domain(placement, placement->sites[site].domain);
+        count_holder(placement, site, &shortfall);
     }
     return true;
 }

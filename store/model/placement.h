@@ -19,6 +19,11 @@ struct placement {
     struct map latest; /* From a file to its last transfer. */
     struct placement_site *sites;
     size_t site_count;
+    struct placement_domain *domains;
+    size_t staying_sites; /* Those that are not leaving, and their domains. */
+    size_t staying_domains;
+    uint64_t tally; /* Numbers each count of a bundle's holders. */
+    uint32_t *holders; /* Room for every site. */
     bool failed; /* Out of memory. */
 };
 
@@ -27,6 +32,10 @@ void placement_begin(struct placement *placement, const struct inventory *invent
                      const uint64_t *domains, size_t site_count);
 void placement_free(struct placement *placement);
 
+/* Say that a site is leaving. It is still a source, but gets nothing, and its copies do not count.
+ */
+void placement_note_leaving(struct placement *placement, uint32_t site);
+
 /* Count the bytes that each site already holds as bytes that it receives, so that the plan fills
  * empty sites first. */
 void placement_weigh_holdings(struct placement *placement);
@@ -34,13 +43,14 @@ void placement_weigh_holdings(struct placement *placement);
 /* Plan one transfer, even if the site already has the file. */
 void place_copy(struct placement *placement, struct copy from, struct file_id file, uint32_t site);
 
-/* Plan a copy of the file to `site`, unless it has one or will get one. Returns false, and plans
- * nothing, if no site has the file. */
-
+/* Plan a copy of the file to `site`, unless it has one, will get one or is leaving. Returns false,
+ * and plans nothing, if no site has the file. */
 bool place_file(struct placement *placement, struct file_id file, uint32_t site);
-/* Plan transfers until `copies` sites, or all sites, hold the whole bundle. Prefers a domain that
- * has no copy, then the site that lacks the fewest bytes, then the one that receives the fewest.
- * Returns false, and plans nothing, if no site has some file of the bundle. */
+
+/* Plan transfers until the whole bundle is at `copies` sites and in as many domains, or in all that
+ * there are. Prefers a domain that has no copy, then the site that lacks the fewest bytes, then the
+ * one that receives the fewest. Returns false, and plans nothing, if no site has some file of the
+ * bundle. */
 bool place_bundle(struct placement *placement, const struct bundle *bundle, size_t copies);
 
 #endif

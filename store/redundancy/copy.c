@@ -222,6 +222,7 @@ cairn_status copy_files(struct copy_job *job, cairn_error *error) {
         struct placement placement = {0};
         cairn_status status = inventory_gather(tier, mine, &request, &inventory, error);
         if (status == CAIRN_OK) {
+            inventory_remove_links(&inventory);
             status = make_plan(job, &inventory, &placement, error);
             status = group_vote(tier_group(tier), status, error);
         }

@@ -1,5 +1,6 @@
 #include "redundancy/restore.h"
 
+#include "format/store_files.h"
 #include "redundancy/copy.h"
 
 /* Send each damaged copy to the site of the next, whose own copy makes up for its bad chunks. */
@@ -42,6 +43,41 @@ static cairn_status plan_restoration(const struct copy_job *job, struct placemen
         }
     }
     return CAIRN_OK;
+}
+
+static cairn_status plan_departure(const struct copy_job *job, struct placement *placement,
+                                   cairn_error *error) {
+    const bool *leaving = job->context;
+    struct copies damaged = inventory_all(&job->damaged);
+    for (const struct copy *copy = damaged.items; copy < damaged.items + damaged.count; copy++) {
+        if (!leaving[copy->site] || inventory_sources(placement->inventory, copy->file).count > 0)
+            continue;
+        return fail(error, CAIRN_DAMAGED, "%s is damaged, and there is no sound copy",
+                    file_address(job->sites[copy->site].address, copy->file).text);
+    }
+    for (uint32_t site = 0; site < job->site_count; site++) {
+        if (leaving[site]) placement_note_leaving(placement, site);
+    }
+    cairn_status status = plan_restoration(job, placement, error);
+    /* That has passed over the bundles whose other files are on nodes that may yet come back. */
+    struct copies all = inventory_all(placement->inventory);
+    for (size_t i = 0; i < all.count; i++) {
+        struct file_id file = all.items[i].file;
+        if (leaving[all.items[i].site]) (void)place_bundle(placement, &(struct bundle){&file, 1}, 1);
+    }
+    return status;
+}
+
+cairn_status restore_without(struct tier *tier, const struct catalog *catalog, const bool *leaving,
+                             const struct inventory *damaged, cairn_error *error) {
+    struct required_files needs = {0};
+    struct copy_job job = {tier_sites(tier), tier_site_count(tier), &needs, plan_departure, tier, .context = leaving};
+    put_bytes(&job.damaged.list, damaged->list.data, damaged->list.size);
+    cairn_status status = required_files_gather(tier, catalog, NULL, true, &needs, error);
+    if (status == CAIRN_OK) status = copy_files(&job, error);
+    inventory_free(&job.damaged);
+    required_files_free(&needs);
+    return status;
 }
 
 cairn_status restore_redundancy(struct tier *tier, const struct catalog *catalog,

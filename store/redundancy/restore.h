@@ -12,4 +12,9 @@ cairn_status restore_redundancy(struct tier *tier, const struct catalog *catalog
                                 const struct inventory *damaged, uint64_t *copied,
                                 cairn_error *error);
 
+/* The same, but no copy counts at the sites that `leaving` marks. After success the other sites
+ * have every file that the catalog needs of those. CAIRN_DAMAGED if one has no sound copy. */
+cairn_status restore_without(struct tier *tier, const struct catalog *catalog, const bool *leaving,
+                             const struct inventory *damaged, cairn_error *error);
+
 #endif

@@ -4,6 +4,7 @@
 #include "base/result.h"
 #include "format/file_check.h"
 #include "format/store_files.h"
+#include "redundancy/spread.h"
 #include "sites/inventory_gather.h"
 
 struct verification {
@@ -152,17 +153,7 @@ static void take_findings(struct verification *run, struct reader reader,
     }
 }
 
-/* Sites that readers on several hosts see are one directory, and one copy. */
-static size_t count_copies(const struct verification *run, const struct bundle *bundle,
-                           uint32_t *sites) {
-    size_t holders = inventory_holders(&run->inventory, bundle, sites);
-    size_t copies = 0;
-    for (size_t i = 0; i < holders; i++) copies += !tier_site(run->tier, sites[i])->is_repeat;
-    return copies > 0 ? copies : holders > 0;
-}
-
-static void check_version(struct verification *run, const struct version_files *needs,
-                          uint32_t *sites) {
+static void check_version(struct verification *run, const struct version_files *needs) {
     const struct version *version = needs->version;
     cairn_fault fault = {.kind = CAIRN_FAULT_LOST, .version = version->number, .rank = -1};
     cairn_error text;
@@ -180,10 +171,10 @@ static void check_version(struct verification *run, const struct version_files *
             of_file.file = name.text;
             add_fault(run, of_file, &text);
         } else {
-            fewest = min_u64(fewest, count_copies(run, &needs->bundles[i], sites));
+            fewest = min_u64(fewest, spread_of_bundle(run->tier, &run->inventory, &needs->bundles[i]).copies);
         }
     }
-    size_t due = min_u64(version->copies, run->catalog->directory_count);
+    size_t due = spread_copies_due(run->catalog, version);
     if (fewest >= due) return;
     fault.kind = CAIRN_FAULT_SHORT;
     error_set(&text, CAIRN_DAMAGED, "it is short of copies: part of it has %zu of %zu", fewest,
@@ -201,12 +192,11 @@ static cairn_status conclude(struct verification *run, const struct gathered *fi
         take_findings(run, findings->of[rank], damaged);
     }
     inventory_sort(damaged);
-    uint32_t *sites = arena_new(arena, uint32_t, tier_site_count(run->tier));
-    for (size_t v = required_version_count(&run->needs); v > 0 && sites != NULL; v--) {
+    for (size_t v = required_version_count(&run->needs); v > 0; v--) {
         const struct version_files *needs = &required_versions(&run->needs)[v - 1];
         if (!should_be_whole(run, needs)) continue;
         run->health->versions++;
-        check_version(run, needs, sites);
+        check_version(run, needs);
     }
     run->health->count = buffer_count(&run->faults, const cairn_fault *);
     run->health->items = arena_copy(arena, run->faults.data, run->faults.size);

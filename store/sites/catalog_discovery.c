@@ -13,6 +13,7 @@ struct discovery {
     const struct lock_request *request;
     struct catalog_files *files; /* By site. Only its leader has read them. */
     struct belief belief;
+    cairn_error foreign; /* This rank's; see orphan_examine(). */
 };
 
 /* Local. `keep` is an address, or "id:" and a directory's id. */
@@ -50,7 +51,7 @@ static cairn_status examine_site(struct discovery *discovery, size_t index, cair
     site->host = handle_host(discovery->tier->handle)->name;
     cairn_status status = read_catalogs(site, files, error);
     if (status == CAIRN_OK && !site_has_sound_catalog(site)) {
-        status = orphan_examine(site, error);
+        status = orphan_examine(site, &discovery->foreign, error);
         /* A writer may have created the store between the two looks. */
         if (status == CAIRN_OK && site->has_data) status = read_catalogs(site, files, error);
     }
@@ -195,6 +196,19 @@ static void adopt(struct tier *tier, struct belief *belief) {
     for (size_t i = 0; i < tier->site_count; i++) classify_site(tier, i);
 }
 
+/* Local. A folder with other files in it, such as a new node's log, may join a store but not begin
+ * one: with no store to go by, its name is more likely a mistake. */
+static cairn_status choose(struct discovery *discovery, cairn_error *error) {
+    struct belief *belief = &discovery->belief;
+    cairn_status status = catalog_choose(discovery->tier, belief, discovery->request->for_repair, error);
+    if (status != CAIRN_OK || discovery->foreign.status == CAIRN_OK ||
+        catalog_has_store(belief_catalog(belief))) {
+        return status;
+    }
+    *error = discovery->foreign;
+    return error_status(error);
+}
+
 cairn_status catalogs_discover(struct tier *tier, const struct lock_request *request,
                                cairn_error *error) {
     struct discovery discovery = {tier, request,
@@ -207,8 +221,7 @@ cairn_status catalogs_discover(struct tier *tier, const struct lock_request *req
     status = share_sites(&discovery, status, error);
     if (status == CAIRN_OK) status = fetch_candidates(&discovery, error);
     if (status == CAIRN_OK) {
-        status = group_vote(tier_group(tier),
-                            catalog_choose(tier, belief, request->for_repair, error), error);
+        status = group_vote(tier_group(tier), choose(&discovery, error), error);
     }
     if (status == CAIRN_OK)
         status = orphans_check(tier, belief, request->for_repair, &needs_repair, error);

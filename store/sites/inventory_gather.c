@@ -29,12 +29,12 @@ static cairn_status list_site(struct tier *tier, const struct inventory_request 
         if (map_get(&request->needs->files, &file, sizeof file) == MAP_ABSENT) continue;
         if (request->damaged != NULL && inventory_has(request->damaged, file, site)) continue;
         if (map_get(&seen, &file, sizeof file) != MAP_ABSENT) continue;
-        uint64_t size = listing.files[i].size;
-        if (size == 0) status = volume_size(volume, listing.files[i].name, &size, error);
+        struct volume_facts facts = {.size = listing.files[i].size};
+        if (facts.size == 0) status = volume_examine(volume, listing.files[i].name, &facts, error);
         if (status == CAIRN_OK && request->check_seals && file.id != request->just_saved) {
             status = check_seal(tier, volume, file, error);
         }
-        if (status == CAIRN_OK) put_copy(found, (struct copy){file, size, site});
+        if (status == CAIRN_OK) put_copy(found, (struct copy){file, facts.size, site, facts.link});
         if (status == CAIRN_OK && !map_put(&seen, &file, sizeof file, 0))
             status = fail_memory(error);
         if (status == CAIRN_NOT_FOUND) status = CAIRN_OK;

@@ -6,10 +6,15 @@
 #include "sites/refusal.h"
 
 /* Without a catalog, only the seals can say whose the data is. */
-cairn_status orphan_examine(struct site *site, cairn_error *error) {
+cairn_status orphan_examine(struct site *site, cairn_error *foreign, cairn_error *error) {
     struct file_listing listing = {0};
     cairn_status status = files_list(site->volume, &listing, error);
-    if (status == CAIRN_OK) status = files_check_not_foreign(site->volume, &listing, error);
+    bool holds_store = false;
+    if (status == CAIRN_OK) (void)files_check_not_foreign(site->volume, &listing, &holds_store, foreign);
+    if (holds_store) {
+        *error = *foreign;
+        status = error_status(error);
+    }
     for (size_t i = 0; i < listing.count && status == CAIRN_OK && site->data_of.low == 0; i++) {
         struct file_id id = listing.files[i].file;
         if (id.kind == FILE_MARKER || listing.files[i].is_draft) continue;

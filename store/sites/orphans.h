@@ -7,8 +7,9 @@
 #include "sites/tier_private.h"
 
 /* Local, on the leader of a site with no sound catalog. Sets `has_data` and `data_of`.
- * CAIRN_NOT_A_STORE if the directory holds only other files. */
-cairn_status orphan_examine(struct site *site, cairn_error *error);
+ * If the directory holds only other files, sets `foreign` to say so. If one of those is a store,
+ * that is a failure, with CAIRN_NOT_A_STORE. */
+cairn_status orphan_examine(struct site *site, cairn_error *foreign, cairn_error *error);
 
 /* Check the orphans against the history that was chosen. Sets `needs_repair` after a failure that a
  * repair can settle. */

@@ -1,5 +1,6 @@
 #include "sites/refresh.h"
 
+#include "sites/aliases.h"
 #include "sites/catalog_choice.h"
 #include "sites/catalog_discovery.h"
 #include "sites/site_discovery.h"
@@ -13,7 +14,9 @@ static void forget_sites(struct tier *tier) {
 cairn_status tier_refresh(struct tier *tier, cairn_error *error) {
     forget_sites(tier);
     cairn_status status = sites_find(tier, error);
-    return status == CAIRN_OK ? catalogs_discover(tier, &(struct lock_request){0}, error) : status;
+    if (status == CAIRN_OK) status = catalogs_discover(tier, &(struct lock_request){0}, error);
+    if (status == CAIRN_OK) aliases_rule_out(tier);
+    return status;
 }
 
 static void choose_volumes(struct tier *tier, bool only_listed) {

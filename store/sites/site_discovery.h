@@ -1,7 +1,7 @@
 /* Finding which ranks share a directory, and numbering the sites.
  *
- * Readers go by the host and the volume's identity. Writers must be sure across hosts too, so they
- * go by the lock: a rank that runs into a peer's lock shares that peer's directory. */
+ * A place is a volume as one host knows it. Readers take each place for a site. Writers must be
+ * sure across hosts too, so they merge the places that are aliases; see aliases.h. */
 #ifndef CAIRN_SITES_SITE_DISCOVERY_H
 #define CAIRN_SITES_SITE_DISCOVERY_H
 
@@ -9,10 +9,11 @@
 
 /* These fill in each site's leader, volume and domain. */
 cairn_status sites_find(struct tier *tier, cairn_error *error);
-/* Creates the directories, and waits a while for other writers. CAIRN_BUSY after that. */
+/* Creates the directories, and has their leaders lock them. Waits a while for other writers, and
+ * gives CAIRN_BUSY after that. */
 cairn_status sites_lock(struct tier *tier, cairn_error *error);
 
-/* Local. */
+/* Local. Also removes the directories that were created in vain. */
 void sites_unlock(struct tier *tier);
 
 #endif

@@ -32,6 +32,7 @@ void tier_free(struct tier *tier) {
     layout_clear(&tier->index.layout);
     table_clear(&tier->index.table);
     for (size_t i = 0; i < tier->volume_count; i++) volume_close(tier->volumes[i].volume);
+    buffer_free(&tier->first_aliases);
     free(tier->volumes);
     free(tier);
 }
@@ -91,7 +92,8 @@ struct volume *tier_home(const struct tier *tier) {
 }
 
 bool tier_leads_home(const struct tier *tier) {
-    return tier->volume_count > 0 && tier->volumes[0].lock != NULL;
+    size_t home = tier->volume_count > 0 ? tier->volumes[0].site : NO_SITE;
+    return home < tier->site_count && tier_leads(tier, &tier->sites[home]);
 }
 
 size_t tier_listed_count(const struct tier *tier) {

@@ -21,8 +21,8 @@ void tier_free(struct tier *tier);
 struct lock_request {
     bool only_listed; /* Leave out directories that the catalog does not list. */
     bool for_repair;
-    const char
-        *keep; /* For a repair: the address or "id:ID" of the directory whose history wins. */
+    /* For a repair: the address or "id:ID" of the directory whose history wins. */
+    const char *keep;
 };
 
 struct handle *tier_handle(const struct tier *tier);
@@ -71,7 +71,7 @@ static inline bool tier_leads(const struct tier *tier, const struct site *site) 
 
 /* This rank's way to a site. NULL if it cannot see it, or if there is no such site. */
 struct volume *tier_volume(const struct tier *tier, size_t site);
-/* The volume that this rank saves to, or NULL if it has none, and whether it holds its lock. */
+/* The volume that this rank saves to, or NULL if it has none, and whether it leads that site. */
 struct volume *tier_home(const struct tier *tier);
 bool tier_leads_home(const struct tier *tier);
 /* How many of the directories that the catalog lists the job sees. */

@@ -13,6 +13,7 @@
 struct local_volume {
     struct volume *volume;
     struct volume_lock *lock;
+    uint64_t holder; /* The token of whoever held the lock at the last attempt. */
     size_t site;   /* NO_SITE if it does not exist. */
     bool left_out; /* Of the change under way. */
 };
@@ -35,7 +36,13 @@ struct tier {
     struct site *sites;
     size_t site_count;
     struct hash nonce; /* Under lock: random, and the same on all ranks. */
+    struct hash places; /* A digest of the places that the ranks see. */
     cairn_error refusal;
+
+    /* For the places with this digest: by place, the first that is the same directory. Empty if
+     * each is known to be a directory of its own. */
+    struct hash aliases_of;
+    struct buffer first_aliases; /* Of uint32_t. */
 
     struct archive_link link;
     /* Found by the last refresh that succeeded. */

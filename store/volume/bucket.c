@@ -66,13 +66,13 @@ static cairn_status bucket_list(const struct volume *volume, const char *prefix,
                           error);
 }
 
-static cairn_status bucket_size(const struct volume *volume, const char *name, uint64_t *size,
+static cairn_status bucket_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
                                 cairn_error *error) {
     struct bucket_key key = bucket_key(as_bucket(volume), name);
     struct s3_object object;
     cairn_status status =
         s3_object_open(as_bucket(volume)->client, key.text, &object, &(char){0}, 1, error);
-    *size = object.size;
+    facts->size = object.size;
     return status;
 }
 
@@ -119,7 +119,7 @@ static const struct volume_type bucket_type = {.close = bucket_close,
                                                .identify = bucket_identify,
                                                .create = bucket_create,
                                                .list = bucket_list,
-                                               .size = bucket_size,
+                                               .examine = bucket_examine,
                                                .remove = bucket_remove,
                                                .sync = bucket_sync,
                                                .open_file = bucket_open_file,

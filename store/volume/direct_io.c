@@ -27,6 +27,7 @@ struct direct_io {
 
     /* Writing. */
     uint64_t expected_size;
+    bool may_allocate;
     uint64_t allocated;
     uint64_t end_of_data;
 };
@@ -73,7 +74,8 @@ static void prepare_reading(struct direct_io *io) {
 int direct_io_read(struct direct_io *io, void *data, size_t size, uint64_t offset) {
     prepare_reading(io);
     int code = io->direct_fd >= 0 ? read_at(io->direct_fd, data, size, offset) : EINVAL;
-    return is_refusal(code) ? read_at(io->buffered_fd, data, size, offset) : code;
+    /* Whatever went wrong may be this descriptor's fault, and the caller can renew only its own. */
+    return code != 0 && code != ENODATA ? read_at(io->buffered_fd, data, size, offset) : code;
 }
 
 /* To a user who may not write the file, Linux reports every page as cached. Such a user reads
@@ -89,9 +91,9 @@ bool direct_io_is_cached(struct direct_io *io, uint64_t offset) {
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 void direct_io_begin_writing(struct direct_io *io, uint64_t expected_size) {
-
     io->expected_size = expected_size;
     io->direct_fd = open_direct(io, O_RDWR);
+    io->may_allocate = io->direct_fd >= 0;
 }
 
 /* ext4 and XFS run direct writes in parallel only within space that is already allocated. Each
@@ -99,21 +101,25 @@ void direct_io_begin_writing(struct direct_io *io, uint64_t expected_size) {
  * free space alone: a save may turn out to write little, and other ranks share the disk. */
 static void allocate_ahead(struct direct_io *io, uint64_t end) {
     enum { FIRST_STEP = 16 << 20, GROWTH = 8, FRACTION_OF_FREE = 16 };
-    if (io->direct_fd < 0 || end <= io->allocated || end >= io->expected_size) return;
+    if (!io->may_allocate || end <= io->allocated || end >= io->expected_size) return;
     struct statvfs space;
     uint64_t step = min_u64(max_u64(FIRST_STEP, GROWTH * io->allocated), io->expected_size - end);
     if (fstatvfs(io->buffered_fd, &space) == 0) {
         step = min_u64(step, space.f_bavail * space.f_frsize / FRACTION_OF_FREE);
     }
-    /* If this fails, the writes allocate their own space or report the cause. */
-    (void)fallocate(io->buffered_fd, 0, (off_t)io->allocated, (off_t)(end + step - io->allocated));
+    off_t start = (off_t)io->allocated;
     io->allocated = end + step;
+    if (fallocate(io->buffered_fd, 0, start, (off_t)io->allocated - start) == 0) return;
+    /* The writes now allocate their own space, or report the cause. The attempt may have taken all
+     * that was left of a quota, which statvfs() does not show and other ranks need. */
+    io->may_allocate = false;
+    (void)direct_io_end_writing(io);
 }
 
 int direct_io_write(struct direct_io *io, const void *data, size_t size, uint64_t offset) {
     pthread_mutex_lock(&io->mutex);
-    allocate_ahead(io, offset + size);
     io->end_of_data = max_u64(io->end_of_data, offset + size);
+    allocate_ahead(io, offset + size);
     pthread_mutex_unlock(&io->mutex);
 
     bool is_bulk = io->expected_size > 0 && ((uintptr_t)data | size | offset) % VOLUME_BLOCK == 0;
@@ -126,6 +132,7 @@ int direct_io_write(struct direct_io *io, const void *data, size_t size, uint64_
 
 int direct_io_end_writing(struct direct_io *io) {
     if (io->allocated <= io->end_of_data) return 0;
+    if (ftruncate(io->buffered_fd, (off_t)io->end_of_data) != 0) return errno;
     io->allocated = io->end_of_data;
-    return ftruncate(io->buffered_fd, (off_t)io->end_of_data) == 0 ? 0 : errno;
+    return 0;
 }

@@ -12,9 +12,16 @@
 #include "model/file.h"
 #include "volume/directory_file.h"
 #include "volume/lock.h"
+#include "volume/lookup.h"
 
 #define LOCK_NAME "cairn.lock"
 #define RESERVE_NAME "cairn.reserve"
+
+struct directory {
+    struct volume base;
+    /* The length of the path of the outermost folder that `create` has made. 0 if there is none. */
+    size_t made_from;
+};
 
 static struct file_address path_of(const struct volume *volume, const char *name) {
     return volume_file_address(volume->address, name);
@@ -42,7 +49,7 @@ static cairn_status directory_identify(const struct volume *volume, uint64_t *id
     const char *path = volume->address;
     struct stat status;
     *identity = 0;
-    int code = stat(path, &status) == 0 ? 0 : errno;
+    int code = lookup_folder(path, &status);
     if (code == ENOENT) return CAIRN_OK;
     if (code != 0 && code != ENOTDIR) return fail_system(error, code, "cannot open %s", path);
     if (code == ENOTDIR || !S_ISDIR(status.st_mode)) return refuse_file(path, error);
@@ -51,17 +58,16 @@ static cairn_status directory_identify(const struct volume *volume, uint64_t *id
     return CAIRN_OK;
 }
 
-static cairn_status make_with_parents(const struct volume *volume, cairn_error *error) {
+static cairn_status make_with_parents(struct directory *directory, cairn_error *error) {
     struct stat status;
-    if (stat(volume->address, &status) == 0) return CAIRN_OK;
-    struct file_address path = path_of(volume, "");
+    if (stat(directory->base.address, &status) == 0) return CAIRN_OK;
+    struct file_address path = path_of(&directory->base, "");
     for (char *slash = strchr(path.text + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(path.text, 0777) != 0 && errno != EEXIST) {
-            int code = errno;
-            if (stat(path.text, &status) != 0) {
-                return fail_system(error, code, "cannot create %s", path.text);
-            }
+        int code = mkdir(path.text, 0777) == 0 ? 0 : errno;
+        if (code == 0 && directory->made_from == 0) directory->made_from = strlen(path.text);
+        if (code != 0 && code != EEXIST && stat(path.text, &status) != 0) {
+            return fail_system(error, code, "cannot create %s", path.text);
         }
         *slash = '/';
     }
@@ -99,8 +105,32 @@ static cairn_status sync_parents(const struct volume *volume, cairn_error *error
 }
 
 static cairn_status directory_create(struct volume *volume, bool durably, cairn_error *error) {
-    cairn_status status = make_with_parents(volume, error);
+    cairn_status status = make_with_parents((struct directory *)volume, error);
     return status == CAIRN_OK && durably ? sync_parents(volume, error) : status;
+}
+
+static bool lacks(const struct volume *volume, const char *name) {
+    struct stat status;
+    return lookup_stat(path_of(volume, name).text, &status) == ENOENT;
+}
+
+/* rmdir() leaves a folder that has anything in it. */
+static void directory_undo_create(struct volume *volume) {
+    struct directory *directory = (struct directory *)volume;
+    size_t made_from = directory->made_from;
+    directory->made_from = 0;
+    if (!lacks(volume, CATALOG_FOLDER_NAME) ||
+        !lacks(volume, file_name((struct file_id){.kind = FILE_MARKER}).text)) {
+        return;
+    }
+    (void)unlink(path_of(volume, LOCK_NAME).text);
+    struct file_address path = path_of(volume, "");
+    for (char *slash = strrchr(path.text, '/');
+         made_from > 0 && (size_t)(slash - path.text) >= made_from;
+         slash = strrchr(path.text, '/')) {
+        *slash = '\0';
+        (void)rmdir(path.text);
+    }
 }
 
 static void list_entry(struct volume_listing *listing, const char *prefix, size_t folder_length,
@@ -118,38 +148,60 @@ static void list_entry(struct volume_listing *listing, const char *prefix, size_
     volume_listing_add(listing, name, stem > 0 ? draft_of : NULL, 0);
 }
 
-static cairn_status directory_list(const struct volume *volume, const char *prefix,
-                                   struct volume_listing *listing, cairn_error *error) {
+/* Returns 0 or an errno value. */
+static int list_folder(const char *folder, const char *prefix, struct volume_listing *listing) {
     const char *slash = strrchr(prefix, '/');
     size_t folder_length = slash != NULL ? (size_t)(slash + 1 - prefix) : 0;
-    struct file_address folder = path_of(volume, prefix);
-    *strrchr(folder.text, '/') = '\0';
-    DIR *stream = opendir(folder.text[0] != '\0' ? folder.text : "/");
-    if (stream == NULL && errno == ENOENT) return CAIRN_OK;
-    if (stream == NULL) return fail_system(error, errno, "cannot list %s", folder.text);
+    DIR *stream = opendir(folder);
+    if (stream == NULL) return errno;
     const struct dirent *entry = NULL;
     for (errno = 0; (entry = readdir(stream)) != NULL; errno = 0) {
         list_entry(listing, prefix, folder_length, entry->d_name);
     }
     int code = errno;
     (void)closedir(stream);
-    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot list %s", folder.text);
+    return code;
 }
 
-static cairn_status directory_size(const struct volume *volume, const char *name, uint64_t *size,
-                                   cairn_error *error) {
+static cairn_status directory_list(const struct volume *volume, const char *prefix,
+                                   struct volume_listing *listing, cairn_error *error) {
+    struct file_address path = path_of(volume, prefix);
+    *strrchr(path.text, '/') = '\0';
+    const char *folder = path.text[0] != '\0' ? path.text : "/";
+    size_t earlier = listing->entries.size;
+    int code = list_folder(folder, prefix, listing);
+    if (code == ENOENT || code == ESTALE) {
+        struct stat status;
+        listing->entries.size = earlier;
+        code = lookup_folder(folder, &status);
+        if (code == 0) code = list_folder(folder, prefix, listing);
+    }
+    if (code == 0 || code == ENOENT) return CAIRN_OK;
+    return fail_system(error, code, "cannot list %s", folder);
+}
+
+/* Hosts disagree on a shared file system's device number. With the time of the last write, the
+ * inode number is distinct enough alone. */
+static uint64_t link_identity(const struct stat *status) {
+    uint64_t numbers[] = {status->st_ino, (uint64_t)status->st_mtim.tv_sec,
+                          (uint64_t)status->st_mtim.tv_nsec};
+    return status->st_nlink > 1 ? max_u64(hash_bytes(numbers, sizeof numbers).low, 1) : 0;
+}
+
+static cairn_status directory_examine(const struct volume *volume, const char *name,
+                                      struct volume_facts *facts, cairn_error *error) {
     struct file_address path = path_of(volume, name);
     struct stat status;
-    if (stat(path.text, &status) == 0) {
-        *size = (uint64_t)status.st_size;
-        return CAIRN_OK;
-    }
-    if (errno == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path.text);
-    return fail_system(error, errno, "cannot read %s", path.text);
+    int code = lookup_stat(path.text, &status);
+    if (code == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path.text);
+    if (code != 0) return fail_system(error, code, "cannot read %s", path.text);
+    *facts = (struct volume_facts){(uint64_t)status.st_size, link_identity(&status)};
+    return CAIRN_OK;
 }
 
 static void directory_remove(struct volume *volume, const char *name) {
-    (void)unlink(path_of(volume, name).text);
+    struct file_address path = path_of(volume, name);
+    if (unlink(path.text) != 0 && errno == EISDIR) (void)rmdir(path.text);
 }
 
 static cairn_status directory_sync(struct volume *volume, const char *folder, cairn_error *error) {
@@ -170,9 +222,10 @@ static void directory_reserve(struct volume *volume, uint64_t size) {
     if (size == 0 || (stat(path.text, &status) == 0 && (uint64_t)status.st_size >= size)) return;
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0) return;
-    /* On a disk that is nearly full, a part is better than none. */
+    /* On a disk or quota that is nearly full, a part is better than none. */
     for (uint64_t eighths = 8; eighths > 0; eighths--) {
-        if (posix_fallocate(fd, 0, (off_t)(size / 8 * eighths)) != ENOSPC) break;
+        int code = posix_fallocate(fd, 0, (off_t)(size / 8 * eighths));
+        if (code != ENOSPC && code != EDQUOT) break;
     }
     (void)close(fd);
 }
@@ -189,8 +242,9 @@ static cairn_status directory_try_lock(struct volume *volume, struct volume_lock
 static const struct volume_type directory_type = {.close = directory_close,
                                                   .identify = directory_identify,
                                                   .create = directory_create,
+.undo_create = directory_undo_create,
                                                   .list = directory_list,
-                                                  .size = directory_size,
+                                                  .examine = directory_examine,
                                                   .remove = directory_remove,
                                                   .sync = directory_sync,
                                                   .open_file = directory_open_file,
@@ -232,8 +286,9 @@ cairn_status directory_open(const char *path, struct volume **volume, cairn_erro
                                path);
     while (length > 1 && whole[length - 1] == '/') length--;
 
-    *volume = calloc(1, sizeof **volume + length + 1);
-    if (*volume == NULL) return fail_memory(error);
-    **volume = (struct volume){&directory_type, memcpy(*volume + 1, whole, length)};
+    struct directory *directory = calloc(1, sizeof *directory + length + 1);
+    if (directory == NULL) return fail_memory(error);
+    directory->base = (struct volume){&directory_type, memcpy(directory + 1, whole, length)};
+    *volume = &directory->base;
     return CAIRN_OK;
 }

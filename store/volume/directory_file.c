@@ -11,9 +11,13 @@
 #include "base/host.h"
 #include "volume/direct_io.h"
 #include "volume/io.h"
+#include "volume/lookup.h"
 
 #define DRAFT_SUFFIX ".tmp"
-enum { RANDOM_DIGITS = 16 };
+enum { RANDOM_DIGITS = 16, MOST_REOPENINGS = 3 };
+
+/* O_NONBLOCK, or a named pipe in a file's place would block the call for ever. */
+enum { TO_READ = O_RDONLY | O_NONBLOCK };
 
 struct directory_file {
     struct volume_file base;
@@ -29,9 +33,10 @@ static const struct directory_file *as_own(const struct volume_file *file) {
 
 /* A medium that cannot give the bytes is damage like any other: another copy may be sound. */
 static cairn_status fail_read(cairn_error *error, int code, const char *path) {
+    if (code == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path);
     if (code == ENODATA) return fail(error, CAIRN_DAMAGED, "%s is damaged: it is cut short", path);
     error_set_system(error, code, "cannot read %s", path);
-    if (code == EIO || code == EBADMSG || code == EUCLEAN || code == EISDIR || code == ESTALE) {
+    if (code == EIO || code == EBADMSG || code == EUCLEAN || code == EISDIR) {
         error->status = CAIRN_DAMAGED;
     }
     return error_status(error);
@@ -49,9 +54,8 @@ static int open_path(const struct volume *volume, const char *path, int flags,
     if (own == NULL) return ENOMEM;
     own->base = (struct volume_file){volume->type, memcpy(own->path, path, size)};
     own->is_draft = (flags & O_CREAT) != 0;
-    own->fd = open(path, flags | O_CLOEXEC, 0666);
-    if (own->fd < 0) {
-        int code = errno;
+    int code = lookup_open(path, flags, &own->fd);
+    if (code != 0) {
         free(own);
         return code;
     }
@@ -67,9 +71,7 @@ static int open_path(const struct volume *volume, const char *path, int flags,
 cairn_status directory_open_file(const struct volume *volume, const char *name,
                                  struct volume_file **file, cairn_error *error) {
     struct file_address path = volume_file_address(volume->address, name);
-    /* O_NONBLOCK, or a named pipe in the file's place would block the call for ever. */
-    int code = open_path(volume, path.text, O_RDONLY | O_NONBLOCK, file);
-    if (code == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path.text);
+    int code = open_path(volume, path.text, TO_READ, file);
     return code == 0 ? CAIRN_OK : fail_read(error, code, path.text);
 }
 
@@ -80,21 +82,48 @@ void directory_close_file(struct volume_file *file) {
     free(file);
 }
 
+/* On a shared file system these errors may describe the descriptor and not the data: the server has
+ * restarted or dropped a lease, or another host has replaced or deleted the file. If so, open the
+ * file again, and return whether to repeat the call. The descriptor keeps its number, since other
+ * threads are using it. A draft is not reopened, since its unflushed writes may be lost. */
+static bool recover(const struct directory_file *own, int attempt, int *code) {
+    bool is_suspect = *code == ESTALE || *code == ENOENT || (*code == EIO && attempt == 0);
+    if (!is_suspect || own->is_draft || attempt == MOST_REOPENINGS) return false;
+    int fd = -1;
+    *code = lookup_open(own->path, TO_READ, &fd);
+    if (*code != 0) return false;
+    if (dup3(fd, own->fd, O_CLOEXEC) < 0) *code = errno;
+    (void)close(fd);
+    return *code == 0;
+}
+
+static cairn_status check_read(const struct directory_file *own, int code, cairn_error *error) {
+    if (code == ENOENT && own->is_draft) return check_write(&own->base, code, error);
+    return code == 0 ? CAIRN_OK : fail_read(error, code, own->path);
+}
+
 cairn_status directory_file_size(const struct volume_file *file, uint64_t *size,
                                  cairn_error *error) {
-    struct stat status;
+    struct stat status = {0};
     /* A draft may have space allocated beyond its data. */
     int code = direct_io_end_writing(as_own(file)->direct);
     if (code != 0) return check_write(file, code, error);
-    if (fstat(as_own(file)->fd, &status) != 0) return fail_read(error, errno, file->name);
-    *size = (uint64_t)status.st_size;
-    return CAIRN_OK;
+    int attempt = 0;
+    do {
+        code = fstat(as_own(file)->fd, &status) == 0 ? 0 : errno;
+    } while (recover(as_own(file), attempt++, &code));
+    if (code == 0) *size = (uint64_t)status.st_size;
+    return check_read(as_own(file), code, error);
 }
 
 cairn_status directory_read(const struct volume_file *file, uint64_t offset, void *data,
                             size_t size, cairn_error *error) {
-    int code = read_at(as_own(file)->fd, data, size, offset);
-    return code == 0 ? CAIRN_OK : fail_read(error, code, file->name);
+    int code = 0;
+    int attempt = 0;
+    do {
+        code = read_at(as_own(file)->fd, data, size, offset);
+    } while (recover(as_own(file), attempt++, &code));
+    return check_read(as_own(file), code, error);
 }
 
 void directory_hint(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
@@ -123,8 +152,12 @@ void directory_hint(const struct volume_file *file, enum volume_hint hint, uint6
 
 cairn_status directory_read_direct(const struct volume_file *file, uint64_t offset, void *data,
                                    size_t size, cairn_error *error) {
-    int code = direct_io_read(as_own(file)->direct, data, size, offset);
-    return code == 0 ? CAIRN_OK : fail_read(error, code, file->name);
+    int code = 0;
+    int attempt = 0;
+    do {
+        code = direct_io_read(as_own(file)->direct, data, size, offset);
+    } while (recover(as_own(file), attempt++, &code));
+    return check_read(as_own(file), code, error);
 }
 
 bool directory_is_cached(const struct volume_file *file, uint64_t offset) {
@@ -181,7 +214,7 @@ cairn_status directory_flush(struct volume_file *draft, cairn_error *error) {
 static int rename_if_absent(const char *from, const char *to) {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
     if (errno != EINVAL && errno != ENOSYS) return errno;
-    if (link(from, to) != 0) return errno;
+    if (link(from, to) != 0) return errno == EPERM || errno == ENOSYS ? EOPNOTSUPP : errno;
     (void)unlink(from);
     return 0;
 }
@@ -196,6 +229,12 @@ cairn_status directory_publish(struct volume_file *draft, enum publish_mode mode
                : rename(own->path, path.text) == 0 ? 0
                                                    : errno;
     if (code == EEXIST) return fail(error, CAIRN_CONFLICT, "%s already exists", path.text);
+    if (code == EOPNOTSUPP && mode == PUBLISH_IF_ABSENT) {
+        return fail(error, CAIRN_UNSUPPORTED,
+                    "cannot write %s safely: its file system has neither hard links nor "
+                    "RENAME_NOREPLACE; if it is a mounted bucket, name that by its s3:// URL",
+                    path.text);
+    }
     if (code != 0) return fail_system(error, code, "cannot write %s", path.text);
     own->is_draft = false;
     own->path[strlen(path.text)] = '\0';

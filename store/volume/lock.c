@@ -1,6 +1,7 @@
 /* Classic fcntl locks, because flock and open-file-description locks outlive a killed trainer in
  * its forked data loaders. A lock covers the bytes [0, token), so whoever runs into it learns the
- * token from F_GETLK, with no write to a disk that may be full.
+ * token from F_GETLK, with no write to a disk that may be full. Only F_SETLK grants the lock: for
+ * another host's lock, the F_GETLK of an SMB client tells nothing but that there is one.
  *
  * Such locks do not exclude within a process, and any close of the file drops them. So the process
  * keeps a list of those it holds, and never opens a file that is on it. */
@@ -41,18 +42,19 @@ static void watch_forks(void) {
     pthread_atfork(enter_list, leave_list, forget_in_child);
 }
 
-/* Returns 0 or an errno value. `token` becomes the holder's. */
+/* As Lustre answers under noflock, and NFS without its lock daemon. */
+static bool is_refusal(int code) {
+    return code == ENOSYS || code == ENOLCK || code == EOPNOTSUPP;
+}
+
+/* Returns 0, EAGAIN if the lock is held, or another errno value. `token` becomes the holder's. */
 static int contend(int fd, uint64_t *token) {
-    for (;;) {
-        struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = (off_t)*token};
-        if (fcntl(fd, F_SETLK, &range) == 0) return 0;
-        if (errno != EAGAIN && errno != EACCES && errno != EINTR) return errno;
-        if (fcntl(fd, F_GETLK, &range) != 0) return errno;
-        if (range.l_type != F_UNLCK) {
-            *token = (uint64_t)range.l_len;
-            return 0;
-        }
-    }
+    struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = (off_t)*token};
+    if (fcntl(fd, F_SETLK, &range) == 0 || is_refusal(errno)) return 0;
+    if (errno != EAGAIN && errno != EACCES && errno != EINTR) return errno;
+    range.l_len = 0;
+    *token = fcntl(fd, F_GETLK, &range) == 0 && range.l_type != F_UNLCK ? (uint64_t)range.l_len : 0;
+    return EAGAIN;
 }
 
 /* Returns 0 or an errno value. */
@@ -64,13 +66,13 @@ static int lock_file(const char *path, uint64_t directory, struct volume_lock **
     *mine = (struct volume_lock){held, directory, *token, -1};
     mine->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     int code = mine->fd >= 0 ? contend(mine->fd, token) : errno;
-    if (code == 0 && *token == mine->token) {
+    if (code == 0) {
         *lock = held = mine;
         return 0;
     }
     if (mine->fd >= 0) (void)close(mine->fd);
     free(mine);
-    return code;
+    return code == EAGAIN ? 0 : code;
 }
 
 int lock_try(const char *path, uint64_t directory, struct volume_lock **lock, uint64_t *token) {

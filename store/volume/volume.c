@@ -40,6 +40,10 @@ cairn_status volume_create(struct volume *volume, bool durably, cairn_error *err
     return volume->type->create(volume, durably, error);
 }
 
+void volume_undo_create(struct volume *volume) {
+    if (volume->type->undo_create != NULL) volume->type->undo_create(volume);
+}
+
 cairn_status volume_list(const struct volume *volume, const char *prefix,
                          struct volume_listing *listing, cairn_error *error) {
     cairn_status status = volume->type->list(volume, prefix, listing, error);
@@ -53,9 +57,18 @@ void volume_listing_free(struct volume_listing *listing) {
     *listing = (struct volume_listing){0};
 }
 
+cairn_status volume_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
+                         cairn_error *error) {
+    *facts = (struct volume_facts){0};
+    return volume->type->examine(volume, name, facts, error);
+}
+
 cairn_status volume_size(const struct volume *volume, const char *name, uint64_t *size,
                          cairn_error *error) {
-    return volume->type->size(volume, name, size, error);
+    struct volume_facts facts;
+    cairn_status status = volume_examine(volume, name, &facts, error);
+    *size = facts.size;
+    return status;
 }
 
 void volume_remove(struct volume *volume, const char *name) {

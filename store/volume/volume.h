@@ -58,6 +58,9 @@ cairn_status volume_identify(const struct volume *volume, uint64_t *identity, ca
  * whoever made it. */
 cairn_status volume_create(struct volume *volume, bool durably, cairn_error *error);
 
+/* If the volume has never had a catalog, remove what volume_create() and volume_try_lock() made. */
+void volume_undo_create(struct volume *volume);
+
 /* ---- Names ----------------------------------------------------------------------------------- */
 
 struct volume_entry {
@@ -80,11 +83,19 @@ cairn_status volume_list(const struct volume *volume, const char *prefix,
                          struct volume_listing *listing, cairn_error *error);
 void volume_listing_free(struct volume_listing *listing);
 
-/* CAIRN_NOT_FOUND if there is no such file. */
+struct volume_facts {
+    uint64_t size;
+    /* Equal, on all hosts, for hard links to one file. 0 for a file that has only this name. */
+    uint64_t link;
+};
+
+/* These give CAIRN_NOT_FOUND if there is no such file. */
+cairn_status volume_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
+                         cairn_error *error);
 cairn_status volume_size(const struct volume *volume, const char *name, uint64_t *size,
                          cairn_error *error);
 
-/* Remove a file, or a draft that a listing showed, if possible. One that stays only wastes space
+/* Remove a file, an empty folder, or a draft that a listing showed, if possible. One that stays only wastes space
  * until the next attempt, so there is no status. A power loss may undo the removal. */
 void volume_remove(struct volume *volume, const char *name);
 
@@ -105,7 +116,7 @@ const char *volume_file_name(const struct volume_file *file);
 cairn_status volume_file_size(const struct volume_file *file, uint64_t *size, cairn_error *error);
 
 /* Read exactly `size` bytes of a file or a draft. CAIRN_DAMAGED if it ends before that, or if the
- * medium cannot give them. */
+ * medium cannot give them. May give CAIRN_NOT_FOUND if another host has removed the file. */
 cairn_status volume_read(const struct volume_file *file, uint64_t offset, void *data, size_t size,
                          cairn_error *error);
 
@@ -175,9 +186,11 @@ void volume_reserve(struct volume *volume, uint64_t size);
 /* ---- Locking --------------------------------------------------------------------------------- */
 
 /* Try to take the writer's lock of a volume that exists, without waiting. `lock` is NULL if
- * someone else holds it. Either way `token` identifies the holder, so that ranks can tell a volume
- * that they share from one that another job is writing. A lock ends with its process, and a forked
- * child does not keep it. A volume without locks gives every caller one, and the same token. */
+ * someone else holds it. Either way `token` identifies the holder, or is 0 if the volume does not
+ * tell. A lock ends with its process, and a forked child does not keep it.
+ *
+ * Holding a lock proves nothing. A volume without locks gives every caller one, and so does a file
+ * system that refuses them or keeps them on one host. Hard-linked copies share theirs. */
 cairn_status volume_try_lock(struct volume *volume, struct volume_lock **lock, uint64_t *token,
                              cairn_error *error);
 /* NULL is allowed. */

@@ -19,10 +19,11 @@ struct volume_type {
     void (*close)(struct volume *volume);
     cairn_status (*identify)(const struct volume *volume, uint64_t *identity, cairn_error *error);
     cairn_status (*create)(struct volume *volume, bool durably, cairn_error *error);
+    void (*undo_create)(struct volume *volume); /* NULL if a volume needs no making. */
 
     cairn_status (*list)(const struct volume *volume, const char *prefix,
                          struct volume_listing *listing, cairn_error *error);
-    cairn_status (*size)(const struct volume *volume, const char *name, uint64_t *size,
+    cairn_status (*examine)(const struct volume *volume, const char *name, struct volume_facts *facts,
                          cairn_error *error);
     void (*remove)(struct volume *volume, const char *name);
     cairn_status (*sync)(struct volume *volume, const char *folder, cairn_error *error);

@@ -1,0 +1,104 @@
+#include "volume/lookup.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ATTEMPTS = 4 };
+
+struct folder_path {
+    char text[PATH_MAX];
+};
+
+static struct folder_path folder_of(const char *path) {
+    struct folder_path folder;
+    int length = (int)(strrchr(path, '/') - path);
+    (void)snprintf(folder.text, sizeof folder.text, "%.*s", length > 0 ? length : 1, path);
+    return folder;
+}
+
+/* An NFS client asks the server about a folder whenever that is opened. If the folder has changed,
+ * the client forgets which names it lacked. */
+static void revalidate_folder_of(const char *path) {
+    int fd = open(folder_of(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) (void)close(fd);
+}
+
+static bool may_be_outdated(int code) {
+    return code == ENOENT || code == ESTALE;
+}
+
+static int try_stat(const char *path, struct stat *status) {
+    return stat(path, status) == 0 ? 0 : errno;
+}
+
+int lookup_stat(const char *path, struct stat *status) {
+    int code = try_stat(path, status);
+    if (!may_be_outdated(code)) return code;
+    revalidate_folder_of(path);
+    return try_stat(path, status);
+}
+
+static int try_open(const char *path, int flags, int *fd) {
+    *fd = open(path, flags | O_CLOEXEC, 0666);
+    return *fd >= 0 ? 0 : errno;
+}
+
+int lookup_open(const char *path, int flags, int *fd) {
+    int code = try_open(path, flags, fd);
+    if (!may_be_outdated(code)) return code;
+    revalidate_folder_of(path);
+    return try_open(path, flags, fd);
+}
+
+/* 0 if the folder lists the name, and ENOENT if it does not. */
+static int find_entry(const char *folder, const char *name) {
+    DIR *stream = opendir(folder);
+    if (stream == NULL) return errno;
+    const struct dirent *entry = NULL;
+    for (errno = 0; (entry = readdir(stream)) != NULL; errno = 0) {
+        if (strcmp(entry->d_name, name) == 0) break;
+    }
+    int code = entry != NULL ? 0 : errno != 0 ? errno : ENOENT;
+    (void)closedir(stream);
+    return code;
+}
+
+/* lookup_folder(), where the folder above is known to exist. */
+static int lookup_last_name(const char *path, struct stat *status) {
+    struct folder_path folder = folder_of(path);
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        int code = try_stat(path, status);
+        if (!may_be_outdated(code)) return code;
+        if (lstat(path, status) == 0 && S_ISLNK(status->st_mode)) return code;
+        code = find_entry(folder.text, strrchr(path, '/') + 1);
+        /* A folder that this user may not list leaves only the client's word. */
+        if (code == EACCES) return lookup_stat(path, status);
+        if (code != 0 && code != ESTALE) return code;
+        /* Before it creates a name, the kernel looks that up past its cache. This call creates
+         * nothing, since a folder cannot be linked. */
+        int ignored = link(folder.text, path);
+        (void)ignored;
+    }
+    return ESTALE;
+}
+
+int lookup_folder(const char *path, struct stat *status) {
+    int code = try_stat(path, status);
+    if (!may_be_outdated(code)) return code;
+    /* Any name along the path may be the one that is wrongly thought absent. */
+    struct folder_path prefix;
+    size_t length = 0;
+    do {
+        length += strspn(path + length, "/");
+        length += strcspn(path + length, "/");
+        (void)snprintf(prefix.text, sizeof prefix.text, "%.*s", (int)length, path);
+        code = lookup_last_name(prefix.text, status);
+    } while (code == 0 && path[length + strspn(path + length, "/")] != '\0');
+    return code;
+}
