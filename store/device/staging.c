@@ -1,8 +1,7 @@
 #include "device/staging.h"
 
-#include <sys/mman.h>
-
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "base/workers.h"
 #include "device/runtime.h"
 
@@ -10,7 +9,7 @@ enum { SMALLEST_PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 void staging_free(struct staging *staging) {
     if (staging->pin == PINNED) device_unpin(staging->device, staging->data);
-    if (staging->data != NULL) (void)munmap(staging->data, staging->size);
+    pages_unmap(staging->data, staging->size);
     *staging = (struct staging){0};
 }
 
@@ -29,11 +28,8 @@ cairn_status staging_reserve(struct staging *staging, size_t size, int device, c
     if (size > staging->size) {
         staging_free(staging);
         size = round_up(size, HUGE_PAGE);
-        void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (data == MAP_FAILED) return fail_memory(error);
-        /* A data loader's fork would otherwise have every page copied at its next use. */
-        (void)madvise(data, size, MADV_DONTFORK);
-        (void)madvise(data, size, MADV_HUGEPAGE);
+        uint8_t *data = pages_map(size);
+        if (data == NULL) return fail_memory(error);
         *staging = (struct staging){.data = data, .size = size};
     }
     if (device != NO_DEVICE && staging->pin == NOT_PINNED && staging->size > 0)

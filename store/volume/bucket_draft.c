@@ -4,6 +4,7 @@
 
 #include "base/host.h"
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "base/workers.h"
 #include "s3/multipart.h"
 #include "volume/directory_file.h"
@@ -26,7 +27,6 @@ struct draft {
     struct bucket *bucket;
     struct s3_write write;
     const char *marker;
-    size_t part_size;
     bool is_published;
     atomic_bool cancelled;
 
@@ -35,10 +35,10 @@ struct draft {
     struct arena arena;
     struct buffer parts; /* Of struct part *, by index. */
     uint64_t size;
-    size_t sending;      /* Threads that have not been joined. */
-    struct part *sent;   /* Those of them that have finished. */
-    uint8_t *spare;      /* The memory of a part that was sent, which saves faulting in more. */
-    cairn_error failure; /* The first of any part. */
+    size_t sending;          /* Threads that have not been joined. */
+    struct part *sent;       /* Those of them that have finished. */
+    struct page_pool memory; /* For the parts. */
+    cairn_error failure;     /* The first of any part. */
 
     pthread_mutex_t begin_mutex; /* Guards this group, and is held while the upload begins. */
     struct arena begin_arena;
@@ -49,6 +49,10 @@ struct draft {
 
 static struct part *part_at(const struct draft *draft, size_t index) {
     return buffer_items(&draft->parts, struct part *)[index];
+}
+
+static size_t part_size(const struct draft *draft) {
+    return draft->memory.size;
 }
 
 static size_t part_count(const struct draft *draft) {
@@ -106,8 +110,7 @@ static void wait_until_sending_at_most(struct draft *draft, size_t most) {
         draft->sent = part->next_sent;
         pthread_join(part->thread, NULL);
         draft->sending--;
-        free(draft->spare);
-        draft->spare = part->data;
+        page_pool_give(&draft->memory, part->data);
         part->data = NULL;
         pthread_cond_broadcast(&draft->part_sent);
     }
@@ -140,7 +143,7 @@ static cairn_status claim(struct draft *draft, uint64_t index, size_t size, stru
                           cairn_error *error) {
     if (index >= MAX_PARTS) {
         return fail(error, CAIRN_IO, "cannot write %s: it has more than %d parts of %zu bytes",
-                    draft->base.name, MAX_PARTS, draft->part_size);
+                    draft->base.name, MAX_PARTS, part_size(draft));
     }
     while (part_count(draft) <= index) {
         struct part *added = arena_new(&draft->arena, struct part, 1);
@@ -150,11 +153,8 @@ static cairn_status claim(struct draft *draft, uint64_t index, size_t size, stru
         if (draft->parts.failed) return fail_memory(error);
     }
     struct part *part = *claimed = part_at(draft, index);
-    if (size > draft->part_size - part->claimed) return refuse_uneven(draft, error);
-    if (part->data == NULL) {
-        part->data = draft->spare != NULL ? draft->spare : malloc(draft->part_size);
-        draft->spare = NULL;
-    }
+    if (size > part_size(draft) - part->claimed) return refuse_uneven(draft, error);
+    if (part->data == NULL) part->data = page_pool_take(&draft->memory);
     if (part->data == NULL) return fail_memory(error);
     part->claimed += size;
     return CAIRN_OK;
@@ -168,10 +168,10 @@ static cairn_status draft_write(struct volume_file *file, uint64_t offset, const
     pthread_mutex_lock(&draft->mutex);
     cairn_status status = report_failure(draft, error);
     for (size_t done = 0; done < size && status == CAIRN_OK;) {
-        size_t within = (offset + done) % draft->part_size;
-        size_t piece = min_u64(size - done, draft->part_size - within);
+        size_t within = (offset + done) % part_size(draft);
+        size_t piece = min_u64(size - done, part_size(draft) - within);
         struct part *part = NULL;
-        status = claim(draft, (offset + done) / draft->part_size, piece, &part, error);
+        status = claim(draft, (offset + done) / part_size(draft), piece, &part, error);
         if (status != CAIRN_OK) break;
         pthread_mutex_unlock(&draft->mutex);
         memcpy(part->data + within, (const uint8_t *)data + done, piece);
@@ -179,7 +179,7 @@ static cairn_status draft_write(struct volume_file *file, uint64_t offset, const
         done += piece;
         draft->size = max_u64(draft->size, offset + done);
         part->filled += piece;
-        if (part->filled == draft->part_size) start_sending(part);
+        if (part->filled == part_size(draft)) start_sending(part);
         status = report_failure(draft, error);
     }
     pthread_mutex_unlock(&draft->mutex);
@@ -192,7 +192,7 @@ static cairn_status draft_flush(struct volume_file *file, cairn_error *error) {
     uint64_t filled = 0;
     for (size_t i = 0; i < part_count(draft); i++) filled += part_at(draft, i)->filled;
     cairn_status status = filled == draft->size ? CAIRN_OK : refuse_uneven(draft, error);
-    if (status == CAIRN_OK && part_count(draft) > 1 && draft->size % draft->part_size != 0)
+    if (status == CAIRN_OK && part_count(draft) > 1 && draft->size % part_size(draft) != 0)
         start_sending(part_at(draft, part_count(draft) - 1));
     wait_until_sending_at_most(draft, 0);
     if (draft->failure.status != CAIRN_OK) status = report_failure(draft, error);
@@ -244,8 +244,9 @@ static void draft_close(struct volume_file *file) {
     wait_until_sending_at_most(draft, 0);
     pthread_mutex_unlock(&draft->mutex);
     if (!draft->is_published) abort_upload(draft);
-    for (size_t i = 0; i < part_count(draft); i++) free(part_at(draft, i)->data);
-    free(draft->spare);
+    for (size_t i = 0; i < part_count(draft); i++)
+        page_pool_give(&draft->memory, part_at(draft, i)->data);
+    page_pool_empty(&draft->memory);
     buffer_free(&draft->parts);
     arena_free(&draft->begin_arena);
     arena_free(&draft->arena);
@@ -275,7 +276,7 @@ static void draft_hint(const struct volume_file *file, enum volume_hint hint, ui
     struct draft *draft = (struct draft *)file;
     if (hint != HINT_LARGE_DRAFT || part_count(draft) > 0) return;
     /* A tenth of the parts is left over, in case the estimate is low. */
-    draft->part_size = max_u64(USUAL_PART_BYTES, round_up(size / (MAX_PARTS * 9 / 10), 1 << 20));
+    draft->memory.size = max_u64(USUAL_PART_BYTES, round_up(size / (MAX_PARTS * 9 / 10), 1 << 20));
 }
 
 static const struct volume_type draft_type = {.close_file = draft_close,
@@ -293,7 +294,7 @@ cairn_status bucket_begin_draft(struct volume *volume, const char *name, struct 
     *own = (struct draft){.base.type = &draft_type,
                           .bucket = (struct bucket *)volume,
                           .write.id = random_id(),
-                          .part_size = USUAL_PART_BYTES,
+                          .memory.size = USUAL_PART_BYTES,
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .part_sent = PTHREAD_COND_INITIALIZER,
                           .begin_mutex = PTHREAD_MUTEX_INITIALIZER};

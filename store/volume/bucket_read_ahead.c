@@ -1,6 +1,7 @@
 #include "volume/bucket_read_ahead.h"
 
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "base/workers.h"
 
 /* A span may bridge a small gap, which costs less than another request. It has room for eight
@@ -34,21 +35,22 @@ struct read_ahead {
     size_t depth; /* How many spans the window reaches in each direction. */
     pthread_mutex_t mutex;
     pthread_cond_t loaded;
-    struct buffer expected; /* Of struct range, not yet made into spans. */
-    struct buffer spans;    /* Of struct span *, in the order of reading. */
-    struct arena arena;     /* Of the spans. Emptied when all have been dropped. */
-    size_t live;            /* Spans that have not been dropped. */
-    size_t position;        /* Of the span that was read last. */
-    struct span *started;   /* The spans that have a thread and memory. */
+    struct buffer expected;  /* Of struct range, not yet made into spans. */
+    struct buffer spans;     /* Of struct span *, in the order of reading. */
+    struct arena arena;      /* Of the spans. Emptied when all have been dropped. */
+    size_t live;             /* Spans that have not been dropped. */
+    size_t position;         /* Of the span that was read last. */
+    struct span *started;    /* The spans that have a thread and memory. */
+    struct page_pool memory; /* For the spans. Emptied with the arena. */
 };
 
 cairn_status read_ahead_new(struct s3_client *client, struct read_ahead **ahead,
                             cairn_error *error) {
     *ahead = malloc(sizeof **ahead);
     if (*ahead == NULL) return fail_memory(error);
-    **ahead =
-        (struct read_ahead){client, s3_client_settings(client)->connections,
-                            .mutex = PTHREAD_MUTEX_INITIALIZER, .loaded = PTHREAD_COND_INITIALIZER};
+    **ahead = (struct read_ahead){client, s3_client_settings(client)->connections,
+                                  .memory.size = LARGEST_SPAN, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                  .loaded = PTHREAD_COND_INITIALIZER};
     return CAIRN_OK;
 }
 
@@ -141,13 +143,13 @@ static void drop(struct span *span) {
         while (*link != span) link = &(*link)->next_started;
         *link = span->next_started;
     }
-    free(span->data);
+    page_pool_give(&ahead->memory, span->data);
     span->state = SPAN_DROPPED;
     ahead->live--;
 }
 
 static void start(struct span *span) {
-    span->data = malloc(span->range.size);
+    span->data = page_pool_take(&span->ahead->memory);
     if (span->data == NULL || !thread_start(&span->thread, load, span)) {
         drop(span);
         return;
@@ -185,6 +187,7 @@ static void empty_if_done(struct read_ahead *ahead) {
     buffer_free(&ahead->spans);
     arena_free(&ahead->arena);
     ahead->arena = (struct arena){0};
+    page_pool_empty(&ahead->memory);
     ahead->position = 0;
 }
 

@@ -113,6 +113,7 @@ def test_every_rank_uploads_and_a_resharding_load_reads_only_its_share(proxy, ur
     assert len(uploads) == 2
     on_pods(3, proxy, load_rows, url)
     reads = [each.sent_back for each in proxy.restart() if each.key in uploads]
+    # Two ranks fetch each of the two chunks that a boundary cuts, and all fetch the seals.
     assert 47 * MIB < sum(reads) < 52 * MIB, reads
     assert len(reads) < 20
 

@@ -116,18 +116,25 @@ class Memory(BucketCase):
         self.assertEqual(process.returncode, 0)
         return int(peaks[-1]) * 1024
 
-    def test_memory_is_a_fraction_of_the_state(self):
-        size = 400 * MIB
+    def peaks_for(self, size):
         header = {"x": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}
         with Path("in").open("wb") as file:
             file.write(framed(header))
             block = os.urandom(MIB)
             for number in range(size // MIB):
                 file.write(number.to_bytes(4, "little") + block[4:])
-        self.assertLess(self.peak_memory("import", self.url, "in", "--iteration=1"), size / 3)
-        Path("in").unlink()
-        self.assertLess(self.peak_memory("archive", self.url, "-o", f"{self.url}2"), size / 3)
-        self.assertLess(self.peak_memory("export", f"{self.url}2", "-o", "out"), size / 3)
+        store, archive = f"{self.url}-{size}", f"{self.url}-{size}-archive"
+        return {
+            "import": self.peak_memory("import", store, "in", "--iteration=1"),
+            "archive": self.peak_memory("archive", store, "-o", archive),
+            "export": self.peak_memory("export", archive, "-o", f"out{size}"),
+        }
+
+    def test_memory_does_not_grow_with_the_state(self):
+        small, large = self.peaks_for(300 * MIB), self.peaks_for(900 * MIB)
+        for verb, peak in large.items():
+            # How many parts are half filled at once varies a little from run to run.
+            self.assertLess(peak, small[verb] + 40 * MIB, verb)
 
 
 if __name__ == "__main__":
