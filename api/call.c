@@ -42,6 +42,27 @@ cairn_status take_retention(const cairn_retention **retention, cairn_retention *
     return status == CAIRN_OK ? retention_check(own, error) : status;
 }
 
+cairn_status take_load_options(const cairn_load_options *given, cairn_load_options *own,
+                               cairn_error *error) {
+    cairn_status status = TAKE(cairn_load_options, own, given, error);
+    if (status == CAIRN_OK && ((unsigned)own->per_rank > CAIRN_PER_RANK_FROM || own->from_rank < 0))
+        return fail(error, CAIRN_INVALID, "`per_rank` or `from_rank` is out of range");
+    return status;
+}
+
+struct hash digest_load_options(struct hash digest, const cairn_load_options *options) {
+    bool flags[] = {options->exact, options->allow_missing, options->cast, options->peek,
+                    options->update};
+    digest = digest_text(hash_chain(digest, flags, sizeof flags), options->renames);
+    return digest_number(digest, options->per_rank);
+}
+
+cairn_status check_state(const cairn_state *state, cairn_error *error) {
+    if (state == NULL) return fail(error, CAIRN_INVALID, "`state` is NULL");
+    if (state->refusal.status != CAIRN_OK) *error = state->refusal;
+    return state->refusal.status;
+}
+
 cairn_status check_handle(const cairn_store *store, cairn_error *error) {
     if (store == NULL) return fail(error, CAIRN_INVALID, "`store` is NULL");
     if (!handle_is_inherited(store->handle)) return CAIRN_OK;

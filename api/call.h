@@ -20,6 +20,14 @@ cairn_status take_struct(void *own, size_t size, const void *given, const char *
 cairn_status take_retention(const cairn_retention **retention, cairn_retention *own,
                             cairn_error *error);
 
+cairn_status take_load_options(const cairn_load_options *given, cairn_load_options *own,
+                               cairn_error *error);
+/* Add those that must match on all ranks to a digest. */
+struct hash digest_load_options(struct hash digest, const cairn_load_options *options);
+
+/* Whether a state was given, and has refused nothing. */
+cairn_status check_state(const cairn_state *state, cairn_error *error);
+
 static inline cairn_status require(const void *argument, const char *name, cairn_error *error) {
     return argument != NULL ? CAIRN_OK : fail(error, CAIRN_INVALID, "`%s` is NULL", name);
 }

@@ -80,12 +80,6 @@ cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *e
     return handle_agree_on_call(store->handle, status, digest_of("agree"), error);
 }
 
-static cairn_status check_state(const cairn_state *state, cairn_error *error) {
-    if (state == NULL) return fail(error, CAIRN_INVALID, "`state` is NULL");
-    if (state->refusal.status != CAIRN_OK) *error = state->refusal;
-    return state->refusal.status;
-}
-
 typedef cairn_status save_function(cairn_store *, cairn_status, uint64_t, const cairn_state *,
                                    const cairn_save_options *, cairn_error *);
 
@@ -174,12 +168,9 @@ struct load_call {
 
 static struct hash digest_load(const struct load_call *call, const cairn_state *state,
                                const cairn_load_options *options) {
-    bool flags[] = {state != NULL, options->exact, options->allow_missing, options->cast,
-                    options->peek};
-    struct hash digest = hash_chain(digest_of(call->name), flags, sizeof flags);
+    struct hash digest = digest_number(digest_of(call->name), state != NULL);
     digest = digest_text(digest, call->selector != NULL ? call->selector : "latest");
-    digest = digest_text(digest, options->renames);
-    return digest_number(digest, options->per_rank);
+    return digest_load_options(digest, options);
 }
 
 static cairn_status load_with(const struct load_call *call, cairn_store *store, cairn_state *state,
@@ -193,13 +184,10 @@ static cairn_status load_with(const struct load_call *call, cairn_store *store, 
 
     cairn_load_options own;
     struct selector selector;
-    status = TAKE(cairn_load_options, &own, options, error);
+    status = take_load_options(options, &own, error);
     if (status == CAIRN_OK) status = selector_parse(call->selector, &selector, error);
     if (status == CAIRN_OK && (state != NULL || call->needs_state))
         status = check_state(state, error);
-    if (status == CAIRN_OK && ((unsigned)own.per_rank > CAIRN_PER_RANK_FROM || own.from_rank < 0)) {
-        status = fail(error, CAIRN_INVALID, "`per_rank` or `from_rank` is out of range");
-    }
     status = handle_agree_on_call(store->handle, status, digest_load(call, state, &own), error);
     if (status == CAIRN_OK) status = call->run(store, &selector, state, &own, report, error);
     return call_end(status, error);

@@ -106,7 +106,8 @@ typedef enum cairn_status {
 typedef enum cairn_cause {
     CAIRN_CAUSE_OTHER = 0,
     CAIRN_CAUSE_REPLICAS_DIFFER = 1, /**< Ranks saved different bytes under one name. */
-    CAIRN_CAUSE_BAD_RULES = 2        /**< The text of a rewrite table is malformed. */
+    CAIRN_CAUSE_BAD_RULES = 2,       /**< The text of a rewrite table is malformed. */
+    CAIRN_CAUSE_PARTIAL = 3          /**< The version is partial, and lacks a wanted name. */
 } cairn_cause;
 
 /** Callers allocate it, so its size and offsets never change. */
@@ -244,8 +245,9 @@ CAIRN_API cairn_status cairn_state_get_value(const cairn_state *state, const cha
 typedef struct cairn_store cairn_store;
 
 /** Which versions keep their data, on the nodes or in the archive. With every count zero, all do.
- *  Otherwise these do, as well as the newest one on the head's line, the newest clean one, tagged
- *  ones, and those that are yet to be archived. Pruned versions keep metrics and statistics.
+ *  Otherwise these do, as well as the newest one on the head's line, the newest clean one, the
+ *  newest full one (see `partial` in cairn_save_options), tagged ones, and those that are yet to be
+ *  archived. Pruned versions keep metrics and statistics.
  */
 typedef struct cairn_retention {
     size_t size;
@@ -255,6 +257,11 @@ typedef struct cairn_retention {
     uint64_t keep_every;     /**< Iterations that are a multiple of this, on whichever branch. */
     uint64_t keep_best;      /**< The best N on the head's line, and the best N of all. */
     const char *best_metric; /**< What "best" means: "min:loss" or "max:accuracy". */
+    uint64_t keep_full;      /**< How many of the newest full versions are neither pruned nor
+                                  thinned. Default: 1. Alone, this count prunes nothing. */
+    const char *thin_to;     /**< Thin older versions that are kept, unless tagged: delete all but
+                                  these names and what lies under them, such as "model,ema". Only
+                                  versions that were saved under this same list can be thinned. */
 } cairn_retention;
 
 /** When a chunk counts as equal to its parent version's, and is stored as a reference. */
@@ -335,6 +342,9 @@ typedef struct cairn_save_options {
     const char *tag; /**< Moved here if another version has it. */
     bool new_root;   /**< Start a line with no parent, at any iteration. */
     bool lazy;       /**< cairn_save_async() returns before the snapshot; see cairn_fence(). */
+    char padding[6]; /**< Ignored, since a program for release 0.1.0 may have left it unset. */
+    bool partial;    /**< The state is only a part of what a resume needs, such as the weights. A
+                          version that is not partial is full. See cairn_load(). */
 } cairn_save_options;
 
 /** Commit a version and make it the head. Its parent is the version that this handle last
@@ -414,6 +424,9 @@ typedef struct cairn_load_options {
     bool allow_missing; /**< Leave what was not saved untouched. Something must still match. */
     bool cast;          /**< Convert between float types of 8 bits or more, to nearest even. */
     bool peek;          /**< Do not make the loaded version the next save's parent. */
+    char padding[4];    /**< Ignored, since a program for release 0.1.0 may have left it unset. */
+    bool update;        /**< Hash what the buffers hold, and read only what differs. Where they hold
+                             the base of a delta, that is only the delta. */
 } cairn_load_options;
 
 typedef struct cairn_names {
@@ -433,6 +446,7 @@ typedef struct cairn_report {
     cairn_names cast;     /**< Converted to another dtype. */
     cairn_names skipped;  /**< Per-rank state that some rank did not receive. */
     const char *id;       /**< The version's, for the selector "id:". */
+    cairn_names changed;  /**< With `update`: the tensors whose bytes have changed on some rank. */
 } cairn_report;
 
 /** Fill `state` from a version, checking every byte. A rank's state may be empty.
@@ -441,6 +455,9 @@ typedef struct cairn_report {
  *  the data are checked everywhere before any buffer changes. Damaged data is read from another
  *  copy. If there is none, "latest" falls back to an older version on the head's line, and any
  *  other selector fails. `report` may be NULL.
+ *
+ *  If a partial version lacks a wanted name, "latest", "clean", "min:" and "max:" choose again
+ * among the full versions, with a warning. Any other selector fails with CAIRN_CAUSE_PARTIAL.
  *
  *  A shard's `sharing` is ignored in favour of the saved one. A value may be loaded as a tensor
  *  with one axis of CAIRN_U8. Shards may share memory if their saved bytes are equal; if they are
@@ -462,6 +479,26 @@ CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cair
 CAIRN_API cairn_status cairn_rollback(cairn_store *store, const char *selector, cairn_state *state,
                                       const cairn_load_options *options, cairn_report **report,
                                       cairn_error *error);
+
+/** All must match on all ranks. */
+typedef struct cairn_follow_options {
+    size_t size;
+    const cairn_load_options *load; /**< `update` and `peek` are always on. */
+    bool newest;                    /**< Go straight to the newest version. */
+    bool only_full;                 /**< Pass over partial versions. */
+} cairn_follow_options;
+
+/** Wait up to `timeout` seconds, which may be INFINITY, for the version that comes after the one
+ *  with the id `after`, and update `state` to it. With `after` NULL that is the head. Pass each
+ *  report's `id` to the next call. `*report` is NULL if no version came in time.
+ *
+ *  Collective. Takes no lock and writes nothing. It goes straight to the newest version after a
+ *  rollback, and if the next one is pruned or damaged. It passes over partial versions that lack a
+ *  wanted name. With `state` NULL it only names the version.
+ */
+CAIRN_API cairn_status cairn_follow(cairn_store *store, const char *after, double timeout,
+                                    cairn_state *state, const cairn_follow_options *options,
+                                    cairn_report **report, cairn_error *error);
 
 /* ---- Asking about history -------------------------------------------------------------------- */
 
@@ -486,6 +523,8 @@ typedef struct cairn_version_info {
     bool on_nodes;  /**< The nodes had all its data at the last change. */
     bool archived;  /**< The archive has all its data. */
     bool lost;      /**< Neither is so, although it was not pruned. */
+    bool partial;   /**< It was saved as partial, or has been thinned. */
+    bool thinned;   /**< Retention has deleted all but some of its names. */
 } cairn_version_info;
 
 typedef struct cairn_history {

@@ -23,6 +23,7 @@ struct handle {
     struct rules rules; /* Parsed from the text that has this hash. */
     struct hash rules_hash;
     struct staging scratch;
+    struct update_memory update_memory;
     struct warnings warnings;
     atomic_uint_fast64_t bytes_read;
     pthread_mutex_t progress_mutex;
@@ -40,13 +41,17 @@ static cairn_status check_options(const cairn_options *options, cairn_error *err
         return fail(error, CAIRN_INVALID,
                     "`archive_retention` needs an `archive` and `archive_every`");
     }
+    if (options->retention != NULL && options->archive_retention != NULL &&
+        options->retention->thin_to != NULL && options->archive_retention->thin_to != NULL &&
+        strcmp(options->retention->thin_to, options->archive_retention->thin_to) != 0) {
+        return fail(error, CAIRN_INVALID, "the nodes and the archive must thin to the same names");
+    }
     return CAIRN_OK;
 }
 
 static const cairn_retention *copy_retention(struct arena *arena, const cairn_retention *given) {
     if (given == NULL) return NULL;
-    cairn_retention retention = *given;
-    retention.best_metric = arena_string(arena, retention.best_metric);
+    cairn_retention retention = retention_copy(arena, *given);
     return arena_copy(arena, &retention, sizeof retention);
 }
 
@@ -155,6 +160,7 @@ cairn_status handle_open(cairn_status status, const cairn_group *table,
 void handle_close(struct handle *handle) {
     warnings_end(&handle->warnings);
     staging_free(&handle->scratch);
+    buffer_free(&handle->update_memory.origins);
     rules_clear(&handle->rules);
     group_end(&handle->group);
     pthread_mutex_destroy(&handle->progress_mutex);
@@ -194,6 +200,10 @@ bool handle_is_inherited(const struct handle *handle) {
 
 double handle_short_wait(const struct handle *handle) {
     return fmin(LONGEST_SHORT_WAIT, handle->group.timeout / 4);
+}
+
+struct update_memory *handle_update_memory(struct handle *handle) {
+    return &handle->update_memory;
 }
 
 struct staging *handle_scratch(struct handle *handle) {

@@ -45,6 +45,13 @@ double handle_short_wait(const struct handle *handle);
 /* Memory that one step of a call may use, and that is kept for the next. */
 struct staging *handle_scratch(struct handle *handle);
 
+/* What one update of the caller's buffers leaves for the next; see load/update.h. */
+struct update_memory {
+    struct buffer origins;
+    bool was_interrupted; /* The last one failed after it had changed buffers. */
+};
+struct update_memory *handle_update_memory(struct handle *handle);
+
 /* The settings in force are those in the options until a commit has stored them, and from then on
  * the catalog's. */
 const char *handle_rules_text(const struct handle *handle, const struct catalog *catalog);

@@ -81,8 +81,9 @@ void version_copy_annotations(struct arena *arena, struct version *version) {
     }
 }
 
-static cairn_retention copy_retention(struct arena *arena, cairn_retention retention) {
+cairn_retention retention_copy(struct arena *arena, cairn_retention retention) {
     retention.best_metric = arena_string(arena, retention.best_metric);
+    retention.thin_to = arena_string(arena, retention.thin_to);
     return retention;
 }
 
@@ -102,7 +103,7 @@ void catalog_copy(struct catalog *copy, const struct catalog *catalog) {
     copy->saved_on = arena_string(arena, catalog->saved_on);
     copy->rules = arena_string(arena, catalog->rules);
     for (int tier = 0; tier < TIERS; tier++) {
-        copy->retention[tier] = copy_retention(arena, catalog->retention[tier]);
+        copy->retention[tier] = retention_copy(arena, catalog->retention[tier]);
     }
     if (arena->failed) {
         *copy = (struct catalog){.arena = *arena};
@@ -200,11 +201,12 @@ void catalog_set_rules(struct catalog *catalog, const char *rules) {
 void catalog_set_retention(struct catalog *catalog, int tier, const cairn_retention *retention) {
     const cairn_retention *old = &catalog->retention[tier];
     if (old->keep_last == retention->keep_last && old->keep_every == retention->keep_every &&
-        old->keep_best == retention->keep_best &&
+        old->keep_best == retention->keep_best && old->keep_full == retention->keep_full &&
+        same_text(old->thin_to, retention->thin_to) &&
         same_text(old->best_metric, retention->best_metric)) {
         return;
     }
-    catalog->retention[tier] = copy_retention(&catalog->arena, *retention);
+    catalog->retention[tier] = retention_copy(&catalog->arena, *retention);
     catalog->retention_edit[tier] = ++catalog->last_edit;
 }
 

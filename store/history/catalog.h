@@ -43,10 +43,13 @@ struct version {
     uint32_t copies;
     enum presence data[TIERS];
     bool clean;
-    bool refers;  /* To segments of other versions. */
+    bool refers; /* To segments of other versions. */
     bool detached;
     bool dropped;
-    bool revived; /* In memory only: one merged catalog had pruned it, and another had not. */
+    bool partial; /* As saved; see partial.h for this and the next two. */
+    bool thinned[TIERS];
+    uint64_t thinning; /* The thinning_id() of the names that it can be thinned to, or 0. */
+    bool revived;      /* In memory only: one merged catalog had pruned it, and another had not. */
     const char *note;
     uint64_t note_edit;
     cairn_metric *metrics;
@@ -191,6 +194,9 @@ bool *catalog_line(const struct catalog *catalog, struct arena *arena);
 
 /* Replace a version's note and metrics with copies. */
 void version_copy_annotations(struct arena *arena, struct version *version);
+
+/* With its strings in the arena. */
+cairn_retention retention_copy(struct arena *arena, cairn_retention retention);
 
 /* Into a zeroed catalog. */
 void catalog_copy(struct catalog *copy, const struct catalog *catalog);

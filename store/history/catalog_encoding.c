@@ -47,6 +47,9 @@ static void put_version(struct buffer *buffer, const struct version *version) {
     put_u64(buffer, version->note_edit);
     put_u8(buffer, version->detached);
     put_u8(buffer, version->dropped);
+    put_u8(buffer, version->partial);
+    for (int tier = 0; tier < TIERS; tier++) put_u8(buffer, version->thinned[tier]);
+    put_u64(buffer, version->thinning);
     put_u8(buffer, version->metric_edits != NULL);
     if (version->metric_edits != NULL)
         put_u64s(buffer, version->metric_edits, version->metric_count);
@@ -57,6 +60,8 @@ static void put_retention(struct buffer *buffer, const cairn_retention *retentio
     put_u64(buffer, retention->keep_every);
     put_u64(buffer, retention->keep_best);
     put_text(buffer, retention->best_metric);
+    put_u64(buffer, retention->keep_full);
+    put_text(buffer, retention->thin_to);
 }
 
 static void put_tier(struct buffer *buffer, const struct catalog *catalog) {
@@ -154,6 +159,9 @@ static uint64_t get_edit(struct reader *reader, enum catalog_format format, bool
 static void get_marks(struct reader *reader, struct arena *arena, struct version *version) {
     version->detached = get_bool(reader);
     version->dropped = get_bool(reader);
+    version->partial = get_bool(reader);
+    for (int tier = 0; tier < TIERS; tier++) version->thinned[tier] = get_bool(reader);
+    version->thinning = get_u64(reader);
     if (!get_bool(reader)) return;
     version->metric_edits = arena_new(arena, uint64_t, version->metric_count);
     if (version->metric_edits != NULL)
@@ -195,6 +203,10 @@ static void get_settings(struct reader *reader, enum catalog_format format,
         policy->keep_every = get_u64(reader);
         policy->keep_best = get_u64(reader);
         policy->best_metric = arena_string(&catalog->arena, get_text(reader, CAIRN_MAX_TEXT));
+        if (format != CATALOG_FORMAT_1) {
+            policy->keep_full = get_u64(reader);
+            policy->thin_to = arena_string(&catalog->arena, get_text(reader, CAIRN_MAX_TEXT));
+        }
         bool is_set = (policy->keep_last | policy->keep_every | policy->keep_best) != 0;
         catalog->retention_edit[tier] = get_edit(reader, format, is_set);
     }

@@ -34,13 +34,17 @@ static void merge_own_presence(const struct source *source, struct version *vers
         source->merge->other != NULL && !source->merge->for_archive && other != DATA_DUE;
     bool is_settled =
         source->merge->for_archive && !source->is_first && version->data[OTHER_TIER] != DATA_NONE;
-    if (!is_outdated && !is_settled)
-        version->data[OTHER_TIER] = max_u64(version->data[OTHER_TIER], other);
+    version->thinned[OWN_TIER] |= theirs->thinned[OWN_TIER];
+    if (is_outdated || is_settled) return;
+    version->data[OTHER_TIER] = max_u64(version->data[OTHER_TIER], other);
+    version->thinned[OTHER_TIER] |= other == DATA_WHOLE && theirs->thinned[OTHER_TIER];
 }
 
 static void merge_other_presence(const struct source *source, struct version *version,
                                  const struct version *theirs, bool is_new) {
     enum presence there = theirs->data[OWN_TIER];
+    if (is_new || !source->merge->for_archive)
+        version->thinned[OTHER_TIER] = theirs->thinned[OWN_TIER];
     if (source->merge->for_archive) {
         /* A writer that lost the head knows no better than the archive what the nodes have. */
         if (is_new) version->data[OTHER_TIER] = there;
@@ -52,6 +56,7 @@ static void merge_other_presence(const struct source *source, struct version *ve
         enum presence on_nodes =
             knows_its_other_tier(source) ? theirs->data[OTHER_TIER] : DATA_NONE;
         version->data[OWN_TIER] = on_nodes == DATA_WHOLE ? DATA_MISSING : on_nodes;
+        version->thinned[OWN_TIER] = on_nodes == DATA_WHOLE && theirs->thinned[OTHER_TIER];
     }
 }
 
@@ -103,6 +108,7 @@ static void merge_versions(struct catalog *merged, const struct source *source) 
             struct version added = *theirs;
             added.parent = source->numbers[theirs->parent];
             added.data[OWN_TIER] = added.data[OTHER_TIER] = DATA_NONE;
+            added.thinned[OWN_TIER] = added.thinned[OTHER_TIER] = false;
             number = catalog_append(merged, &added);
         }
         if (merged->arena.failed) break;
@@ -145,9 +151,7 @@ static void merge_settings(struct catalog *merged, const struct source *source) 
     for (int from = 0; from < (knows_its_other_tier(source) ? TIERS : 1); from++) {
         int to = source->is_other_tier ? OTHER_TIER - from : from;
         if (theirs->retention_edit[from] <= merged->retention_edit[to]) continue;
-        merged->retention[to] = theirs->retention[from];
-        merged->retention[to].best_metric =
-            arena_string(&merged->arena, theirs->retention[from].best_metric);
+        merged->retention[to] = retention_copy(&merged->arena, theirs->retention[from]);
         merged->retention_edit[to] = theirs->retention_edit[from];
     }
 }

@@ -2,7 +2,9 @@
 
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "history/partial.h"
 #include "history/selector.h"
+#include "model/thinning.h"
 
 const char *retention_reason_text(enum retention_reason reason) {
     static const char *const reasons[] = {
@@ -10,6 +12,7 @@ const char *retention_reason_text(enum retention_reason reason) {
         [DROP_ABANDONED] = "on an abandoned branch, behind enough newer versions",
         [KEEP_NO_POLICY] = "no retention is set",
         [KEEP_FOR_ARCHIVE] = "it has yet to be archived",
+        [KEEP_FULL] = "among the newest full versions",
         [KEEP_BRANCH_TIP] = "the newest of a branch that the head has not yet passed",
         [KEEP_NEWEST] = "the newest whole version on the head's line",
         [KEEP_YOUNG_BRANCH] = "on an abandoned branch, but too few versions are newer",
@@ -33,11 +36,22 @@ struct hash digest_retention(struct hash digest, const cairn_retention *retentio
     digest = digest_number(digest, retention->keep_last);
     digest = digest_number(digest, retention->keep_every);
     digest = digest_number(digest, retention->keep_best);
-    return digest_text(digest, retention->best_metric);
+    digest = digest_number(digest, retention->keep_full);
+    return digest_text(digest_text(digest, retention->thin_to), retention->best_metric);
+}
+
+static bool is_name_list(const char *text) {
+    size_t length = strnlen(text, CAIRN_MAX_TEXT + 1);
+    return length > 0 && length <= CAIRN_MAX_TEXT && text[0] != ',' && text[length - 1] != ',' &&
+           strstr(text, ",,") == NULL;
 }
 
 cairn_status retention_check(const cairn_retention *retention, cairn_error *error) {
     struct selector best;
+    if (retention->thin_to != NULL && !is_name_list(retention->thin_to)) {
+        return fail(error, CAIRN_INVALID,
+                    "thinning needs names with commas between them, such as \"model,ema\"");
+    }
     if (retention->keep_best == 0 && retention->best_metric == NULL) return CAIRN_OK;
     if (retention->keep_best > 0 && parse_best(retention, &best)) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
@@ -59,6 +73,7 @@ struct decision {
     const cairn_retention *policy;
     const struct catalog *catalog;
     bool counts_missing; /* Treat missing versions as whole. */
+    bool only_full;      /* Count no partial version. */
     const bool *line;
     enum retention_reason *reasons;
     struct ranked *ranked; /* Room for every version. */
@@ -81,6 +96,7 @@ static int compare_ranked(const void *left, const void *right) {
 }
 
 static bool counts(const struct decision *d, const struct version *version) {
+    if (d->only_full && version_is_partial_here(version)) return false;
     return d->counts_missing ? version_is_kept(version) : version_is_whole(version);
 }
 
@@ -108,6 +124,22 @@ static const struct version *keep_line(const struct decision *d) {
         if (newest == NULL) keep(d, (newest = v)->number, KEEP_NEWEST);
         if (newer++ < d->policy->keep_last) keep(d, v->number, KEEP_LAST);
         if (v->clean && !clean_found) keep(d, v->number, KEEP_CLEAN);
+        clean_found |= v->clean;
+    }
+    return newest;
+}
+
+/* The same for a pass that counts only full versions. */
+static const struct version *keep_full(const struct decision *d) {
+    const struct version *newest = NULL;
+    uint64_t newer = 0;
+    bool clean_found = false;
+    for (const struct version *v = catalog_head(d->catalog); v != NULL;
+         v = catalog_parent(d->catalog, v)) {
+        if (!counts(d, v)) continue;
+        if (newest == NULL) newest = v;
+        if (newer++ < max_u64(d->policy->keep_full, 1) || (v->clean && !clean_found))
+            keep(d, v->number, KEEP_FULL);
         clean_found |= v->clean;
     }
     return newest;
@@ -165,18 +197,28 @@ static void keep_best(const struct decision *d, bool only_line) {
     keep_first_ranked(d, count, d->policy->keep_best, KEEP_BEST);
 }
 
-static void apply_rules(const struct decision *d) {
+/* What is kept by these rules is not thinned either. */
+static void keep_for_resuming(const struct decision *d) {
     const struct catalog *catalog = d->catalog;
-    keep_branches(d, keep_line(d));
-    keep_multiples(d);
-    keep_best(d, true);
-    keep_best(d, false);
+    struct decision among_full = *d;
+    among_full.only_full = true;
+    keep_branches(&among_full, keep_full(&among_full));
     for (size_t i = 0; i < catalog->tag_count; i++) keep(d, catalog->tags[i].version, KEEP_TAGGED);
     keep(d, catalog->head, KEEP_HEAD);
 }
 
-enum retention_reason *retention_decide(const cairn_retention *retention,
-                                        const struct catalog *catalog, struct arena *arena) {
+static void apply_rules(const struct decision *d) {
+    keep_branches(d, keep_line(d));
+    keep_multiples(d);
+    keep_best(d, true);
+    keep_best(d, false);
+    keep_for_resuming(d);
+}
+
+/* With no `rules`, there is no policy. */
+static enum retention_reason *decide(const cairn_retention *retention,
+                                     const struct catalog *catalog,
+                                     void (*rules)(const struct decision *), struct arena *arena) {
     size_t count = catalog->version_count;
     struct decision d = {retention,
                          catalog,
@@ -185,31 +227,59 @@ enum retention_reason *retention_decide(const cairn_retention *retention,
                          .ranked = arena_new(arena, struct ranked, count),
                          .has_descendant = arena_new(arena, bool, count + 1)};
     if (arena->failed) return NULL;
-    bool has_policy = (retention->keep_last | retention->keep_every | retention->keep_best) != 0;
     for (size_t number = 1; number <= count; number++) {
         const struct version *version = catalog_version(catalog, number);
         d.reasons[number] = d.line[number] ? DROP_OLD : DROP_ABANDONED;
         if (version_is_whole(version) && version->data[OTHER_TIER] == DATA_DUE)
             d.reasons[number] = KEEP_FOR_ARCHIVE;
-        if (!has_policy) d.reasons[number] = KEEP_NO_POLICY;
+        if (rules == NULL) d.reasons[number] = KEEP_NO_POLICY;
     }
-    if (has_policy) {
-        apply_rules(&d);
+    if (rules != NULL) {
+        rules(&d);
         d.counts_missing = true;
-        apply_rules(&d);
+        rules(&d);
     }
     return d.reasons;
+}
+
+enum retention_reason *retention_decide(const cairn_retention *retention,
+                                        const struct catalog *catalog, struct arena *arena) {
+    bool has_policy = (retention->keep_last | retention->keep_every | retention->keep_best) != 0;
+    return decide(retention, catalog, has_policy ? apply_rules : NULL, arena);
+}
+
+bool *retention_decide_thinning(const cairn_retention *retention, const struct catalog *catalog,
+                                struct arena *arena) {
+    bool *thins = arena_new(arena, bool, catalog->version_count + 1);
+    if (retention->thin_to == NULL) return thins;
+    const enum retention_reason *reasons = decide(retention, catalog, keep_for_resuming, arena);
+    if (reasons == NULL) return NULL;
+    uint64_t thinning = thinning_id(retention->thin_to);
+    bool is_old = false; /* A newer version is full, and stays so. */
+    for (size_t number = catalog->version_count; number > 0; number--) {
+        const struct version *v = catalog_version(catalog, number);
+        bool is_spared = retention_keeps(reasons[number]) || v->detached;
+        thins[number] = is_old && !is_spared && v->thinning == thinning && !v->thinned[OWN_TIER];
+        is_old |= is_spared && version_is_whole(v) && !version_is_partial_here(v);
+    }
+    return thins;
 }
 
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
                              cairn_error *error) {
     struct arena arena = {0};
     const enum retention_reason *reasons = retention_decide(retention, catalog, &arena);
-    for (size_t i = 0; reasons != NULL && i < catalog->version_count; i++) {
+    const bool *thins = retention_decide_thinning(retention, catalog, &arena);
+    cairn_status status = arena.failed ? fail_memory(error) : CAIRN_OK;
+    for (size_t i = 0; status == CAIRN_OK && i < catalog->version_count; i++) {
         struct version *version = &catalog->versions[i];
-        if (version_is_kept(version) && !retention_keeps(reasons[i + 1]))
+        if (!version_is_kept(version)) continue;
+        if (retention_keeps(reasons[i + 1])) {
+            version->thinned[OWN_TIER] |= thins[i + 1];
+        } else {
             version->data[OWN_TIER] = DATA_PRUNED;
+        }
     }
     arena_free(&arena);
-    return reasons != NULL ? CAIRN_OK : fail_memory(error);
+    return status;
 }

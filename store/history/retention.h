@@ -11,6 +11,7 @@ enum retention_reason {
     DROP_ABANDONED,
     KEEP_NO_POLICY,
     KEEP_FOR_ARCHIVE,
+    KEEP_FULL,
     KEEP_YOUNG_BRANCH,
     KEEP_BRANCH_TIP,
     KEEP_EVERY,
@@ -41,7 +42,12 @@ bool retention_lacks_metric(const cairn_retention *retention, const struct catal
 enum retention_reason *retention_decide(const cairn_retention *retention,
                                         const struct catalog *catalog, struct arena *arena);
 
-/* Mark what the policy does not keep as pruned. */
+/* By version number, whether the policy would now thin the version, if it keeps it. NULL when out
+ * of memory. */
+bool *retention_decide_thinning(const cairn_retention *retention, const struct catalog *catalog,
+                                struct arena *arena);
+
+/* Mark what the policy does not keep as pruned, and what it thins as thinned. */
 cairn_status retention_apply(const cairn_retention *retention, struct catalog *catalog,
                              cairn_error *error);
 

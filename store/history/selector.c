@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "history/partial.h"
+
 static bool parse_number(const char *text, uint64_t *number) {
     *number = 0;
     for (const char *digit = text; *digit != '\0'; digit++) {
@@ -108,7 +110,10 @@ static const struct version *search_line(const struct selector *selector,
     for (const struct version *v = catalog_head(catalog); v != NULL;
          v = catalog_parent(catalog, v)) {
         double score = 0;
-        if (selector->kind == SELECT_ITERATION) {
+        if (selector->only_full && version_is_partial(catalog, v)) continue;
+        if (selector->kind == SELECT_LATEST) {
+            if (!catalog->is_archive || version_is_whole(v)) return v;
+        } else if (selector->kind == SELECT_ITERATION) {
             if (v->iteration == selector->number) return v;
         } else if (selector->kind == SELECT_CLEAN) {
             if (v->clean && version_has_data(catalog, v)) return v;
@@ -193,9 +198,6 @@ static void explain(const struct selector *selector, const struct catalog *catal
 
 static const struct version *search(const struct selector *selector,
                                     const struct catalog *catalog) {
-    if (selector->kind == SELECT_LATEST) {
-        return catalog->is_archive ? catalog_newest_whole(catalog) : catalog_head(catalog);
-    }
     if (selector->kind == SELECT_NUMBER) return catalog_version(catalog, selector->number);
     if (selector->kind == SELECT_ID) return catalog_find(catalog, selector->number);
     if (selector->kind != SELECT_TAG) return search_line(selector, catalog);

@@ -18,7 +18,14 @@ struct selector {
     } kind;
     uint64_t number;  /* The iteration, the version's number or its id. */
     const char *name; /* Of the metric or tag, within the parsed text. */
+    bool only_full;   /* For a selector that chooses: pass over partial versions. */
 };
+
+/* Whether it chooses among the versions on the head's line, and does not name one. */
+static inline bool selector_chooses(const struct selector *selector) {
+    return selector->kind == SELECT_LATEST || selector->kind == SELECT_CLEAN ||
+           selector->kind == SELECT_MIN || selector->kind == SELECT_MAX;
+}
 
 /* NULL is "latest". */
 cairn_status selector_parse(const char *text, struct selector *selector, cairn_error *error);

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "base/result.h"
+#include "history/partial.h"
 #include "kernels/dtype.h"
 
 static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, uint64_t number) {
@@ -44,7 +45,9 @@ const cairn_version_info *describe_version(struct arena *arena, const struct cat
                                .metrics = own.metrics,
                                .id = arena_string(arena, id_text(version->id).text),
                                .on_nodes = on_nodes == DATA_WHOLE,
-                               .archived = archived == DATA_WHOLE};
+                               .archived = archived == DATA_WHOLE,
+                               .partial = version_is_partial(catalog, version),
+                               .thinned = version_is_thinned(catalog, version)};
     info.lost =
         !info.on_nodes && !info.archived && (on_nodes == DATA_MISSING || archived == DATA_MISSING);
     return arena_copy(arena, &info, sizeof info);
@@ -160,9 +163,8 @@ cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **
 
 static const cairn_retention *describe_retention(struct arena *arena,
                                                  const cairn_retention *retention) {
-    cairn_retention copy = *retention;
+    cairn_retention copy = retention_copy(arena, *retention);
     copy.size = sizeof copy;
-    copy.best_metric = arena_string(arena, copy.best_metric);
     return arena_copy(arena, &copy, sizeof copy);
 }
 

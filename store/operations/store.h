@@ -12,6 +12,7 @@ struct cairn_store {
     struct committer *committer;
     struct saver *saver;
     struct background_save *background; /* NULL unless one is under way. */
+    double followed_at; /* When a follower last read the catalogs, by seconds_monotonic(). */
 };
 
 /* `status` is that of the caller's checks of the arguments. A failure releases `table`. */

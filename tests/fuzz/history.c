@@ -31,8 +31,9 @@ void sample_history(struct catalog *catalog) {
     catalog_set_metric(catalog, 2, (cairn_metric){"accuracy", 0.5});
     catalog->saved_on = "node";
     catalog_set_tag(catalog, "release", 3);
-    catalog_set_retention(catalog, OWN_TIER,
-                          &(cairn_retention){sizeof(cairn_retention), 1, 200, 1, "min:loss"});
+    catalog_set_retention(
+        catalog, OWN_TIER,
+        &(cairn_retention){sizeof(cairn_retention), 1, 200, 1, "min:loss", 2, "model"});
     catalog->rules = "drop module";
     REQUIRE(!catalog->arena.failed);
 }

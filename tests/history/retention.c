@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "history/terms.h"
+#include "model/thinning.h"
 #include "support/support.h"
 
 #define KEEP(...) OPTIONS(cairn_retention, __VA_ARGS__)
@@ -38,11 +39,11 @@ static int free_history(void **state) {
 /* A word for each version that has data, oldest first. */
 static test_text reasons(const struct catalog *catalog, const cairn_retention *retention) {
     static const char *const words[] = {
-        [DROP_OLD] = "-",          [DROP_ABANDONED] = "x",    [KEEP_NO_POLICY] = "all",
-        [KEEP_EVERY] = "every",    [KEEP_BEST] = "best",      [KEEP_YOUNG_BRANCH] = "young",
-        [KEEP_CLEAN] = "clean",    [KEEP_LAST] = "last",      [KEEP_TAGGED] = "tag",
-        [KEEP_HEAD] = "head",      [KEEP_BRANCH_TIP] = "tip", [KEEP_NEWEST] = "newest",
-        [KEEP_FOR_ARCHIVE] = "due"};
+        [DROP_OLD] = "-",           [DROP_ABANDONED] = "x",    [KEEP_NO_POLICY] = "all",
+        [KEEP_EVERY] = "every",     [KEEP_BEST] = "best",      [KEEP_YOUNG_BRANCH] = "young",
+        [KEEP_CLEAN] = "clean",     [KEEP_LAST] = "last",      [KEEP_TAGGED] = "tag",
+        [KEEP_HEAD] = "head",       [KEEP_BRANCH_TIP] = "tip", [KEEP_NEWEST] = "newest",
+        [KEEP_FOR_ARCHIVE] = "due", [KEEP_FULL] = "full"};
     struct arena arena = {0};
     test_text list = {""};
     const enum retention_reason *judged = retention_decide(retention, catalog, &arena);
@@ -117,6 +118,42 @@ static void a_version_stays_until_it_is_archived(void **state) {
     CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- due - clean x x - head");
 }
 
+static void the_newest_full_version_stays_and_so_does_the_newest_clean_full_one(void **state) {
+    struct version *versions = ((struct catalog *)*state)->versions;
+    versions[2].partial = versions[3].partial = versions[7].partial = true;
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- full - clean x x full head");
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1, .keep_full = 3)).text,
+                 "full full - clean x x full head");
+}
+
+static void a_branch_keeps_its_newest_full_version_with_its_tip(void **state) {
+    ((struct catalog *)*state)->versions[7].partial = true;
+    catalog_move_head(*state, 2);
+    CHECK_STRING(reasons(*state, KEEP(.keep_last = 1)).text, "- head x x x x tip tip");
+}
+
+static test_text thinned_by(struct catalog *catalog, const cairn_retention *policy) {
+    cairn_error error;
+    test_text list = {""};
+    CHECK_EQUAL(retention_apply(policy, catalog, &error), CAIRN_OK);
+    for (size_t i = 0; i < catalog->version_count; i++) {
+        if (catalog->versions[i].thinned[OWN_TIER])
+            test_append(&list, test_format("%zu", i + 1).text);
+    }
+    return list;
+}
+
+static void thinning_spares_what_a_resume_a_tag_or_the_archive_needs(void **state) {
+    struct catalog *catalog = *state;
+    for (size_t i = 0; i < catalog->version_count; i++)
+        catalog->versions[i].thinning = thinning_id("model");
+    catalog_set_tag(catalog, "first", 1);
+    catalog->versions[1].data[OTHER_TIER] = DATA_DUE;
+    CHECK_STRING(thinned_by(catalog, KEEP(.thin_to = "model,ema")).text, "");
+    CHECK_STRING(thinned_by(catalog, KEEP(.thin_to = "model", .keep_full = 4)).text, "5 6");
+    CHECK_STRING(thinned_by(catalog, KEEP(.thin_to = "model")).text, "3 5 6 7");
+}
+
 #define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, make_history, free_history)
 
 int main(int argc, char **argv) {
@@ -130,6 +167,9 @@ int main(int argc, char **argv) {
         WITH_HISTORY(of_several_versions_of_one_multiple_the_line_wins_and_then_the_newest),
         WITH_HISTORY(missing_versions_take_no_place_and_are_kept_as_if_whole),
         WITH_HISTORY(a_version_stays_until_it_is_archived),
+        WITH_HISTORY(the_newest_full_version_stays_and_so_does_the_newest_clean_full_one),
+        WITH_HISTORY(a_branch_keeps_its_newest_full_version_with_its_tip),
+        WITH_HISTORY(thinning_spares_what_a_resume_a_tag_or_the_archive_needs),
     };
     return TEST_MAIN(tests, argc, argv);
 }

@@ -97,6 +97,8 @@ Retention = _struct(
     keep_every=c_uint64,
     keep_best=c_uint64,
     best_metric=c_char_p,
+    keep_full=c_uint64,
+    thin_to=c_char_p,
 )
 Options = _struct(
     "cairn_options",
@@ -130,6 +132,8 @@ SaveOptions = _struct(
     tag=c_char_p,
     new_root=c_bool,
     lazy=c_bool,
+    padding=c_char * 6,
+    partial=c_bool,
 )
 LoadOptions = _struct(
     "cairn_load_options",
@@ -141,6 +145,15 @@ LoadOptions = _struct(
     allow_missing=c_bool,
     cast=c_bool,
     peek=c_bool,
+    padding=c_char * 4,
+    update=c_bool,
+)
+FollowOptions = _struct(
+    "cairn_follow_options",
+    size=c_size_t,
+    load=POINTER(LoadOptions),
+    newest=c_bool,
+    only_full=c_bool,
 )
 Names = _struct("cairn_names", count=c_size_t, items=POINTER(c_char_p))
 Report = _struct(
@@ -155,6 +168,7 @@ Report = _struct(
     cast=Names,
     skipped=Names,
     id=c_char_p,
+    changed=Names,
 )
 VersionInfo = _struct(
     "cairn_version_info",
@@ -178,6 +192,8 @@ VersionInfo = _struct(
     on_nodes=c_bool,
     archived=c_bool,
     lost=c_bool,
+    partial=c_bool,
+    thinned=c_bool,
 )
 History = _struct("cairn_history", **_list_of(VersionInfo))
 LogOptions = _struct(
@@ -344,6 +360,9 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_wait": _fallible(_store),
     "cairn_load": _load,
     "cairn_rollback": _load,
+    "cairn_follow": _fallible(
+        _store, c_char_p, c_double, _state, POINTER(FollowOptions), _out(Report)
+    ),
     "cairn_log": _fallible(_store, POINTER(LogOptions), _out(History)),
     "cairn_refresh": _fallible(_store),
     "cairn_inspect": _fallible(_store, c_char_p, _out(Listing)),
