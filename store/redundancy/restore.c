@@ -52,7 +52,9 @@ static cairn_status plan_departure(const struct copy_job *job, struct placement 
     for (const struct copy *copy = damaged.items; copy < damaged.items + damaged.count; copy++) {
         if (!leaving[copy->site] || inventory_sources(placement->inventory, copy->file).count > 0)
             continue;
-        return fail(error, CAIRN_DAMAGED, "%s is damaged, and there is no sound copy",
+        return fail(error, CAIRN_DAMAGED,
+                    "%s is damaged, and there is no sound copy; repair the store, or drop the "
+                    "versions that `cairn verify` names",
                     file_address(job->sites[copy->site].address, copy->file).text);
     }
     for (uint32_t site = 0; site < job->site_count; site++) {
@@ -63,7 +65,8 @@ static cairn_status plan_departure(const struct copy_job *job, struct placement 
     struct copies all = inventory_all(placement->inventory);
     for (size_t i = 0; i < all.count; i++) {
         struct file_id file = all.items[i].file;
-        if (leaving[all.items[i].site]) (void)place_bundle(placement, &(struct bundle){&file, 1}, 1);
+        if (leaving[all.items[i].site])
+            (void)place_bundle(placement, &(struct bundle){&file, 1}, 1);
     }
     return status;
 }
@@ -71,7 +74,8 @@ static cairn_status plan_departure(const struct copy_job *job, struct placement 
 cairn_status restore_without(struct tier *tier, const struct catalog *catalog, const bool *leaving,
                              const struct inventory *damaged, cairn_error *error) {
     struct required_files needs = {0};
-    struct copy_job job = {tier_sites(tier), tier_site_count(tier), &needs, plan_departure, tier, .context = leaving};
+    struct copy_job job = {tier_sites(tier),  tier_site_count(tier), &needs, plan_departure, tier,
+                           .context = leaving};
     put_bytes(&job.damaged.list, damaged->list.data, damaged->list.size);
     cairn_status status = required_files_gather(tier, catalog, NULL, true, &needs, error);
     if (status == CAIRN_OK) status = copy_files(&job, error);

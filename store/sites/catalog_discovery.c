@@ -16,23 +16,6 @@ struct discovery {
     cairn_error foreign; /* This rank's; see orphan_examine(). */
 };
 
-/* Local. `keep` is an address, or "id:" and a directory's id. */
-static cairn_status is_kept(const struct site *site, const char *keep, bool *kept,
-                            cairn_error *error) {
-    *kept = keep != NULL && strncmp(keep, "id:", 3) == 0 &&
-            strcmp(keep + 3, id_text(site->id).text) == 0;
-    if (keep == NULL || *kept) return CAIRN_OK;
-    struct volume *volume = NULL;
-    uint64_t wanted = 0;
-    uint64_t own = 0;
-    cairn_status status = volume_open(keep, &volume, error);
-    if (status == CAIRN_OK) status = volume_identify(volume, &wanted, error);
-    if (status == CAIRN_OK) status = volume_identify(site->volume, &own, error);
-    volume_close(volume);
-    *kept = wanted != 0 && wanted == own;
-    return status;
-}
-
 /* Local. */
 static cairn_status read_catalogs(struct site *site, struct catalog_files *files,
                                   cairn_error *error) {
@@ -55,8 +38,10 @@ static cairn_status examine_site(struct discovery *discovery, size_t index, cair
         /* A writer may have created the store between the two looks. */
         if (status == CAIRN_OK && site->has_data) status = read_catalogs(site, files, error);
     }
-    return status == CAIRN_OK ? is_kept(site, discovery->request->keep, &site->kept, error)
-                              : status;
+    const char *keep = discovery->request->keep;
+    site->kept = false;
+    return status == CAIRN_OK && keep != NULL ? site_has_name(site, keep, &site->kept, error)
+                                              : status;
 }
 
 static void put_site(struct buffer *buffer, const struct site *site) {
@@ -200,7 +185,8 @@ static void adopt(struct tier *tier, struct belief *belief) {
  * one: with no store to go by, its name is more likely a mistake. */
 static cairn_status choose(struct discovery *discovery, cairn_error *error) {
     struct belief *belief = &discovery->belief;
-    cairn_status status = catalog_choose(discovery->tier, belief, discovery->request->for_repair, error);
+    cairn_status status =
+        catalog_choose(discovery->tier, belief, discovery->request->for_repair, error);
     if (status != CAIRN_OK || discovery->foreign.status == CAIRN_OK ||
         catalog_has_store(belief_catalog(belief))) {
         return status;

@@ -2,7 +2,7 @@
  *
  * One of the ranks that see it is its leader, which lists it, publishes catalogs in it and deletes
  * from it. Ranks find their sites again in every call, so a rank need not have the directory that
- * it had before. Without locks, a directory that several hosts share is one site on each host; all
+ * it had before. To a reader, a directory that several hosts share is one site on each host; all
  * but the first of those are repeats. */
 #ifndef CAIRN_SITES_SITE_H
 #define CAIRN_SITES_SITE_H
@@ -39,5 +39,10 @@ static inline bool site_has_sound_catalog(const struct site *site) {
         has |= site->slots[slot].state == SLOT_SOUND;
     return has;
 }
+
+/* Local. Whether a user's name for a directory means this site. The name is "id:" and the
+ * directory's id, "host:" and its leader's host, or an address as this rank sees it. */
+cairn_status site_has_name(const struct site *site, const char *name, bool *has,
+                           cairn_error *error);
 
 #endif

@@ -22,11 +22,16 @@ static struct folder_path folder_of(const char *path) {
     return folder;
 }
 
-/* An NFS client asks the server about a folder whenever that is opened. If the folder has changed,
- * the client forgets which names it lacked. */
-static void revalidate_folder_of(const char *path) {
-    int fd = open(folder_of(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0) (void)close(fd);
+/* Have the client forget that a name was absent. NFS does so when it opens the folder and finds
+ * that changed. FUSE does so before it creates the name, and this link creates nothing, since a
+ * folder cannot be linked. */
+static void forget_absence(const char *path) {
+    struct folder_path folder = folder_of(path);
+    int fd = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) return;
+    (void)close(fd);
+    int refused = linkat(AT_FDCWD, folder.text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+    (void)refused;
 }
 
 static bool may_be_outdated(int code) {
@@ -40,7 +45,7 @@ static int try_stat(const char *path, struct stat *status) {
 int lookup_stat(const char *path, struct stat *status) {
     int code = try_stat(path, status);
     if (!may_be_outdated(code)) return code;
-    revalidate_folder_of(path);
+    forget_absence(path);
     return try_stat(path, status);
 }
 
@@ -52,7 +57,7 @@ static int try_open(const char *path, int flags, int *fd) {
 int lookup_open(const char *path, int flags, int *fd) {
     int code = try_open(path, flags, fd);
     if (!may_be_outdated(code)) return code;
-    revalidate_folder_of(path);
+    forget_absence(path);
     return try_open(path, flags, fd);
 }
 
@@ -80,10 +85,7 @@ static int lookup_last_name(const char *path, struct stat *status) {
         /* A folder that this user may not list leaves only the client's word. */
         if (code == EACCES) return lookup_stat(path, status);
         if (code != 0 && code != ESTALE) return code;
-        /* Before it creates a name, the kernel looks that up past its cache. This call creates
-         * nothing, since a folder cannot be linked. */
-        int ignored = link(folder.text, path);
-        (void)ignored;
+        forget_absence(path);
     }
     return ESTALE;
 }
