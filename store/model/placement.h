@@ -5,6 +5,7 @@
 #define CAIRN_MODEL_PLACEMENT_H
 
 #include "model/inventory.h"
+#include "model/site_loads.h"
 
 struct transfer {
     struct copy from;
@@ -22,8 +23,11 @@ struct placement {
     struct placement_domain *domains;
     size_t staying_sites; /* Those that are not leaving, and their domains. */
     size_t staying_domains;
-    uint64_t tally; /* Numbers each count of a bundle's holders. */
+    uint64_t tally;    /* Numbers each count of a bundle's holders. */
     uint32_t *holders; /* Room for every site. */
+    struct site_loads loads;
+    uint32_t *involved; /* The sites that have or will get any of the bundle being placed. */
+    size_t involved_count;
     bool failed; /* Out of memory. */
 };
 
