@@ -64,6 +64,23 @@ cairn_status copier_write(struct copier *copier, const uint8_t *from, const stru
     return CAIRN_OK;
 }
 
+cairn_status copier_read_block(struct copier *copier, const struct location *from, uint8_t *to,
+                               struct block block, cairn_error *error) {
+    to += block.stored;
+    if (from->memory == CAIRN_CUDA) {
+        struct device_copy copy = {to,          from->data + block.wanted, block.width,
+                                   block.rows,  block.stored_pitch,        block.wanted_pitch,
+                                   COPY_TO_HOST};
+        return copier_enqueue(copier, from->device, &copy, error);
+    }
+    cairn_status status = CAIRN_OK;
+    for (uint64_t row = 0; row < block.rows && status == CAIRN_OK; row++) {
+        status = copier_read(copier, from, block.wanted + row * block.wanted_pitch,
+                             to + row * block.stored_pitch, block.width, error);
+    }
+    return status;
+}
+
 cairn_status copier_wait(struct copier *copier, cairn_error *error) {
     if (!copier->busy) return CAIRN_OK;
     copier->busy = false;

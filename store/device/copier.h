@@ -25,6 +25,9 @@ cairn_status copier_read_on_device(struct copier *copier, const struct location 
 /* The block is in bytes. Its `stored` fields apply to `from`, and its `wanted` fields to `to`. */
 cairn_status copier_write(struct copier *copier, const uint8_t *from, const struct location *to,
                           struct block block, cairn_error *error);
+/* The reverse of that copy. */
+cairn_status copier_read_block(struct copier *copier, const struct location *from, uint8_t *to,
+                               struct block block, cairn_error *error);
 cairn_status copier_wait(struct copier *copier, cairn_error *error);
 void copier_free(struct copier *copier);
 

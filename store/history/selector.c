@@ -70,7 +70,7 @@ cairn_status check_metrics(const cairn_metric *metrics, size_t count, cairn_erro
     return CAIRN_OK;
 }
 
-cairn_status selector_parse(const char *text, struct selector *selector, cairn_error *error) {
+static cairn_status parse(const char *text, struct selector *selector, cairn_error *error) {
     *selector = (struct selector){.kind = SELECT_LATEST};
     if (text == NULL || strcmp(text, "latest") == 0) return CAIRN_OK;
     if (strcmp(text, "clean") == 0) {
@@ -94,6 +94,17 @@ cairn_status selector_parse(const char *text, struct selector *selector, cairn_e
                     text);
     }
     return CAIRN_OK;
+}
+
+cairn_status selector_parse(const char *text, struct selector *selector, cairn_error *error) {
+    static const char prefix[] = "full:";
+    bool only_full = text != NULL && strncmp(text, prefix, strlen(prefix)) == 0;
+    cairn_status status = parse(only_full ? text + strlen(prefix) : text, selector, error);
+    selector->only_full = only_full;
+    if (status != CAIRN_OK || !only_full || selector_chooses(selector)) return status;
+    return fail(
+        error, CAIRN_INVALID,
+        "\"%.80s\" is no selector; only latest, clean, min: and max: can follow full:", text);
 }
 
 bool selector_score(const struct selector *selector, const struct version *version, double *score) {
@@ -175,7 +186,9 @@ static void explain_metric(const struct catalog *catalog, const char *name, cair
 
 static void explain(const struct selector *selector, const struct catalog *catalog,
                     cairn_error *error) {
-    if (selector->kind == SELECT_ITERATION) {
+    if (selector->only_full) {
+        error_set(error, CAIRN_NOT_FOUND, "no full version on the head's line fits the selector");
+    } else if (selector->kind == SELECT_ITERATION) {
         explain_iteration(catalog, selector->number, error);
     } else if (selector->kind == SELECT_NUMBER) {
         error_set(error, CAIRN_NOT_FOUND, "there is no version @%" PRIu64 ", only @1 to @%zu",

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "kernels/dtype.h"
+#include "model/thinning.h"
 #include "sites/index.h"
 
 struct binder {
@@ -170,7 +171,20 @@ static void find_shared_memory(struct binding *binding) {
     }
 }
 
-static cairn_status bind_locally(const struct binder *binder, cairn_error *error) {
+cairn_status bind_match(struct tier *tier, const struct bind_request *request,
+                        const struct tensor **matches, cairn_error *error) {
+    const struct index *index = tier_index(tier);
+    const struct wanted_names *wanted = request->wanted;
+    cairn_status status =
+        match_names(&index->layout, request->naming, wanted->names, wanted->count, matches, error);
+    for (size_t i = 0; status == CAIRN_OK && index->table.is_thinned && i < wanted->count; i++) {
+        if (matches[i] != NULL && tensor_is_extra(&index->layout, matches[i])) matches[i] = NULL;
+    }
+    return status;
+}
+
+static cairn_status bind_locally(struct tier *tier, const struct binder *binder,
+                                 cairn_error *error) {
     const struct bind_request *request = binder->request;
     const struct wanted_names *wanted = request->wanted;
     struct binding *binding = binder->binding;
@@ -180,8 +194,7 @@ static cairn_status bind_locally(const struct binder *binder, cairn_error *error
     if (binding->arena.failed || uses == NULL) return fail_memory(error);
     memset(uses, 0, binding->uses.size);
 
-    cairn_status status = match_names(binder->layout, request->naming, wanted->names, wanted->count,
-                                      binding->matches, error);
+    cairn_status status = bind_match(tier, request, binding->matches, error);
     if (status == CAIRN_OK) status = check_missing(binder, error);
     for (size_t i = 0; i < state_count(request->state) && status == CAIRN_OK; i++) {
         status = bind_entry(binder, i, error);
@@ -198,7 +211,7 @@ static void add_uses(void *context, uint8_t *total, const uint8_t *part, size_t 
 cairn_status bind_state(struct tier *tier, const struct bind_request *request,
                         struct binding *binding, cairn_error *error) {
     struct binder binder = {request, binding, &tier_index(tier)->layout, tier_group(tier)};
-    cairn_status status = bind_locally(&binder, error);
+    cairn_status status = bind_locally(tier, &binder, error);
     status = keep_failure(
         status, group_reduce(tier_group(tier), status, &binding->uses, add_uses, NULL, error));
     for (size_t i = 0; i < binding->count && status == CAIRN_OK; i++) {

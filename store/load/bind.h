@@ -51,6 +51,10 @@ struct bind_request {
     const bool *touched; /* By entry: filled in part from another version, so it must match. */
 };
 
+/* Local. Find the tensor, or NULL, for each wanted name in the version in tier_index(). */
+cairn_status bind_match(struct tier *tier, const struct bind_request *request,
+                        const struct tensor **matches, cairn_error *error);
+
 /* Bind to the version in tier_index(). Free the binding whatever the status. */
 cairn_status bind_state(struct tier *tier, const struct bind_request *request,
                         struct binding *binding, cairn_error *error);

@@ -1,5 +1,7 @@
 #include "load/fallback.h"
 
+#include "history/partial.h"
+
 /* How often a reader starts over when a writer prunes what it was reading. */
 enum { MOST_RESTARTS = 8 };
 
@@ -18,6 +20,42 @@ static cairn_status fail_elsewhere(const struct archive *archive, const struct c
     return CAIRN_DAMAGED;
 }
 
+const char *attempt_explanation(const struct attempt *attempt) {
+    if (attempt->fallback.status != CAIRN_OK) return attempt->fallback.message;
+    return attempt->passed_over.status != CAIRN_OK ? attempt->passed_over.message : NULL;
+}
+
+static bool lacks_a_name(cairn_status status, const cairn_error *error) {
+    return status == CAIRN_MISMATCH && error->cause == CAIRN_CAUSE_PARTIAL;
+}
+
+bool attempt_pass_over(struct attempt *attempt, const struct catalog *catalog, cairn_status status,
+                       const cairn_error *error) {
+    struct selector among_full = *attempt->selector;
+    if (!lacks_a_name(status, error) || !selector_chooses(&among_full) || among_full.only_full)
+        return false;
+    among_full.only_full = true;
+    const struct version *full = NULL;
+    cairn_error ignored;
+    if (selector_resolve(&among_full, catalog, false, &full, &ignored) != CAIRN_OK) return false;
+    attempt->passed_over = *error;
+    if (attempt->fallback.status != CAIRN_OK)
+        error_append(&attempt->passed_over, "; this was a fallback: %s", attempt->fallback.message);
+    attempt->among_full = among_full;
+    attempt->selector = &attempt->among_full;
+    return true;
+}
+
+void attempt_tell_passing_over(const struct attempt *attempt, struct handle *handle,
+                               cairn_status status, cairn_error *error) {
+    if (attempt->passed_over.status == CAIRN_OK) return;
+    if (status == CAIRN_OK) {
+        handle_warn(handle, "passed over partial versions: %s", attempt->passed_over.message);
+    } else {
+        error_append(error, "; partial versions were passed over");
+    }
+}
+
 cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
                              const struct attempt *attempt, const struct version *version,
                              cairn_error *error) {
@@ -25,9 +63,12 @@ cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
     bool tries_nodes = !attempt->needs_data || version_is_kept(version);
     cairn_status status =
         tries_nodes ? attempt->run(attempt->context, nodes, version, error) : CAIRN_DAMAGED;
+    struct tier *source = archive_tier(archive);
+    bool only_archive_is_full = version->thinned[OWN_TIER] && !version_is_thinned(catalog, version);
+    if (lacks_a_name(status, error) && only_archive_is_full && source != NULL)
+        return attempt->run(attempt->context, source, version, error);
     if (status != CAIRN_DAMAGED) return status;
 
-    struct tier *source = archive_tier(archive);
     if (source == NULL || (attempt->needs_data && !version_is_in_archive(catalog, version))) {
         /* With an archive, it is routine that a version stayed behind on other nodes. */
         bool is_routine =
@@ -39,6 +80,10 @@ cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
     cairn_error damage = *error;
     status = attempt->run(attempt->context, source, version, error);
     if (status == CAIRN_DAMAGED) error_prefix(error, "in the archive: ");
+    if (lacks_a_name(status, error) && !version_is_partial(catalog, version)) {
+        *error = damage;
+        return CAIRN_DAMAGED;
+    }
     if (status == CAIRN_OK && attempt->needs_data && version_is_whole(version)) {
         handle_warn(tier_handle(nodes), "%s; the archive's copy was used", damage.message);
     }
@@ -55,16 +100,17 @@ static cairn_status was_pruned(struct tier *nodes, struct archive *archive,
     *pruned = now == NULL;
     for (int tier = 0; tier < TIERS && now != NULL; tier++) {
         *pruned |= now->data[tier] == DATA_PRUNED && tried->data[tier] != DATA_PRUNED;
+        *pruned |= now->thinned[tier] && !tried->thinned[tier];
     }
     return status;
 }
 
 static const struct version *older_with_data(const struct catalog *catalog,
-                                             const struct version *version) {
-    do {
-        version = catalog_parent(catalog, version);
-    } while (version != NULL && !version_is_kept(version) &&
-             !version_is_in_archive(catalog, version));
+                                             const struct version *version, bool only_full) {
+    while ((version = catalog_parent(catalog, version)) != NULL) {
+        if (only_full && version_is_partial(catalog, version)) continue;
+        if (version_is_kept(version) || version_is_in_archive(catalog, version)) break;
+    }
     return version;
 }
 
@@ -84,7 +130,8 @@ static cairn_status attempt_line(struct tier *nodes, struct archive *archive,
         if (status != CAIRN_OK) return status;
         if (*pruned || !falls_back) return CAIRN_DAMAGED;
         if (attempt->fallback.status == CAIRN_OK) attempt->fallback = *error;
-        version = older_with_data(tier_catalog(nodes), catalog_find(tier_catalog(nodes), tried.id));
+        version = older_with_data(tier_catalog(nodes), catalog_find(tier_catalog(nodes), tried.id),
+                                  attempt->selector->only_full);
     }
     if (status != CAIRN_OK) return status;
     *error = attempt->fallback;
@@ -113,6 +160,7 @@ static cairn_status attempt_until_settled(struct tier *nodes, struct archive *ar
         bool pruned = false;
         error_clear(&attempt->fallback);
         cairn_status status = attempt_line(nodes, archive, attempt, &pruned, error);
+        if (attempt_pass_over(attempt, tier_catalog(nodes), status, error)) continue;
         if (status != CAIRN_DAMAGED || !pruned) return status;
     }
     return fail(error, CAIRN_CONFLICT,
@@ -123,6 +171,7 @@ cairn_status attempt_selected(struct tier *nodes, struct archive *archive, struc
                               cairn_error *error) {
     cairn_status status = archive_refresh(archive, nodes, error);
     if (status == CAIRN_OK) status = attempt_until_settled(nodes, archive, attempt, error);
+    attempt_tell_passing_over(attempt, tier_handle(nodes), status, error);
     const cairn_error *outage = archive_outage(archive);
     if (status == CAIRN_EMPTY && outage != NULL) {
         *error = *outage;

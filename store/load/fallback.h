@@ -1,5 +1,8 @@
 /* Choosing where to read a version from: the nodes if it is whole there, and otherwise the archive.
- * "latest" falls back along the head's line to the first version that is whole in either. */
+ * "latest" falls back along the head's line to the first version that is whole in either.
+ *
+ * If a partial version lacks what the attempt wants, a selector that chooses passes over it, and
+ * over all other partial versions. */
 #ifndef CAIRN_LOAD_FALLBACK_H
 #define CAIRN_LOAD_FALLBACK_H
 
@@ -16,7 +19,22 @@ struct attempt {
     void *context;
     const bool *has_changed_buffers; /* May be NULL. */
     cairn_error fallback;            /* Set, before `run` is called, once the head has failed. */
+    cairn_error passed_over;         /* Likewise, once a partial version has been passed over. */
+    struct selector among_full;      /* What `selector` then points at. */
 };
+
+/* Local. Why the version that is being tried is not the selector's first choice, or NULL. */
+const char *attempt_explanation(const struct attempt *attempt);
+
+/* Local. If the attempt failed only because its version is partial, and there is a full one to
+ * choose, change its selector to do that and return true. */
+bool attempt_pass_over(struct attempt *attempt, const struct catalog *catalog, cairn_status status,
+                       const cairn_error *error);
+
+/* Local. After the attempt has ended with that status, say so if it passed over partial versions.
+ */
+void attempt_tell_passing_over(const struct attempt *attempt, struct handle *handle,
+                               cairn_status status, cairn_error *error);
 
 /* Run the attempt on one version, in each tier that may have it until that succeeds. */
 cairn_status attempt_version(struct tier *nodes, const struct archive *archive,

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "base/result.h"
-#include "load/fallback.h"
 #include "load/fetch.h"
+#include "load/partial_check.h"
+#include "model/thinning.h"
 #include "sites/index.h"
 
 cairn_status load_begin(struct load *load, struct committer *committer, cairn_state *state,
@@ -38,7 +39,8 @@ static void list_add(struct name_list *list, bool condition, const char *name) {
 }
 
 static void list_names(cairn_report *report, const struct wanted_names *wanted,
-                       const struct binding *binding, const struct layout *layout) {
+                       const struct binding *binding, const struct index *index) {
+    const struct layout *layout = &index->layout;
     struct arena *arena = result_arena(report);
     struct name_list missing = list_begin(arena, wanted->count);
     struct name_list cast = list_begin(arena, wanted->count);
@@ -53,8 +55,10 @@ static void list_names(cairn_report *report, const struct wanted_names *wanted,
         list_add(&skipped, use->skipped > 0, wanted->names[i]);
         if (binding->matches[i] != NULL) used[binding->matches[i] - layout->tensors] = true;
     }
-    for (size_t t = 0; t < layout->count; t++)
-        list_add(&unused, !used[t], layout->tensors[t].spec.name);
+    for (size_t t = 0; t < layout->count; t++) {
+        bool is_gone = index->table.is_thinned && tensor_is_extra(layout, &layout->tensors[t]);
+        list_add(&unused, !used[t] && !is_gone, layout->tensors[t].spec.name);
+    }
     report->missing = (cairn_names){missing.count, missing.items};
     report->cast = (cairn_names){cast.count, cast.items};
     report->skipped = (cairn_names){skipped.count, skipped.items};
@@ -71,9 +75,8 @@ cairn_status load_begin_report(struct load *load, const struct tier *source,
     report->iteration = version->iteration;
     report->ranks = (int)version->ranks;
     report->from_archive = source != committer_tier(load->committer);
-    if (load->fallback != NULL && load->fallback->status != CAIRN_OK) {
-        report->fallback = arena_string(result_arena(report), load->fallback->message);
-    }
+    if (load->attempt != NULL)
+        report->fallback = arena_string(result_arena(report), attempt_explanation(load->attempt));
     return result_arena(report)->failed ? fail_memory(error) : CAIRN_OK;
 }
 
@@ -90,9 +93,14 @@ static cairn_status bind_version(struct load *load, struct tier *source,
     }
     status = group_vote(tier_group(source), status, error);
     if (status == CAIRN_OK) status = index_fetch(source, version, error);
+    if (status == CAIRN_OK) {
+        bool may_pass_over = load->attempt != NULL && selector_chooses(load->attempt->selector);
+        status = partial_check(source, tier_catalog(committer_tier(load->committer)), version,
+                               request, may_pass_over, error);
+    }
     if (status == CAIRN_OK) status = bind_state(source, request, binding, error);
     if (status != CAIRN_OK) return status;
-    list_names(load->report, &load->wanted, binding, &tier_index(source)->layout);
+    list_names(load->report, &load->wanted, binding, tier_index(source));
     status = result_arena(load->report)->failed ? fail_memory(error) : CAIRN_OK;
     return group_vote(tier_group(source), status, error);
 }
@@ -101,7 +109,8 @@ cairn_status load_version(void *context, struct tier *source, const struct versi
                           cairn_error *error) {
     struct load *load = context;
     struct binding binding = {0};
-    struct fetch_request fetching = {source, version, &binding, &load->events, .checks_copies = !load->request.options->peek};
+    struct fetch_request fetching = {source, version, &binding, &load->events,
+                                     .checks_copies = !load->request.options->peek};
     cairn_status status = bind_version(load, source, version, &binding, error);
     if (status == CAIRN_OK) status = fetch_targets(&fetching, error);
     if (status == CAIRN_OK) binding_keep_values(&binding);
@@ -158,7 +167,7 @@ cairn_status load_selected(struct committer *committer, struct archive *archive,
     struct attempt attempt = {selector, true, load_version, &load,
                               .has_changed_buffers = &load.buffers_changed};
     cairn_status status = load_begin(&load, committer, state, options, error);
-    load.fallback = &attempt.fallback;
+    load.attempt = &attempt;
     if (status == CAIRN_OK) status = attempt_selected(tier, archive, &attempt, error);
     if (status == CAIRN_OK && selector->kind == SELECT_LATEST && archive_tier(archive) == NULL)
         warn_if_stale(tier);

@@ -3,10 +3,9 @@
 #ifndef CAIRN_LOAD_LOAD_H
 #define CAIRN_LOAD_LOAD_H
 
-#include "archive/archive.h"
 #include "device/stream_events.h"
-#include "history/selector.h"
 #include "load/bind.h"
+#include "load/fallback.h"
 
 struct load {
     struct committer *committer;
@@ -16,7 +15,7 @@ struct load {
     struct stream_events events;
     bool *touched;
     bool buffers_changed;
-    const cairn_error *fallback;
+    const struct attempt *attempt; /* That it is the context of. */
     cairn_report *report;
 };
 

@@ -101,7 +101,8 @@ static bool decode_shard(struct reader *reader, struct layout *layout,
     if (shard->writers == NULL) return false;
     for (size_t w = 0; w < shard->writer_count; w++) {
         shard->writers[w] = get_u32(reader);
-        reader_require(reader, shard->writers[w] < layout->ranks);
+        reader_require(reader, shard->writers[w] < 2 * layout->ranks);
+        layout->has_extra_slots |= shard->writers[w] >= layout->ranks;
     }
     return reader_require(reader, shard->owner < layout->ranks && shard->writer_count > 0);
 }

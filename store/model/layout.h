@@ -34,6 +34,7 @@ struct layout {
     struct arena arena;
     struct hash hash; /* Of its encoding. */
     uint32_t ranks;
+    bool has_extra_slots; /* See thinning.h. */
     uint32_t chunk_size;
     struct tensor *tensors; /* Sorted by name. */
     size_t count;
@@ -42,6 +43,10 @@ struct layout {
 
 static inline struct box shard_box(const struct tensor *tensor, const struct shard *shard) {
     return (struct box){shard->corners, shard->corners + tensor->spec.ndim};
+}
+
+static inline size_t layout_slots(const struct layout *layout) {
+    return (size_t)layout->ranks * (layout->has_extra_slots ? 2 : 1);
 }
 
 uint64_t shard_bytes(const struct tensor *tensor, const struct shard *shard);

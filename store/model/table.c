@@ -81,7 +81,7 @@ void table_clear(struct table *table) {
 }
 
 cairn_status table_apply(const struct table *table, struct layout *layout, cairn_error *error) {
-    if (!hash_equal(table->layout, layout->hash) || table->slots != layout->ranks ||
+    if (!hash_equal(table->layout, layout->hash) || table->slots != layout_slots(layout) ||
         table->length_count != layout->value_shards || table->record_count != layout->count) {
         return fail(error, CAIRN_DAMAGED, "the table does not fit its layout");
     }

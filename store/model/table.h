@@ -30,6 +30,7 @@ struct table {
     struct hash layout;
     struct bundle *bundles; /* By slot. */
     size_t slots;
+    bool is_thinned;   /* In memory only: by table_thin(). */
     uint64_t *lengths; /* By shard of a value, in the layout's order. */
     size_t length_count;
     struct tensor_record *records; /* By tensor. */

@@ -8,11 +8,25 @@
 #define CAIRN_MODEL_THINNING_H
 
 #include "base/digest.h"
-#include "model/layout.h"
+#include "model/rules.h"
+#include "model/table.h"
 
 /* Identifies a list of names. 0 only for NULL. */
 static inline uint64_t thinning_id(const char *thin_to) {
     return thin_to != NULL ? digest_of(thin_to).low | 1 : 0;
 }
+
+static inline bool tensor_is_extra(const struct layout *layout, const struct tensor *tensor) {
+    return tensor->shard_count > 0 && tensor->shards[0].writers[0] >= layout->ranks;
+}
+
+/* Give the extra slots every tensor that `thin_to` does not name, as saved or after the rewrite
+ * `rules`, in a layout that has no extra slots yet. Changes nothing if it names all of them or
+ * none, and sets `names_any` to tell which. The layout's hash is left as it was. */
+cairn_status thinning_divide(struct layout *layout, const char *thin_to, const struct rules *rules,
+                             bool *names_any, cairn_error *error);
+
+/* Empty the bundles of the extra slots, in the table of a version that so many ranks saved. */
+void table_thin(struct table *table, uint32_t ranks);
 
 #endif

@@ -1,8 +1,10 @@
 #include "operations/query.h"
 
 #include "base/result.h"
+#include "history/partial.h"
 #include "load/fallback.h"
 #include "model/match.h"
+#include "model/thinning.h"
 #include "operations/results.h"
 
 struct query {
@@ -79,7 +81,12 @@ static cairn_status list_version(void *context, struct tier *source, const struc
     cairn_status status = fetch_index(query, source, version, error);
     if (status != CAIRN_OK) return status;
     name_version(query, version);
-    for (size_t t = 0; t < query->index->layout.count; t++) add_tensor(query, version, t);
+    const struct layout *layout = &query->index->layout;
+    bool is_thinned = version_is_thinned(tier_catalog(query->store->nodes), version);
+    for (size_t t = 0; t < layout->count; t++) {
+        if (!is_thinned || !tensor_is_extra(layout, &layout->tensors[t]))
+            add_tensor(query, version, t);
+    }
     return CAIRN_OK;
 }
 
