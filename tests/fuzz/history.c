@@ -41,7 +41,7 @@ void sample_history(struct catalog *catalog) {
 static void check_answer(const struct selector *selector, const struct catalog *catalog,
                          const struct version *version) {
     REQUIRE(version == catalog_version(catalog, version->number));
-    if (selector->kind == SELECT_LATEST && !catalog->is_archive)
+    if (selector->kind == SELECT_LATEST && !catalog->is_archive && !selector->only_full)
         REQUIRE(version->number == catalog->head);
     if (selector->kind == SELECT_CLEAN) REQUIRE(version->clean);
     if (selector->kind == SELECT_ITERATION) REQUIRE(version->iteration == selector->number);
