@@ -274,8 +274,8 @@ typedef enum cairn_reuse {
 /** Reports this rank's progress, in bytes. Called from any thread, never from two at once. */
 typedef void (*cairn_progress)(void *context, uint64_t done, uint64_t total);
 
-/** `copies`, `rules`, both retentions, `archive_every`, `whole_store` and whether there is an
- *  `archive` must match on all ranks.
+/** `copies`, `rules`, both retentions, `archive_every`, `whole_store`, `delta` and whether there is
+ * an `archive` must match on all ranks.
  */
 typedef struct cairn_options {
     size_t size;
@@ -305,6 +305,8 @@ typedef struct cairn_options {
                                                    `archive_every`. Default: the stored one. */
     uint64_t device_staging_bytes; /**< Most GPU memory for asynchronous snapshots, which are then
                                             copied to the host in the background. Default: none. */
+    bool delta; /**< Store a chunk as a lossless difference from its parent version's, where that
+                     takes at most half the space. Each save then reads the parent's chunks. */
 } cairn_options;
 
 /** Open the store at `path` in one process. Creates nothing; the first change does.

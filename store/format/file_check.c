@@ -62,6 +62,8 @@ static cairn_status check_record(struct checker *checker, unsigned worker, size_
     const uint8_t *bytes = NULL;
     cairn_status status = read_with_slack(checker, &chunk, own->rooms, &bytes, error);
     if (status != CAIRN_OK) return status;
+    /* A delta's base is in another file, which is checked by itself. */
+    if (chunk.metadata.codec == CODEC_DELTA) return chunk_check_record(&chunk, bytes, error);
     return chunk_decode(&chunk, bytes, &own->codec, own->rooms + CHUNK_ROOM, &bytes, error);
 }
 

@@ -13,18 +13,38 @@ void chunk_metadata_encode(struct buffer *buffer, const struct chunk_metadata *m
     put_u8(buffer, metadata->codec);
     put_file(buffer, metadata->home);
     put_u64(buffer, metadata->iteration);
+    if (metadata->misses > 0) put_u8(buffer, metadata->misses);
+    if (metadata->codec != CODEC_DELTA) return;
+    put_u8(buffer, metadata->depth);
+    put_hash(buffer, metadata->base.hash);
+    put_file(buffer, metadata->base.home);
+    put_u64(buffer, metadata->base.iteration);
+}
+
+static void get_base(struct reader *reader, struct chunk_metadata *metadata) {
+    metadata->depth = get_u8(reader);
+    metadata->base.hash = get_hash(reader);
+    metadata->base.home = get_file(reader);
+    metadata->base.iteration = get_u64(reader);
+    reader_require(reader, metadata->depth > 0 && file_is_segment(metadata->base.home));
 }
 
 bool chunk_metadata_decode(struct chunk_metadata *metadata, const void *data, size_t size) {
     struct reader reader = reader_of(data, size);
-    metadata->hash = get_hash(&reader);
+    *metadata = (struct chunk_metadata){.hash = get_hash(&reader)};
     metadata->stored_hash = get_hash(&reader);
     metadata->size = get_u32(&reader);
     metadata->codec = (enum chunk_codec)get_u8(&reader);
     metadata->home = get_file(&reader);
     metadata->iteration = get_u64(&reader);
+    if (metadata->codec == CODEC_DELTA) {
+        get_base(&reader, metadata);
+    } else if (reader_has_more(&reader)) {
+        metadata->misses = get_u8(&reader);
+        reader_require(&reader, metadata->misses > 0);
+    }
     return reader_is_done(&reader) && metadata->size > 0 && metadata->size <= CHUNK_SIZE &&
-           metadata->codec <= CODEC_ZSTD && file_is_segment(metadata->home);
+           metadata->codec <= CODEC_DELTA && file_is_segment(metadata->home);
 }
 
 static void append_big_endian(struct key *key, uint64_t number) {
@@ -62,8 +82,12 @@ void chunk_key(struct key *key, enum record_kind kind, struct chunk chunk, uint6
     if (spec->sharing == CAIRN_PER_RANK) append_big_endian(key, chunk.shard->owner);
 }
 
-static cairn_status fail_chunk(const struct stored_chunk *chunk, const char *fault,
-                               cairn_error *error) {
+int chunk_compare_positions(const struct stored_chunk *a, const struct stored_chunk *b) {
+    int order = compare_u64((uintptr_t)a->segment, (uintptr_t)b->segment);
+    return order != 0 ? order : compare_u64(a->record->offset, b->record->offset);
+}
+
+cairn_status chunk_fail(const struct stored_chunk *chunk, const char *fault, cairn_error *error) {
     const struct record *record = chunk->record;
     return fail(error, CAIRN_DAMAGED, "%s is damaged: a chunk of \"%.*s\" at byte %" PRIu64 " %s",
                 chunk->segment->path, (int)record->key_size - 1, (const char *)record->key + 1,
@@ -76,7 +100,7 @@ cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *e
     bool possible =
         metadata->codec == CODEC_PLAIN ? size == metadata->size : size <= metadata->size;
     if (possible && blocks_around(chunk_extent(chunk)).size <= CHUNK_ROOM) return CAIRN_OK;
-    return fail_chunk(chunk, "has the wrong size", error);
+    return chunk_fail(chunk, "has the wrong size", error);
 }
 
 cairn_status chunk_read_record(const struct stored_chunk *chunk, enum cache_policy policy,
@@ -94,7 +118,7 @@ cairn_status chunk_read_record(const struct stored_chunk *chunk, enum cache_poli
 static cairn_status compare_hash(const struct stored_chunk *chunk, struct hash found,
                                  cairn_error *error) {
     if (hash_equal(found, chunk->metadata.stored_hash)) return CAIRN_OK;
-    return fail_chunk(chunk, "fails its checksum", error);
+    return chunk_fail(chunk, "fails its checksum", error);
 }
 
 cairn_status chunk_check_record(const struct stored_chunk *chunk, const uint8_t *record,
@@ -114,7 +138,7 @@ cairn_status chunk_decode(const struct stored_chunk *chunk, const uint8_t *recor
     status = codec_expand(*codec, record, chunk->record->size, room, metadata->size, error);
     if (status == CAIRN_OK && hash_equal(hash_bytes(room, metadata->size), metadata->hash))
         return status;
-    return status == CAIRN_NO_MEMORY ? status : fail_chunk(chunk, "does not expand", error);
+    return status == CAIRN_NO_MEMORY ? status : chunk_fail(chunk, "does not expand", error);
 }
 
 cairn_status chunk_read_in_place(const struct stored_chunk *chunk, uint8_t *content,

@@ -3,14 +3,21 @@
  *
  * It has a metadata record for every chunk of its slot. A chunk's bytes are a second record, in the
  * chunk's home: this segment or, if the chunk has not changed, an older one. That record is the
- * chunk's content, or a compressed form of it. */
+ * chunk's content, a compressed form of it, or a delta (see chain.h). */
 #ifndef CAIRN_FORMAT_SEGMENT_H
 #define CAIRN_FORMAT_SEGMENT_H
 
 #include "format/sealed_reader.h"
 #include "model/layout.h"
 
-enum chunk_codec { CODEC_PLAIN = 0, CODEC_ZSTD = 1 };
+enum chunk_codec { CODEC_PLAIN = 0, CODEC_ZSTD = 1, CODEC_DELTA = 2 };
+
+/* The record that a delta applies to. */
+struct chunk_base {
+    struct hash hash; /* Of its content. */
+    struct file_id home;
+    uint64_t iteration;
+};
 
 struct chunk_metadata {
     struct hash hash;        /* Of the content. */
@@ -19,9 +26,11 @@ struct chunk_metadata {
     enum chunk_codec codec;
     struct file_id home; /* The segment that has the bytes. */
     uint64_t iteration;  /* The iteration in the key of the bytes. */
+    uint8_t misses;      /* About how many saves in a row have found that a delta does not pay. */
+    uint8_t depth;       /* How many deltas its chain has: 0 unless it is a delta itself. */
+    struct chunk_base base;
 };
 
-enum { CHUNK_METADATA_BYTES = 58 };
 void chunk_metadata_encode(struct buffer *buffer, const struct chunk_metadata *metadata);
 bool chunk_metadata_decode(struct chunk_metadata *metadata, const void *data, size_t size);
 
@@ -38,7 +47,13 @@ static inline struct extent chunk_extent(const struct stored_chunk *chunk) {
     return (struct extent){chunk->record->offset, chunk->record->size};
 }
 
+/* Orders chunks by segment, and then as they lie in it. */
+int chunk_compare_positions(const struct stored_chunk *a, const struct stored_chunk *b);
+
 /* The functions below give CAIRN_DAMAGED for a chunk that is not what its metadata says. */
+
+/* Name the chunk and its file in an error. `fault` completes "a chunk of NAME at byte N". */
+cairn_status chunk_fail(const struct stored_chunk *chunk, const char *fault, cairn_error *error);
 
 /* Check that the record has a possible size, and that the blocks around it fit in CHUNK_ROOM. */
 cairn_status chunk_check_extent(const struct stored_chunk *chunk, cairn_error *error);
@@ -50,7 +65,7 @@ cairn_status chunk_read_record(const struct stored_chunk *chunk, enum cache_poli
 cairn_status chunk_check_record(const struct stored_chunk *chunk, const uint8_t *record,
                                 cairn_error *error);
 
-/* Check a record and point `content` at the chunk's content: the record itself if it is plain, and
+/* Check a whole chunk's record and point `content` at the content: the record if it is plain, and
  * otherwise `room`, which has the content's size. `codec` is one thread's, and is made if NULL. */
 struct codec;
 cairn_status chunk_decode(const struct stored_chunk *chunk, const uint8_t *record,

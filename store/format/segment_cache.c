@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-enum { MOST_DESCRIPTORS = 64 };
+/* One slot's chains of deltas can pass through 70 segments. */
+enum { MOST_DESCRIPTORS = 128, WORTH_CLOSING = 32 };
 
 /* A failure is kept too, so that a damaged file is not checked again for each of its chunks. */
 struct cached_segment {
@@ -81,7 +82,7 @@ static void close_all(struct segment_cache *cache) {
 }
 
 void segment_cache_trim(struct segment_cache *cache) {
-    if (cache->index.count > MOST_DESCRIPTORS / 2) close_all(cache);
+    if (cache->index.count > WORTH_CLOSING) close_all(cache);
 }
 
 void segment_cache_end(struct segment_cache *cache) {

@@ -34,6 +34,9 @@ static cairn_status check_options(const cairn_options *options, cairn_error *err
     if ((unsigned)options->reuse > CAIRN_REUSE_NEVER) {
         return fail(error, CAIRN_INVALID, "the option `reuse` has no such value");
     }
+    if (options->delta && options->reuse == CAIRN_REUSE_NEVER) {
+        return fail(error, CAIRN_INVALID, "`delta` needs older versions, which `reuse` forbids");
+    }
     if (options->archive_every > 0 && options->archive == NULL) {
         return fail(error, CAIRN_INVALID, "`archive_every` needs an `archive`");
     }
@@ -82,6 +85,7 @@ static struct hash digest_options(const cairn_options *options) {
     digest = digest_retention(digest, options->archive_retention);
     digest = digest_number(digest, options->archive != NULL);
     digest = digest_number(digest, options->archive_every);
+    digest = digest_number(digest, options->delta);
     return digest_number(digest, options->whole_store);
 }
 

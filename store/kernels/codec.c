@@ -102,8 +102,9 @@ static size_t put_plane(struct codec *codec, const uint8_t *plane, size_t count,
     return LENGTH_BYTES + length;
 }
 
-size_t codec_compress(struct codec *codec, unsigned word, const void *in, size_t size, void *out) {
-    if (size == 0 || size > codec->capacity) return 0;
+size_t codec_compress_within(struct codec *codec, unsigned word, const void *in, size_t size,
+                             void *out, size_t room) {
+    if (room == 0 || size == 0 || size > codec->capacity) return 0;
     if (!divides_into_words(size, word)) word = 1;
     size_t count = size / word;
     split(word, codec->planes, in, count);
@@ -113,10 +114,15 @@ size_t codec_compress(struct codec *codec, unsigned word, const void *in, size_t
     bytes[length++] = (uint8_t)word;
     for (unsigned k = 0; k < word; k++) {
         size_t written =
-            put_plane(codec, codec->planes + k * count, count, bytes + length, size - length);
+            put_plane(codec, codec->planes + k * count, count, bytes + length, room - length);
         if (written == 0) return 0;
         length += written;
     }
+    return length;
+}
+
+size_t codec_compress(struct codec *codec, unsigned word, const void *in, size_t size, void *out) {
+    size_t length = codec_compress_within(codec, word, in, size, out, size);
     return length < size ? length : 0;
 }
 

@@ -4,21 +4,19 @@
 enum { LARGEST_GAP = 16 << 10 };
 
 static int compare_positions(const void *left, const void *right) {
-    const struct stored_chunk *a = &((const struct planned_chunk *)left)->stored;
-    const struct stored_chunk *b = &((const struct planned_chunk *)right)->stored;
-    int order = compare_u64((uintptr_t)a->segment, (uintptr_t)b->segment);
-    return order != 0 ? order : compare_u64(a->record->offset, b->record->offset);
+    return chunk_compare_positions(&((const struct planned_chunk *)left)->chain.whole,
+                                   &((const struct planned_chunk *)right)->chain.whole);
 }
 
 struct read_request read_request_for(const struct planned_chunk *chunk) {
-    return (struct read_request){blocks_around(chunk_extent(&chunk->stored)), chunk->policy, chunk,
-                                 1};
+    return (struct read_request){blocks_around(chunk_extent(&chunk->chain.whole)), chunk->policy,
+                                 chunk, 1};
 }
 
 /* Extend a request by the one that follows it, if they are near and fit. */
 static bool merge(struct read_request *request, const struct read_request *next) {
     uint64_t end = max_u64(extent_end(request->blocks), extent_end(next->blocks));
-    if (next->chunks->stored.segment != request->chunks->stored.segment ||
+    if (next->chunks->chain.whole.segment != request->chunks->chain.whole.segment ||
         next->blocks.offset > extent_end(request->blocks) + LARGEST_GAP ||
         end - request->blocks.offset > CHUNK_ROOM) {
         return false;
@@ -48,4 +46,5 @@ cairn_status read_plan_finish(struct read_plan *plan, cairn_error *error) {
 void read_plan_free(struct read_plan *plan) {
     buffer_free(&plan->chunks);
     buffer_free(&plan->requests);
+    arena_free(&plan->links);
 }

@@ -3,11 +3,11 @@
 #ifndef CAIRN_LOAD_READ_PLAN_H
 #define CAIRN_LOAD_READ_PLAN_H
 
-#include "format/segment.h"
+#include "format/chain.h"
 #include "load/piece.h"
 
 struct planned_chunk {
-    struct stored_chunk stored;
+    struct chain chain; /* Requests read its whole chunk, and not its deltas. */
     struct piece *pieces;
     size_t piece_count;
     enum cache_policy policy;
@@ -25,6 +25,7 @@ struct read_request {
 struct read_plan {
     struct buffer chunks;   /* Of struct planned_chunk. The caller adds these. */
     struct buffer requests; /* Of struct read_request. */
+    struct arena links;     /* Of the chunks' chains. */
 };
 
 /* Sort the chunks as they lie in their files, and make the requests. Each chunk must have passed

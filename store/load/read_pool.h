@@ -4,13 +4,13 @@
 #define CAIRN_LOAD_READ_POOL_H
 
 #include "base/workers.h"
-#include "format/segment_cache.h"
+#include "format/chain.h"
 #include "load/delivery.h"
 #include "sites/index.h"
 
 struct read_worker {
     struct delivery delivery;
-    struct codec *codec;
+    struct chain_decoder decoder;
     uint8_t *blocks;   /* CHUNK_ROOM bytes, for what is read. */
     uint8_t *expanded; /* As many, for the content of a compressed chunk. */
     /* The last chunk that was read for a peer, and its content in one of those two. */

@@ -4,6 +4,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char *segment_label(uint32_t kind) {
+    if (kind == FILE_KEPT) return "-kept";
+    if (kind == FILE_WIDE) return "-wide";
+    return kind == FILE_WHOLE ? "-whole" : "";
+}
+
+static enum file_kind segment_kind(const char *rest_of_name) {
+    for (uint32_t kind = FILE_SEGMENT; kind <= LAST_SEGMENT_KIND; kind++) {
+        const char *label = segment_label(kind);
+        if (*label != '\0' && strncmp(rest_of_name, label, strlen(label)) == 0) return kind;
+    }
+    return FILE_SEGMENT;
+}
+
 struct file_name file_name_in_epoch(struct file_id file, uint64_t epoch) {
     struct file_name name;
     char twin = file.slot == TWIN_A ? 'a' : 'b';
@@ -20,7 +34,7 @@ struct file_name file_name_in_epoch(struct file_id file, uint64_t epoch) {
         char suffix[22] = "";
         if (epoch > 0) (void)snprintf(suffix, sizeof suffix, ".%" PRIu64, epoch);
         (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%" PRIu32 "%s%s.chunks",
-                       file.id, file.slot, file.kind == FILE_KEPT ? "-kept" : "", suffix);
+                       file.id, file.slot, segment_label(file.kind), suffix);
     }
     return name;
 }
@@ -47,7 +61,7 @@ bool file_parse_with_epoch(const char *name, struct file_id *file, uint64_t *epo
             file->slot = rest[1] == 'b';
         } else {
             file->slot = (uint32_t)strtoul(rest + 1, &rest, 10);
-            file->kind = rest[0] == '-' ? FILE_KEPT : FILE_SEGMENT;
+            file->kind = segment_kind(rest);
             if (*dot != '\0') *epoch = strtoull(dot + 1, NULL, 10);
         }
     }

@@ -14,8 +14,13 @@ enum file_kind {
     FILE_TABLE = 3,
     FILE_LAYOUT = 4,
     FILE_MARKER = 5, /* catalog.a or catalog.b, which in format 1 are the catalog itself. */
-    FILE_CATALOG = 6
+    FILE_CATALOG = 6,
+    /* With deltas, the slot's chunks that would make its own segment costly to keep as a base. */
+    FILE_WIDE = 7, /* Those of numbers with four or more bytes. */
+    FILE_WHOLE = 8 /* Those that do not gain from deltas. */
 };
+
+enum { LAST_SEGMENT_KIND = FILE_WHOLE };
 
 #define CATALOG_FOLDER_NAME "catalogs"
 #define CATALOG_FOLDER CATALOG_FOLDER_NAME "/"
@@ -32,7 +37,8 @@ struct file_id {
 };
 
 static inline bool file_is_segment(struct file_id file) {
-    return file.kind == FILE_SEGMENT || file.kind == FILE_KEPT;
+    return file.kind == FILE_SEGMENT || file.kind == FILE_KEPT || file.kind == FILE_WIDE ||
+           file.kind == FILE_WHOLE;
 }
 
 static inline bool file_has_twin(struct file_id file) {

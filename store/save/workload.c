@@ -43,7 +43,7 @@ static void add_tasks(struct workload *workload, const struct layout *layout,
                       const struct local_shard *local, uint32_t rank) {
     uint64_t chunks = shard_chunks(layout, local->tensor, local->shard);
     for (uint64_t number = 0; number < chunks && !workload->tasks.failed; number++) {
-        struct chunk_task task = {.local = local, .number = number};
+        struct chunk_task task = {.local = local, .number = number, .destination = FILE_SEGMENT};
         task.size = (uint32_t)chunk_bytes(layout, task_chunk(&task));
         task.stores = shard_writer(layout, local->tensor, local->shard, number) == rank;
         if (task.stores) {

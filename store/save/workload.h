@@ -3,7 +3,7 @@
 #ifndef CAIRN_SAVE_WORKLOAD_H
 #define CAIRN_SAVE_WORKLOAD_H
 
-#include "format/segment.h"
+#include "format/chain.h"
 #include "kernels/statistics.h"
 
 /* An entry of the state, found in the layout. */
@@ -17,6 +17,13 @@ static inline bool local_shard_is_replica(const struct local_shard *local) {
     return local->shard->holders > 1 && local->tensor->spec.sharing == CAIRN_REPLICATED;
 }
 
+/* What a save does about a delta from a chunk's parent. */
+enum delta_use {
+    DELTA_NONE,
+    DELTA_TRIAL, /* Make one only to learn whether deltas have begun to pay. */
+    DELTA_STORE  /* Store it if it pays. */
+};
+
 /* One chunk that this rank stores or, as another's replica, only hashes. */
 struct chunk_task {
     const struct local_shard *local;
@@ -25,7 +32,10 @@ struct chunk_task {
     bool stores;
     bool hashed; /* The snapshot has already hashed it, and it is not stored. */
     bool staged_on_device;
-    uint8_t *staged; /* Its copy in the snapshot, if it has one. */
+    uint8_t *staged;            /* Its copy in the snapshot, if it has one. */
+    enum file_kind destination; /* The segment for its record, if it gets one. */
+    enum delta_use delta_use;
+    struct chain parent; /* Of the same chunk in the parent version, once that has been found. */
     /* Found by writing it. */
     struct statistics statistics;
     /* Only the metadata, unless it equals a chunk of the parent version. Then it is that chunk. */
@@ -34,6 +44,10 @@ struct chunk_task {
 
 static inline struct chunk task_chunk(const struct chunk_task *task) {
     return (struct chunk){task->local->tensor, task->local->shard, task->number};
+}
+
+static inline bool task_has_parent(const struct chunk_task *task) {
+    return task->parent.whole.segment != NULL;
 }
 
 static inline uint64_t task_offset(const struct chunk_task *task) {

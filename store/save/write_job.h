@@ -13,15 +13,18 @@ struct write_job {
     struct workload *workload;
     uint64_t save_id;
     uint64_t iteration;
-    int device; /* One that the state uses, or NO_DEVICE. */
+    int device;                    /* One that the state uses, or NO_DEVICE. */
     struct file_id parent_segment; /* This slot's in the parent version. Id 0 forbids reuse. */
     uint64_t parent_iteration;
+    struct file_id earlier_segment; /* An ancestor's, for chunks that the parent lacks, or id 0. */
+    uint64_t earlier_iteration;
     /* Optional. Called on any thread once the caller's tensors are no longer needed, unless writing
      * fails first. */
     void (*release)(void *context);
     void *context;
     /* Results. */
-    struct buffer bundle; /* The segments that the chunks are in, as struct file_id. The caller frees it. */
+    struct buffer
+        bundle; /* The segments that the chunks are in, as struct file_id. The caller frees it. */
     uint64_t file_bytes;
 };
 

@@ -5,6 +5,9 @@
 #include "fuzz/fuzz.h"
 #include "kernels/codec.h"
 
+/* Without the fields for deltas, which delta.c covers. */
+enum { CHUNK_METADATA_BYTES = 58 };
+
 static struct codec *shared_codec;
 
 static struct codec *codec(void) {

@@ -27,6 +27,11 @@ test_shard test_slice(test_shard shard, int axis, uint64_t offset, uint64_t exte
     return shard;
 }
 
+test_shard test_drifting(test_shard shard) {
+    shard.drifts = true;
+    return shard;
+}
+
 static uint64_t least(uint64_t left, uint64_t right) {
     return left < right ? left : right;
 }
@@ -61,12 +66,25 @@ typedef struct pattern {
     uint64_t seed;
     uint64_t keep;
     uint64_t set;
+    uint64_t lasting_seed; /* For the words that a drifting shard has in all generations. */
+    uint64_t phase;
 } pattern;
+
+/* A generation has noise of its own in the first of every so many words, and in one other. */
+enum { DRIFT_PERIOD = 100 };
+
+static uint64_t noise(pattern from, uint64_t word) {
+    if (from.lasting_seed == from.seed) return test_mix(from.seed + word);
+    bool is_own = word % DRIFT_PERIOD == 0 || word % DRIFT_PERIOD == from.phase;
+    return test_mix((is_own ? from.seed : from.lasting_seed) + word);
+}
 
 /* A float whose highest exponent bit is clear is finite, but for the "negative zero" that the
  * FNUZ types use as NaN. */
 static pattern pattern_of(const test_shard *shard, uint64_t generation) {
     pattern result = {.seed = test_mix(shard->seed + generation), .keep = UINT64_MAX};
+    result.lasting_seed = shard->drifts ? shard->seed : result.seed;
+    result.phase = generation % DRIFT_PERIOD;
     unsigned bits = cairn_dtype_bits(shard->dtype);
     if (shard->dtype == CAIRN_BOOL) result.keep = UINT64_C(0x0101010101010101);
     if (shard->dtype == CAIRN_C64 || shard->dtype == CAIRN_C128) bits /= 2;
@@ -83,7 +101,7 @@ static pattern pattern_of(const test_shard *shard, uint64_t generation) {
 static bool visit_run(pattern from, uint64_t first, size_t length, uint8_t *data, bool write) {
     for (size_t done = 0; done < length;) {
         uint64_t at = first + done;
-        uint64_t word = (test_mix(from.seed + at / 8) & from.keep) | from.set;
+        uint64_t word = (noise(from, at / 8) & from.keep) | from.set;
         const uint8_t *right = (const uint8_t *)&word + at % 8;
         size_t count = least(8 - at % 8, length - done);
         if (count == 8) { /* A constant length lets the compiler drop the call. */

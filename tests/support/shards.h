@@ -28,6 +28,7 @@ typedef struct test_shard {
     uint64_t offset[TEST_MAX_AXES];
     uint64_t extent[TEST_MAX_AXES];
     void *data;
+    bool drifts; /* Generations differ in only about 3% of their bytes, so deltas pay. */
 } test_shard;
 
 test_shard test_whole(const char *name, cairn_dtype dtype, int ndim, const uint64_t *shape);
@@ -37,6 +38,9 @@ test_shard test_slice(test_shard shard, int axis, uint64_t offset, uint64_t exte
 
 /* One of `parts` slices, as PyTorch cuts them: equal, but for short or empty ones at the end. */
 test_shard test_split(test_shard shard, int axis, int part, int parts);
+
+/* The same, but one that drifts. */
+test_shard test_drifting(test_shard shard);
 
 /* The same contents under another name. */
 test_shard test_renamed(test_shard shard, const char *name);

@@ -21,6 +21,7 @@ enum option {
     OPT_CAST,
     OPT_COMPRESS,
     OPT_COPIES,
+    OPT_DELTA,
     OPT_DRY_RUN,
     OPT_FIRST_BAD,
     OPT_FROM,

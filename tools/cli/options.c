@@ -133,6 +133,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPT_COMPRESS] = {"compress", .help = "compress the chunks, losslessly"},
     [OPT_COPIES] = {"copies", "N", parse_copies,
                     .help = "directories that hold each segment (default: 1 or 2)"},
+    [OPT_DELTA] = {"delta", .help = "store lossless differences from the head"},
     [OPT_DRY_RUN] = {"dry-run", .help = "say what would go and why, and change nothing"},
     [OPT_FIRST_BAD] = {"first-bad", .help = "the first version with a NaN or new infinities"},
     [OPT_FROM] = {"from", "N", parse_count, .help = "only iterations from N on"},

@@ -48,6 +48,7 @@ static cairn_status open_store(const struct launcher *launcher, const struct arg
                              .timeout = timeout != NULL ? timeout->number : 0,
                              .copies = (unsigned)count_of(arguments, OPT_COPIES, 0),
                              .compress = has(arguments, OPT_COMPRESS),
+                             .delta = has(arguments, OPT_DELTA),
                              .whole_store = true};
     for (const struct setting *dir = setting_of(arguments, OPT_DIR); dir;
          dir = setting_after(arguments, dir)) {

@@ -25,8 +25,8 @@ set_target_properties(cairn_engine PROPERTIES C_VISIBILITY_PRESET hidden)
 
 # The kernels touch every byte. Their plain loops need -O3 to be vectorised, and their forms for
 # AVX2 and AVX-512 are called only where base/cpu.h finds those.
-set_source_files_properties(store/kernels/codec.c store/kernels/cast.c PROPERTIES
-                            COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
+set_source_files_properties(store/kernels/codec.c store/kernels/cast.c store/kernels/delta.c
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo>:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER engine_sources INCLUDE REGEX "_avx2\\.c$")
   set_source_files_properties(${engine_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")

@@ -121,6 +121,7 @@ Options = _struct(
     whole_store=c_bool,
     archive_retention=POINTER(Retention),
     device_staging_bytes=c_uint64,
+    delta=c_bool,
 )
 Metric = _struct("cairn_metric", name=c_char_p, value=c_double)
 SaveOptions = _struct(

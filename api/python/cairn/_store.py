@@ -98,6 +98,7 @@ class Store(History):
         domain: str | None = None,
         rules: str | None = None,
         compress: bool = False,
+        delta: bool = False,
         reuse: Literal["bytes", "hashes", "never"] = "bytes",
         staging_bytes: int | None = None,
         device_staging_bytes: int = 0,
@@ -134,6 +135,7 @@ class Store(History):
                 threads=unsigned(threads or 0, "threads", bits=32),
                 reuse=_options.reuse(reuse),
                 compress=compress,
+                delta=delta,
                 whole_store=whole_store,
             )
         except Exception as failure:

@@ -90,8 +90,9 @@ static bool always(const struct arguments *arguments) {
 const struct verb import_verb = {
     .name = "import",
     .operands = {"STORE", "FILE"},
-    .options = OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE,
-                       OPT_TAG, OPT_NEW_ROOT, OPT_COPIES, OPT_COMPRESS, OPT_PROGRESS, OPT_JSON),
+    .options =
+        OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE, OPT_TAG,
+                OPT_NEW_ROOT, OPT_COPIES, OPT_COMPRESS, OPT_DELTA, OPT_PROGRESS, OPT_JSON),
     .required = OPT_ITERATION,
     .summary = "save a safetensors file or set as a new version",
     .details = "Save safetensors as a new version, and begin the store if there is none. FILE is "
