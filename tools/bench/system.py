@@ -63,6 +63,11 @@ def disk_reads() -> int:
     return int(_field("/proc/self/io", "read_bytes"))
 
 
+def bytes_read() -> int:
+    """Bytes that this process has read from files, cached or not."""
+    return int(_field("/proc/self/io", "rchar"))
+
+
 def _heap() -> int:
     return int(_field("/proc/self/status", "RssAnon").split()[0]) * 1024
 
