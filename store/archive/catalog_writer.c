@@ -188,6 +188,7 @@ static cairn_status commit(struct catalog_writer *writer, bool *has_all_indexes,
     if (status == CAIRN_OK) status = archive_view_reindex(&writer->view, error);
     if (status == CAIRN_OK) status = check_archive(writer, error);
     if (status == CAIRN_OK) {
+        change_announce(&change);
         merge_nodes(writer, &change.next);
         if (change.next.arena.failed) status = fail_memory(error);
     }

@@ -1,13 +1,17 @@
 #include "base/host.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/hash.h"
+#include "base/digest.h"
 #include "base/kernel_file.h"
 #include "base/numbers.h"
 
@@ -21,6 +25,10 @@ struct host host_describe(void) {
     read_kernel_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     const char *identity = boot[0] != '\0' ? boot : host.name;
     host.kernel = hash_bytes(identity, strlen(identity)).low;
+
+    char space[64] = "";
+    if (readlink("/proc/self/ns/pid", space, sizeof space - 1) < 0) space[0] = '\0';
+    host.pid_space = digest_text(digest_text(digest_of(identity), host.name), space).low;
 
     cpu_set_t cpus[8];
     if (sched_getaffinity(0, sizeof cpus, cpus) == 0) {
@@ -48,6 +56,17 @@ unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing
 uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing) {
     return min_u64(host->memory / max_u64(sharing.machine, 1),
                    host->limits.memory.amount / max_u64(sharing.memory_limit, 1));
+}
+
+bool process_is_gone(uint64_t pid) {
+    if (pid == 0 || pid > INT_MAX || (kill((pid_t)pid, 0) != 0 && errno == ESRCH)) return true;
+    /* A killed process keeps its id until its parent has waited for it. */
+    char path[32];
+    char status[128];
+    (void)snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    read_kernel_file(path, status, sizeof status);
+    const char *name_end = strrchr(status, ')');
+    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
 }
 
 uint64_t random_id(void) {

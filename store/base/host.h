@@ -2,6 +2,7 @@
 #ifndef CAIRN_BASE_HOST_H
 #define CAIRN_BASE_HOST_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,8 +10,9 @@
 
 struct host {
     char name[65];
-    uint64_t kernel;  /* Equal for processes that share a page cache, containers included. */
-    uint64_t cpu_set; /* Equal for processes that may run on the same CPUs. */
+    uint64_t kernel;    /* Equal for processes that share a page cache, containers included. */
+    uint64_t cpu_set;   /* Equal for processes that may run on the same CPUs. */
+    uint64_t pid_space; /* Equal for processes that know each other by the same process ids. */
     unsigned cpus;
     uint64_t memory; /* In bytes, of the whole machine. */
     struct cgroup_limits limits;
@@ -33,6 +35,9 @@ void host_count_rank(const struct host *host, const struct host *other,
 /* One rank's part of the CPUs, which is at least 1, and of the memory. */
 unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing);
 uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing);
+
+/* Whether no process of this pid space is running under that id. */
+bool process_is_gone(uint64_t pid);
 
 /* Never zero. */
 uint64_t random_id(void);

@@ -23,6 +23,7 @@ void committer_continue_from(struct committer *committer, const struct version *
     committer->has_position = true;
     committer->position = position;
     committer->parent_id = version != NULL ? version->id : 0;
+    committer->detached_id = 0;
     if (committer_owns(committer, position)) {
         committer->term = position;
     } else if (!committer->claims || !position_equal(position, committer->start)) {
@@ -36,6 +37,14 @@ uint64_t committer_parent_id(const struct committer *committer, const struct cat
     const struct version *head =
         catalog->is_archive ? catalog_newest_whole(catalog) : catalog_head(catalog);
     return head != NULL ? head->id : 0;
+}
+
+void committer_note_detached(struct committer *committer, uint64_t id) {
+    committer->detached_id = id;
+}
+
+uint64_t committer_detached_id(const struct committer *committer) {
+    return committer->detached_id;
 }
 
 bool committer_has_term(const struct committer *committer) {

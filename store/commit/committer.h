@@ -21,6 +21,11 @@ void committer_continue_from(struct committer *committer, const struct version *
  * saved, and otherwise the head of `catalog`. */
 uint64_t committer_parent_id(const struct committer *committer, const struct catalog *catalog);
 
+/* A detached version is the parent of this handle's next detached save, and of no other. The id is
+ * 0 unless the last version that it loaded or saved is one that it saved detached. */
+void committer_note_detached(struct committer *committer, uint64_t id);
+uint64_t committer_detached_id(const struct committer *committer);
+
 /* Whether this handle has moved the head since another writer last did. */
 bool committer_has_term(const struct committer *committer);
 

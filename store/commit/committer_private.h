@@ -11,6 +11,7 @@ struct committer {
     bool has_position;        /* It has loaded or saved. */
     struct position position; /* The catalog's, at that time. */
     uint64_t parent_id;
+    uint64_t detached_id; /* The last version that it saved detached since then, or 0. */
 
     struct position term; /* Its own term, and how far that is known to have come. Zero if none. */
     bool claims; /* The term was begun for a save, and may have been claimed in the archive. */

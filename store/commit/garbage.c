@@ -1,6 +1,7 @@
 #include "commit/garbage.h"
 
 #include "base/workers.h"
+#include "commit/held_files.h"
 #include "format/document.h"
 #include "model/table.h"
 
@@ -97,6 +98,7 @@ static void select_garbage(struct search *search, struct garbage *garbage) {
         if (reach == IF_REFERRED)
             is_sure &= map_put(&search->doubtful, &listed->file, sizeof listed->file, 0);
     }
+    garbage->strays = garbage_count(garbage);
     if (!is_sure || !resolve_doubts(search)) return;
     for (const struct listed_file *listed = first; listed < end; listed++) {
         if (map_get(&search->doubtful, &listed->file, sizeof listed->file) == 0)
@@ -118,6 +120,31 @@ void garbage_find(struct garbage *garbage, const struct catalog *catalog,
     map_free(&search.versions);
 }
 
+static bool lists_upload(const struct catalog *catalog, struct file_id file) {
+    for (size_t i = 0; i < catalog->upload_count; i++) {
+        if (file_equal(catalog->uploads[i].file, file)) return true;
+    }
+    return false;
+}
+
+void garbage_add_ended_uploads(struct garbage *garbage, const struct catalog *before,
+                               const struct catalog *next) {
+    for (size_t i = 0; i < garbage->listing.count; i++) {
+        const struct listed_file *listed = &garbage->listing.files[i];
+        if (listed->is_draft && lists_upload(before, listed->file) &&
+            !lists_upload(next, listed->file))
+            put_bytes(&garbage->files, listed, sizeof *listed);
+    }
+}
+
+void garbage_spare_strays(struct garbage *garbage) {
+    if (garbage->strays == 0) return;
+    size_t size = garbage->strays * sizeof(struct listed_file);
+    garbage->files.size -= size;
+    memmove(garbage->files.data, garbage->files.data + size, garbage->files.size);
+    garbage->strays = 0;
+}
+
 struct deletion {
     const struct listed_file *files;
     struct volume *volume;
@@ -132,11 +159,10 @@ static cairn_status delete_one(void *context, unsigned worker, size_t index, cai
 }
 
 /* In a bucket the leader deletes every rank's files, at a round trip each. */
-void garbage_delete(const struct garbage *garbage, struct volume *volume) {
+static void delete_files(struct volume *volume, const struct listed_file *files, size_t count) {
     enum { REMOTE_THREADS = 32 };
-    if (garbage_count(garbage) == 0) return;
-    struct deletion deletion = {buffer_items(&garbage->files, struct listed_file), volume};
-    struct work work = {.count = garbage_count(garbage),
+    struct deletion deletion = {files, volume};
+    struct work work = {.count = count,
                         .threads =
                             volume_traits(volume_address(volume)).is_remote ? REMOTE_THREADS : 1,
                         .context = &deletion,
@@ -145,23 +171,59 @@ void garbage_delete(const struct garbage *garbage, struct volume *volume) {
     (void)work_run(&work, &ignored);
 }
 
+/* A reader must not cost the job its next save, which is taken to be as large as what it holds. */
+static bool has_room_beside(const struct volume *volume, const struct listed_file *held,
+                            size_t count) {
+    uint64_t room = volume_free_space(volume);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count && room != UINT64_MAX; i++) {
+        uint64_t size = 0;
+        cairn_error ignored;
+        if (volume_size(volume, held[i].name, &size, &ignored) == CAIRN_OK) bytes += size;
+    }
+    return room >= bytes + bytes / 4;
+}
+
+void garbage_delete(struct garbage *garbage, const struct tier *tier, struct volume *volume) {
+    struct listed_file *files = buffer_items(&garbage->files, struct listed_file);
+    size_t count = garbage_count(garbage);
+    if (count == 0) return;
+    size_t held = held_files_first(tier, volume, files, count);
+    delete_files(volume, files + held, count - held);
+    if (held > 0 && !has_room_beside(volume, files, held)) delete_files(volume, files, held);
+}
+
 void garbage_free(struct garbage *garbage) {
     buffer_free(&garbage->files);
     file_listing_free(&garbage->listing);
 }
 
-void garbage_remove_unfinished(const struct catalog *catalog, struct volume *volume,
-                               uint64_t save_id) {
+/* A writer takes its lease before it begins a draft, so leases are read after the listing. */
+void garbage_remove_drafts(const struct tier *tier, struct volume *volume, unsigned rivals) {
     struct file_listing listing = {0};
     struct map uploads = {0};
     cairn_error ignored;
-    if (index_uploads(catalog, &uploads)) (void)files_list(volume, &listing, &ignored);
+    if (index_uploads(tier_catalog(tier), &uploads)) (void)files_list(volume, &listing, &ignored);
+    bool is_alone = false;
     for (size_t i = 0; i < listing.count; i++) {
         const struct listed_file *listed = &listing.files[i];
-        bool is_unfinished = listed->is_draft || (save_id != 0 && listed->file.id == save_id);
-        if (is_unfinished && map_get(&uploads, &listed->file, sizeof listed->file) == MAP_ABSENT)
-            volume_remove(volume, listed->name);
+        if (!listed->is_draft ||
+            map_get(&uploads, &listed->file, sizeof listed->file) != MAP_ABSENT)
+            continue;
+        if (!is_alone && leases_site_has_rival(tier, volume, rivals)) break;
+        is_alone = true;
+        volume_remove(volume, listed->name);
     }
     map_free(&uploads);
+    file_listing_free(&listing);
+}
+
+void garbage_remove_save(struct volume *volume, uint64_t save_id) {
+    struct file_listing listing = {0};
+    cairn_error ignored;
+    (void)files_list(volume, &listing, &ignored);
+    for (size_t i = 0; i < listing.count; i++) {
+        if (listing.files[i].file.id == save_id) volume_remove(volume, listing.files[i].name);
+    }
     file_listing_free(&listing);
 }

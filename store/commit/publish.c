@@ -85,6 +85,8 @@ cairn_status publish_first_catalog(const struct tier *tier, const struct site *s
 struct publication {
     struct tier *tier;
     const struct catalog *next;
+    struct publish_request request;
+    struct publish_result *result;
     struct drafts *drafts; /* By site. */
     uint64_t refused;      /* Sites where file a was already there. */
     uint64_t overtaken;    /* Sites that have a higher generation too. */
@@ -93,7 +95,7 @@ struct publication {
 /* Everything is written before anything is published, so that a full disk fails the commit while
  * nothing of it can be seen. The sync makes the names of the new data durable. */
 static cairn_status prepare(struct publication *publication, const struct buffer *encoding,
-                            bool may_use_reserve, cairn_error *error) {
+                            cairn_error *error) {
     const struct tier *tier = publication->tier;
     publication->drafts = calloc(tier_site_count(tier), sizeof *publication->drafts);
     cairn_status status = publication->drafts != NULL ? CAIRN_OK : fail_memory(error);
@@ -102,7 +104,7 @@ static cairn_status prepare(struct publication *publication, const struct buffer
         if (!tier_leads(tier, site)) continue;
         status =
             write_drafts(site, publication->next, encoding, TWINS, &publication->drafts[i], error);
-        if (status == CAIRN_NO_SPACE && may_use_reserve) {
+        if (status == CAIRN_NO_SPACE && publication->request.may_use_reserve) {
             volume_reserve(site->volume, 0);
             status = write_drafts(site, publication->next, encoding, TWINS, &publication->drafts[i],
                                   error);
@@ -110,6 +112,16 @@ static cairn_status prepare(struct publication *publication, const struct buffer
         if (status == CAIRN_OK) status = volume_sync(site->volume, "", error);
     }
     return keep_failure(status, group_vote(tier_group(tier), status, error));
+}
+
+/* Local. A winner removes the drafts of its generation, so a loser may find its own gone. */
+static cairn_status create_a(struct volume *volume, struct volume_file *draft, uint64_t generation,
+                             cairn_error *error) {
+    cairn_status status = volume_publish(draft, PUBLISH_IF_ABSENT, error);
+    uint64_t following = 0;
+    cairn_error ignored;
+    if (status == CAIRN_IO) (void)catalog_files_next_generation(volume, &following, &ignored);
+    return following > generation ? CAIRN_CONFLICT : status;
 }
 
 /* Old generations are deleted, so a slow writer can create a name again. It then finds a higher
@@ -120,7 +132,7 @@ static cairn_status publish_a(struct publication *publication, cairn_error *erro
     for (size_t i = 0; i < tier_site_count(tier) && status == CAIRN_OK; i++) {
         struct volume_file *draft = publication->drafts[i].catalogs[TWIN_A];
         if (draft == NULL) continue;
-        status = volume_publish(draft, PUBLISH_IF_ABSENT, error);
+        status = create_a(tier_volume(tier, i), draft, publication->next->generation, error);
         publication->refused += status == CAIRN_CONFLICT;
         if (status == CAIRN_OK || status == CAIRN_CONFLICT)
             status = volume_sync(tier_volume(tier, i), CATALOG_FOLDER, error);
@@ -179,19 +191,51 @@ static enum verdict judge(const struct publication *publication) {
                                                                              : UNDECIDED;
 }
 
+cairn_status publish_is_overtaken(struct tier *tier, uint64_t generation, bool *is_overtaken,
+                                  cairn_error *error) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < tier_site_count(tier); i++) {
+        uint64_t following = 0;
+        cairn_error ignored;
+        if (tier_leads(tier, tier_site(tier, i)))
+            (void)catalog_files_next_generation(tier_volume(tier, i), &following, &ignored);
+        count += following > generation;
+    }
+    cairn_error failure;
+    cairn_status status = group_sum(tier_group(tier), CAIRN_OK, &count, &failure);
+    if (status != CAIRN_OK) *error = failure;
+    *is_overtaken = status == CAIRN_OK && count > 0;
+    return status;
+}
+
+/* Sets `is_contested` if that failed because a later commit has removed the drafts. */
+static cairn_status confirm(const struct publication *publication, bool *is_contested,
+                            cairn_error *error) {
+    cairn_status status = publish_b(publication, error);
+    *is_contested = false;
+    if (status != CAIRN_IO) return status;
+    uint64_t successor = publication->next->generation + 1;
+    cairn_status looked = publish_is_overtaken(publication->tier, successor, is_contested, error);
+    return *is_contested ? CAIRN_OK : keep_failure(status, looked);
+}
+
 /* Another writer is at work, so locks have not kept it out. Look until the outcome is known. */
-static cairn_status settle_race(const struct publication *publication, bool *may_be_published,
-                                cairn_error *error) {
+static cairn_status settle_race(const struct publication *publication, cairn_error *error) {
     struct group *group = tier_group(publication->tier);
-    double deadline = seconds_monotonic() + handle_short_wait(tier_handle(publication->tier));
+    double deadline = seconds_monotonic() + publication->request.patience;
     for (uint64_t late = 0; late == 0; sleep_seconds(0.02)) {
         cairn_status status = tier_reread(publication->tier, error);
         if (status != CAIRN_OK) return status;
         enum verdict verdict = judge(publication);
         if (verdict == SUCCEEDED) return CAIRN_OK;
-        if (verdict == MAY_CONFIRM) return publish_b(publication, error);
+        if (verdict == MAY_CONFIRM) {
+            bool is_contested = false;
+            status = confirm(publication, &is_contested, error);
+            if (!is_contested) return status;
+        }
         if (verdict == FAILED) {
-            *may_be_published = false;
+            publication->result->may_be_published = false;
+            publication->result->met_race = true;
             return fail(error, CAIRN_CONFLICT,
                         "another writer committed first; load, and then go on");
         }
@@ -199,26 +243,26 @@ static cairn_status settle_race(const struct publication *publication, bool *may
         status = group_sum(group, CAIRN_OK, &late, error);
         if (status != CAIRN_OK) return status;
     }
+    publication->result->met_race = true;
     return fail(error, CAIRN_BUSY,
                 "another writer is committing at the same time, and this change may yet appear");
 }
 
-cairn_status publish_catalog(struct tier *tier, const struct catalog *next, bool may_use_reserve,
-                             bool *may_be_published, size_t *size, cairn_error *error) {
-    struct publication publication = {.tier = tier, .next = next};
+cairn_status publish_catalog(struct tier *tier, const struct catalog *next,
+                             struct publish_request request, struct publish_result *result,
+                             cairn_error *error) {
+    struct publication publication = {tier, next, request, .result = result};
     struct buffer encoding = {0};
     catalog_encode(&encoding, next);
-    *size = encoding.size;
-    cairn_status status = prepare(&publication, &encoding, may_use_reserve, error);
+    *result = (struct publish_result){.size = encoding.size};
+    cairn_status status = prepare(&publication, &encoding, error);
     buffer_free(&encoding);
     /* A vote that timed out here may have passed elsewhere. */
-    *may_be_published = status == CAIRN_OK || group_is_broken(tier_group(tier));
+    result->may_be_published = status == CAIRN_OK || group_is_broken(tier_group(tier));
     if (status == CAIRN_OK) status = publish_a(&publication, error);
-    if (status == CAIRN_OK) {
-        bool is_contested = publication.refused > 0 || publication.overtaken > 0;
-        status = is_contested ? settle_race(&publication, may_be_published, error)
-                              : publish_b(&publication, error);
-    }
+    bool is_contested = publication.refused > 0 || publication.overtaken > 0;
+    if (status == CAIRN_OK && !is_contested) status = confirm(&publication, &is_contested, error);
+    if (status == CAIRN_OK && is_contested) status = settle_race(&publication, error);
     for (size_t i = 0; publication.drafts != NULL && i < tier_site_count(tier); i++) {
         close_drafts(&publication.drafts[i]);
         const struct site *site = tier_site(tier, i);

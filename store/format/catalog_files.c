@@ -110,11 +110,13 @@ cairn_status catalog_files_next_generation(const struct volume *volume, uint64_t
  *
  * A slow writer can create a file a again after its generation was deleted, so a file a is believed
  * only if its generation is still the highest after it was read. Only the winner of a generation
- * ever writes its file b. */
+ * ever writes its file b. A file that is listed and cannot be found may be one that this host has
+ * yet to learn of, and a writer that skipped its generation would lose that commit. */
 static cairn_status read_newest(const struct volume *volume, struct catalog_files *files,
                                 bool *is_settled, cairn_error *error) {
     uint64_t ends[TWINS];
     cairn_status status = list_generations(volume, ends, error);
+    bool lists_a = ends[TWIN_A] > 0 && ends[TWIN_A] >= ends[TWIN_B];
     ends[TWIN_A] = files->next_generation = max_u64(ends[TWIN_A], ends[TWIN_B]);
     for (uint32_t twin = TWINS; twin-- > 0 && status == CAIRN_OK;) {
         files->slots[NEWEST_A + twin] = (struct slot_summary){.file = {0, twin, FILE_CATALOG}};
@@ -124,7 +126,8 @@ static cairn_status read_newest(const struct volume *volume, struct catalog_file
     }
     uint64_t a = files->slots[NEWEST_A].commit;
     *is_settled = files->next_generation == 0 || (a != 0 && a == files->slots[NEWEST_B].commit);
-    if (status != CAIRN_OK || *is_settled) return status;
+    bool lacks_a = lists_a && files->slots[NEWEST_A].state == SLOT_ABSENT;
+    if (status != CAIRN_OK || *is_settled || lacks_a) return status;
     uint64_t again = 0;
     status = catalog_files_next_generation(volume, &again, error);
     *is_settled = again == files->next_generation;

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "format/lease_files.h"
+
 struct file_address file_address(const char *address, struct file_id file) {
     return volume_file_address(address, file_name(file).text);
 }
@@ -34,7 +36,7 @@ cairn_status file_last_epoch(const struct volume *volume, struct file_id file, u
 
 static bool is_harmless(const char *name) {
     return name[0] == '.' || strcmp(name, "lost+found") == 0 ||
-           strcmp(name, CATALOG_FOLDER_NAME) == 0;
+           strcmp(name, CATALOG_FOLDER_NAME) == 0 || strcmp(name, LEASE_FOLDER_NAME) == 0;
 }
 
 static cairn_status list_prefix(const struct volume *volume, const char *prefix,
@@ -100,7 +102,8 @@ static bool suggest_child(const struct volume *volume, const struct volume_listi
 }
 
 cairn_status files_check_not_foreign(const struct volume *volume,
-                                     const struct file_listing *listing, bool *holds_store, cairn_error *error) {
+                                     const struct file_listing *listing, bool *holds_store,
+                                     cairn_error *error) {
     if (listing->foreign_name == NULL || listing->names.had_writer || listing->count > 0)
         return CAIRN_OK;
     error_set(error, CAIRN_NOT_A_STORE,

@@ -13,17 +13,21 @@ static bool has_version_due(const struct tier *nodes) {
     return false;
 }
 
+static cairn_status apply_own_retention(cairn_store *store, struct change *change, void *context,
+                                        cairn_error *error) {
+    (void)context;
+    struct catalog *next = &change->next;
+    if (saver_last_id(store->saver) == 0 || catalog_head(next)->id != saver_last_id(store->saver))
+        return CAIRN_OK;
+    cairn_status status = retention_apply(&next->retention[OWN_TIER], next, error);
+    return group_vote(handle_group(store->handle), status, error);
+}
+
 /* What the last save left undone, because the archive was not ready. Only a broken group fails it:
  * the next save does the same. */
 static cairn_status record_archived(cairn_store *store, cairn_error *error) {
-    struct change change;
-    cairn_status status = edit_begin(store, CHANGE_EDIT, &change, error);
-    if (status == CAIRN_OK && saver_last_id(store->saver) != 0 &&
-        catalog_head(&change.next)->id == saver_last_id(store->saver)) {
-        status = retention_apply(&change.next.retention[OWN_TIER], &change.next, error);
-        status = group_vote(handle_group(store->handle), status, error);
-    }
-    status = edit_end(store, &change, status, error);
+    struct change change = {.kind = CHANGE_EDIT, .may_pass = true};
+    cairn_status status = edit_run(store, &change, apply_own_retention, NULL, error);
     if (status == CAIRN_OK) status = archive_wait(store->archive, error);
     return group_is_broken(handle_group(store->handle)) ? status : CAIRN_OK;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "history/catalog_encoding.h"
 #include "sites/inventory_gather.h"
 
 static cairn_status begin(cairn_store *store, struct change *change, cairn_error *error) {
@@ -16,12 +17,6 @@ static cairn_status begin(cairn_store *store, struct change *change, cairn_error
         }
     }
     return status == CAIRN_OK ? change_begin(store->committer, change, error) : status;
-}
-
-cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change *change,
-                        cairn_error *error) {
-    *change = (struct change){.kind = kind};
-    return begin(store, change, error);
 }
 
 /* An edit must not make a head that cannot be loaded look sound. Where there is an archive, though,
@@ -40,63 +35,142 @@ void explain_broken_head(const struct version *head, cairn_error *error) {
     error_append(error, "; repair it, or roll back to a complete version");
 }
 
-cairn_status edit_end(cairn_store *store, struct change *change, cairn_status status,
+cairn_status edit_run(cairn_store *store, struct change *change, edit_function edit, void *context,
                       cairn_error *error) {
-    if (status == CAIRN_OK) status = check_head(store, &change->next, error);
-    if (status == CAIRN_OK) {
-        archive_amend(store->archive, &change->next, 0);
-        status = change_commit(change, status, error);
+    cairn_status status = begin(store, change, error);
+    while (status == CAIRN_OK) {
+        status = edit(store, change, context, error);
+        if (status == CAIRN_OK) status = check_head(store, &change->next, error);
+        if (status == CAIRN_OK) {
+            archive_amend(store->archive, &change->next, 0);
+            status = change_commit(change, status, error);
+        }
+        if (!change_repeat(change, &status, error)) break;
     }
     change_end(change);
     return status == CAIRN_OK ? archive_send(store->archive, error) : status;
 }
 
-static cairn_status begin_at(cairn_store *store, struct change *change,
-                             const struct selector *selector, bool needs_data,
-                             const struct version **version, cairn_error *error) {
-    *change = (struct change){.kind = CHANGE_EDIT, .drops_nothing = true};
-    cairn_status status = begin(store, change, error);
-    return status == CAIRN_OK
-               ? selector_resolve(selector, &change->next, needs_data, version, error)
-               : status;
+/* What to set on the version that a selector names. */
+struct label {
+    const struct selector *selector;
+    const char *text;
+    bool move;
+    struct version metrics; /* Only its metrics are used. */
+};
+
+static struct change change_of_label(const struct selector *selector) {
+    return (struct change){.kind = CHANGE_EDIT,
+                           .drops_nothing = true,
+                           .ignores_head = names_own_version(selector),
+                           .may_pass = true};
+}
+
+static cairn_status set_tag(cairn_store *store, struct change *change, void *context,
+                            cairn_error *error) {
+    (void)store;
+    const struct label *label = context;
+    const struct version *version = NULL;
+    cairn_status status = selector_resolve(label->selector, &change->next, true, &version, error);
+    if (status != CAIRN_OK) return status;
+    const struct tag *tag = catalog_tag(&change->next, label->text);
+    if (tag != NULL && tag->version != version->number && !label->move) {
+        return fail(error, CAIRN_CONFLICT,
+                    "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
+                    tag->version, label->text);
+    }
+    catalog_set_tag(&change->next, label->text, version->number);
+    return CAIRN_OK;
 }
 
 cairn_status edit_tag(cairn_store *store, const struct selector *selector, const char *name,
                       bool move, cairn_error *error) {
-    struct change change;
+    struct change change = change_of_label(selector);
+    return edit_run(store, &change, set_tag, &(struct label){selector, name, .move = move}, error);
+}
+
+static cairn_status remove_tag(cairn_store *store, struct change *change, void *context,
+                               cairn_error *error) {
+    (void)store;
+    const struct selector *tag = context;
     const struct version *version = NULL;
-    cairn_status status = begin_at(store, &change, selector, true, &version, error);
-    const struct tag *tag = status == CAIRN_OK ? catalog_tag(&change.next, name) : NULL;
-    if (tag != NULL && tag->version != version->number && !move) {
-        status = fail(error, CAIRN_CONFLICT,
-                      "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
-                      tag->version, name);
-    }
-    if (status == CAIRN_OK) catalog_set_tag(&change.next, name, version->number);
-    return edit_end(store, &change, status, error);
+    cairn_status status = selector_resolve(tag, &change->next, false, &version, error);
+    if (status == CAIRN_OK) catalog_set_tag(&change->next, tag->name, 0);
+    return status;
 }
 
 cairn_status edit_untag(cairn_store *store, const char *name, cairn_error *error) {
-    struct change change;
-    struct selector selector = {.kind = SELECT_TAG, .name = name};
+    struct selector tag = {.kind = SELECT_TAG, .name = name};
+    struct change change = change_of_label(&tag);
+    return edit_run(store, &change, remove_tag, &tag, error);
+}
+
+static cairn_status set_note(cairn_store *store, struct change *change, void *context,
+                             cairn_error *error) {
+    (void)store;
+    const struct label *label = context;
     const struct version *version = NULL;
-    cairn_status status = begin_at(store, &change, &selector, false, &version, error);
-    if (status == CAIRN_OK) catalog_set_tag(&change.next, name, 0);
-    return edit_end(store, &change, status, error);
+    cairn_status status = selector_resolve(label->selector, &change->next, false, &version, error);
+    if (status == CAIRN_OK) catalog_set_note(&change->next, version->number, label->text);
+    return status;
 }
 
 cairn_status edit_note(cairn_store *store, const struct selector *selector, const char *note,
                        cairn_error *error) {
-    struct change change;
+    struct change change = change_of_label(selector);
+    return edit_run(store, &change, set_note, &(struct label){selector, .text = note}, error);
+}
+
+static cairn_status set_metrics(cairn_store *store, struct change *change, void *context,
+                                cairn_error *error) {
+    const struct label *label = context;
     const struct version *version = NULL;
-    cairn_status status = begin_at(store, &change, selector, false, &version, error);
-    if (status == CAIRN_OK) catalog_set_note(&change.next, version->number, note);
-    return edit_end(store, &change, status, error);
+    cairn_status status = selector_resolve(label->selector, &change->next, false, &version, error);
+    if (status != CAIRN_OK) return status;
+    for (size_t i = 0; i < label->metrics.metric_count; i++)
+        catalog_set_metric(&change->next, version->number, label->metrics.metrics[i]);
+    if (version->metric_count > CAIRN_MAX_METRICS) {
+        status = fail(error, CAIRN_INVALID, "%s would have more than %d metrics",
+                      version_text(version).text, CAIRN_MAX_METRICS);
+    } else if (!version_is_kept(version) && version->data[OTHER_TIER] != DATA_WHOLE) {
+        handle_warn(store->handle, "%s has no data any more, so retention cannot keep it",
+                    version_text(version).text);
+    }
+    return group_vote(handle_group(store->handle), status, error);
+}
+
+cairn_status edit_metrics(cairn_store *store, const struct selector *selector,
+                          const cairn_metric *metrics, size_t count, cairn_error *error) {
+    struct group *group = handle_group(store->handle);
+    struct label label = {.selector = selector};
+    struct buffer encoded = {0};
+    struct arena arena = {0};
+    put_annotations(&encoded,
+                    &(struct version){.metrics = (cairn_metric *)metrics, .metric_count = count});
+    cairn_status status =
+        group_broadcast(group, buffer_status(&encoded, error), 0, &encoded, error);
+    if (status == CAIRN_OK) {
+        struct reader reader = reader_of(encoded.data, encoded.size);
+        get_annotations(&reader, &arena, &label.metrics);
+        status = group_vote(group, arena.failed ? fail_memory(error) : CAIRN_OK, error);
+    }
+    struct change change = change_of_label(selector);
+    change.needs_all = true;
+    if (status == CAIRN_OK) status = edit_run(store, &change, set_metrics, &label, error);
+    arena_free(&arena);
+    buffer_free(&encoded);
+    return status;
+}
+
+static cairn_status set_rules(cairn_store *store, struct change *change, void *context,
+                              cairn_error *error) {
+    (void)store;
+    (void)error;
+    catalog_set_rules(&change->next, ((const struct label *)context)->text);
+    return CAIRN_OK;
 }
 
 cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error) {
-    struct change change = {.kind = CHANGE_CONFIGURE, .drops_nothing = true};
-    cairn_status status = begin(store, &change, error);
-    if (status == CAIRN_OK) catalog_set_rules(&change.next, rules);
-    return edit_end(store, &change, status, error);
+    struct change change = {.kind = CHANGE_CONFIGURE, .drops_nothing = true, .may_pass = true};
+    return edit_run(store, &change, set_rules, &(struct label){.text = rules}, error);
 }

@@ -1,5 +1,5 @@
-/* An edit is a change to the history that writes no data: a tag, a note, a setting, a rollback or a
- * prune. The arguments have been checked and agreed. */
+/* An edit is a change to the history that writes no data: a tag, a note, a metric, a setting, a
+ * rollback, a drop or a prune. The arguments have been checked and agreed. */
 #ifndef CAIRN_OPERATIONS_EDIT_H
 #define CAIRN_OPERATIONS_EDIT_H
 
@@ -11,14 +11,23 @@ cairn_status edit_tag(cairn_store *store, const struct selector *selector, const
 cairn_status edit_untag(cairn_store *store, const char *name, cairn_error *error);
 cairn_status edit_note(cairn_store *store, const struct selector *selector, const char *note,
                        cairn_error *error);
+/* Takes rank 0's metrics. */
+cairn_status edit_metrics(cairn_store *store, const struct selector *selector,
+                          const cairn_metric *metrics, size_t count, cairn_error *error);
 cairn_status edit_rules(cairn_store *store, const char *rules, cairn_error *error);
 
-/* The two halves of every edit. The second commits `change->next` if `status`, which is agreed, is
- * a success, and ends the change in any case. */
-cairn_status edit_begin(cairn_store *store, enum change_kind kind, struct change *change,
-                        cairn_error *error);
-cairn_status edit_end(cairn_store *store, struct change *change, cairn_status status,
+/* Changes `change->next`, and returns an agreed status. It is called again after a lost race. */
+typedef cairn_status (*edit_function)(cairn_store *store, struct change *change, void *context,
+                                      cairn_error *error);
+
+/* Begin a change of which the given fields are set, make the edit, commit it and end the change. */
+cairn_status edit_run(cairn_store *store, struct change *change, edit_function edit, void *context,
                       cairn_error *error);
+
+/* Whether a selector means what its caller meant although another writer has moved the head. */
+static inline bool names_own_version(const struct selector *selector) {
+    return selector->kind != SELECT_LATEST;
+}
 
 /* Local. Turn the damage of a version into the reason why an edit that keeps it as the head fails.
  */

@@ -5,10 +5,22 @@
 #include "operations/edit.h"
 #include "operations/results.h"
 #include "redundancy/verify.h"
+#include "sites/leases.h"
 
-/* Local. */
+static bool was_to_go(const cairn_verdicts *verdicts, const struct version *version) {
+    struct id_text id = id_text(version->id);
+    for (size_t i = 0; i < verdicts->count; i++) {
+        const cairn_verdict *verdict = verdicts->items[i];
+        if (!verdict->kept && strcmp(verdict->version->id, id.text) == 0) return true;
+    }
+    return false;
+}
+
+/* Local. After a lost race, only what was to go by the `earlier` verdicts goes: the versions that
+ * have been saved since were not read, so they cannot take the place of the one that was. */
 static cairn_verdicts *list_verdicts(const struct catalog *catalog,
-                                     const cairn_retention *retention) {
+                                     const cairn_retention *retention,
+                                     const cairn_verdicts *earlier) {
     cairn_verdicts *verdicts = result_new(sizeof *verdicts);
     if (verdicts == NULL) return NULL;
     struct arena *arena = result_arena(verdicts);
@@ -21,6 +33,8 @@ static cairn_verdicts *list_verdicts(const struct catalog *catalog,
         cairn_verdict verdict = {describe_version(arena, catalog, line, version),
                                  retention_keeps(reasons[number]),
                                  retention_reason_text(reasons[number])};
+        if (!verdict.kept && earlier != NULL && !was_to_go(earlier, version))
+            verdict = (cairn_verdict){verdict.version, true, "it was needed when the prune began"};
         items[verdicts->count++] = arena_copy(arena, &verdict, sizeof verdict);
     }
     verdicts->items = items;
@@ -43,14 +57,20 @@ static cairn_status check_metric(const struct catalog *catalog, const cairn_rete
     return status == CAIRN_OK ? selector_resolve(&best, catalog, true, &none, error) : status;
 }
 
-/* A load falls back to older versions, so none is deleted before the newest has been read. */
-static cairn_status check_every_byte(cairn_store *store, const struct catalog *next,
+/* A load falls back to older versions, so none is deleted before the newest has been read. That
+ * takes long, so a job may go on saving meanwhile. */
+static cairn_status check_every_byte(cairn_store *store, struct change *change,
                                      cairn_error *error) {
+    const struct catalog *next = &change->next;
     const struct version *newest = catalog_newest_whole(next);
     if (newest == NULL) return CAIRN_OK;
     struct inventory damaged = {0};
     cairn_health *health = NULL;
-    cairn_status status = verify_files(store->nodes, next, newest, &damaged, &health, error);
+    cairn_status status = leases_hold(store->nodes, newest, error);
+    if (status != CAIRN_OK) return status;
+    change_release_locks(change);
+    status = verify_files(store->nodes, next, newest, &damaged, &health, error);
+    leases_release(store->nodes, newest->id);
     for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
         if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
         status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
@@ -62,31 +82,55 @@ static cairn_status check_every_byte(cairn_store *store, const struct catalog *n
 }
 
 static cairn_status decide(cairn_store *store, const struct catalog *catalog,
-                           const cairn_retention *retention, cairn_verdicts **verdicts,
-                           cairn_error *error) {
-    *verdicts = list_verdicts(catalog, retention);
+                           const cairn_retention *retention, const cairn_verdicts *earlier,
+                           cairn_verdicts **verdicts, cairn_error *error) {
+    *verdicts = list_verdicts(catalog, retention, earlier);
     cairn_status status = result_status(*verdicts, error);
     if (status == CAIRN_OK) status = check_metric(catalog, retention, *verdicts, error);
     return keep_failure(status, group_vote(handle_group(store->handle), status, error));
 }
 
+struct prune {
+    const cairn_prune_options *options;
+    cairn_verdicts *verdicts;
+    bool has_read_newest;
+};
+
+static cairn_status apply(cairn_store *store, struct change *change, void *context,
+                          cairn_error *error) {
+    struct prune *prune = context;
+    struct catalog *next = &change->next;
+    const cairn_retention *retention = prune->options->retention;
+    if (retention == NULL) retention = &next->retention[OWN_TIER];
+    cairn_verdicts *verdicts = NULL;
+    const cairn_verdicts *earlier = prune->has_read_newest ? prune->verdicts : NULL;
+    cairn_status status = decide(store, next, retention, earlier, &verdicts, error);
+    if (status == CAIRN_OK && earlier == NULL && drops_any(verdicts))
+        status = check_every_byte(store, change, error);
+    if (status != CAIRN_OK) {
+        result_free(verdicts);
+        return status;
+    }
+    result_free(prune->verdicts);
+    *prune = (struct prune){prune->options, verdicts, .has_read_newest = true};
+    if (prune->options->remember) catalog_set_retention(next, OWN_TIER, retention);
+    for (size_t i = 0; i < verdicts->count; i++) {
+        const cairn_verdict *verdict = verdicts->items[i];
+        if (!verdict->kept)
+            catalog_version(next, verdict->version->version)->data[OWN_TIER] = DATA_PRUNED;
+    }
+    return CAIRN_OK;
+}
+
 static cairn_status prune_now(cairn_store *store, const cairn_prune_options *options,
                               cairn_verdicts **verdicts, cairn_error *error) {
-    struct change change;
-    struct catalog *next = &change.next;
-    const cairn_retention *retention =
-        options->retention != NULL ? options->retention : &next->retention[OWN_TIER];
+    struct prune prune = {.options = options};
     /* Remembering a policy needs no version yet. */
-    cairn_status status =
-        edit_begin(store, options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT, &change, error);
-    if (status == CAIRN_OK) status = decide(store, next, retention, verdicts, error);
-    if (status == CAIRN_OK && drops_any(*verdicts)) status = check_every_byte(store, next, error);
-    if (status == CAIRN_OK) {
-        if (options->remember) catalog_set_retention(next, OWN_TIER, retention);
-        status =
-            group_vote(handle_group(store->handle), retention_apply(retention, next, error), error);
-    }
-    return edit_end(store, &change, status, error);
+    struct change change = {.kind = options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT,
+                            .may_pass = true};
+    cairn_status status = edit_run(store, &change, apply, &prune, error);
+    *verdicts = prune.verdicts;
+    return status;
 }
 
 static cairn_status dry_run(cairn_store *store, const cairn_prune_options *options,
@@ -96,7 +140,7 @@ static cairn_status dry_run(cairn_store *store, const cairn_prune_options *optio
     const struct catalog *catalog = tier_catalog(store->nodes);
     const cairn_retention *retention =
         options->retention != NULL ? options->retention : handle_retention(store->handle, catalog);
-    return decide(store, catalog, retention, verdicts, error);
+    return decide(store, catalog, retention, NULL, verdicts, error);
 }
 
 cairn_status prune(cairn_store *store, const cairn_prune_options *options,

@@ -16,33 +16,31 @@ static cairn_status check_and_load(void *context, struct tier *source,
     return group_vote(tier_group(source), load_begin_report(load, source, version, error), error);
 }
 
-static cairn_status move_head(cairn_store *store, const struct selector *selector,
-                              struct load *load, cairn_error *error) {
-    struct change change;
+static cairn_status move_head(cairn_store *store, struct change *change, void *context,
+                              cairn_error *error) {
+    const struct attempt *attempt = context;
     const struct version *version = NULL;
-    struct attempt attempt = {selector, true, check_and_load, .context = load};
-    cairn_status status = edit_begin(store, CHANGE_EDIT, &change, error);
+    cairn_status status = selector_resolve(attempt->selector, &change->next, true, &version, error);
     if (status == CAIRN_OK)
-        status = selector_resolve(selector, &change.next, true, &version, error);
-    if (status == CAIRN_OK)
-        status = attempt_version(store->nodes, store->archive, &attempt, version, error);
-    if (status == CAIRN_OK) {
-        change_roll_back(&change, version->number);
-        /* A job that restarts on empty nodes should find this very version. */
-        archive_amend(store->archive, &change.next, version->number);
-    }
-    return edit_end(store, &change, status, error);
+        status = attempt_version(store->nodes, store->archive, attempt, version, error);
+    if (status != CAIRN_OK) return status;
+    change_roll_back(change, version->number);
+    /* A job that restarts on empty nodes should find this very version. */
+    archive_amend(store->archive, &change->next, version->number);
+    return CAIRN_OK;
 }
 
 cairn_status roll_back(cairn_store *store, const struct selector *selector, cairn_state *state,
                        const cairn_load_options *options, cairn_report **report,
                        cairn_error *error) {
     struct load load = {.committer = store->committer};
+    struct attempt attempt = {selector, true, check_and_load, .context = &load};
+    struct change change = {.kind = CHANGE_EDIT};
     cairn_status status =
         state != NULL ? load_begin(&load, store->committer, state, options, error) : CAIRN_OK;
     if (status == CAIRN_OK) status = archive_hold_retention(store->archive, error);
     if (status == CAIRN_OK && store->archive != NULL) status = store_refresh(store, error);
-    if (status == CAIRN_OK) status = move_head(store, selector, &load, error);
+    if (status == CAIRN_OK) status = edit_run(store, &change, move_head, &attempt, error);
     archive_release_retention(store->archive);
 
     if (status == CAIRN_OK) {

@@ -72,6 +72,7 @@ static cairn_status encode_annotations(struct save *save, const cairn_save_optio
                                   .metrics = (cairn_metric *)options->metrics,
                                   .metric_count = options->metric_count};
     put_f64(&save->annotations, seconds_since_1970());
+    put_text(&save->annotations, handle_host(tier_handle(save->tier))->name);
     put_text(&save->annotations, options->tag);
     put_annotations(&save->annotations, &annotations);
     return buffer_status(&save->annotations, error);
@@ -84,6 +85,8 @@ void save_begin(struct save *save, struct saver *saver, cairn_status status, uin
         saver,           committer_tier(saver->committer), state, iteration, options->new_root,
         .status = status};
     save->call = digest_number(digest_number(digest_of("save"), iteration), options->new_root);
+    save->version.partial = options->partial;
+    save->call = digest_number(save->call, options->partial);
     if (status != CAIRN_OK) save->error = *error;
     if (save->status == CAIRN_OK) save->status = encode_annotations(save, options, &save->error);
     if (save->status == CAIRN_OK)
@@ -93,14 +96,20 @@ void save_begin(struct save *save, struct saver *saver, cairn_status status, uin
 /* Local. */
 static cairn_status choose_parent(struct save *save, cairn_error *error) {
     const struct catalog *next = &save->change.next;
-    uint64_t id = save->new_root ? 0 : committer_parent_id(save->saver->committer, next);
+    const struct committer *committer = save->saver->committer;
+    uint64_t id = save->detached ? committer_detached_id(committer) : 0;
+    if (id == 0) id = committer_parent_id(committer, next);
+    if (save->new_root) id = 0;
     const struct version *parent = id != 0 ? catalog_find(next, id) : NULL;
     if (id != 0 && parent == NULL) {
         return fail(error, CAIRN_CONFLICT,
                     "the version that this job last loaded is not in the store's history; load "
                     "again, or start a new root");
     }
+    while (save->detached && parent != NULL && parent->iteration > save->iteration)
+        parent = catalog_parent(next, parent);
     save->version.parent = parent != NULL ? parent->number : 0;
+    save->parent_id = parent != NULL ? parent->id : 0;
     if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
     return fail(error, CAIRN_INVALID,
                 "it would follow the later %s; load or roll back to an earlier version first, or "
@@ -156,10 +165,11 @@ static cairn_status study_parent(struct save *save, cairn_error *error) {
     if (status != CAIRN_OK) return status == CAIRN_DAMAGED ? CAIRN_OK : status;
 
     size_t slot = (size_t)tier_group(tier)->rank;
-    /* Older segments are referred to only if they need no copying, which rot in them would fail. */
-    bool may_refer = version_is_whole(parent) && parent->copies >= save->version.copies &&
-                     save->change.steady && !tier_met_damage(tier) &&
-                     tier_options(tier)->reuse != CAIRN_REUSE_NEVER;
+    /* Older segments are referred to only if they need no copying, which rot in them would fail.
+     * A detached save refers to none, since the job may prune them while it runs. */
+    bool may_refer = !save->detached && version_is_whole(parent) &&
+                     parent->copies >= save->version.copies && save->change.steady &&
+                     !tier_met_damage(tier) && tier_options(tier)->reuse != CAIRN_REUSE_NEVER;
     if (may_refer && slot < save->parent_table.slots &&
         save->parent_table.bundles[slot].count > 0) {
         save->job.parent_segment = save->parent_table.bundles[slot].files[0];
@@ -192,7 +202,7 @@ void save_prepare(struct save *save) {
     cairn_status status = plan_layout(tier_group(tier), &save->saver->plan, save->state, error);
     if (status == CAIRN_OK) status = archive_poll(save->saver->archive, error);
     if (status == CAIRN_OK) status = change_begin(save->saver->committer, &save->change, error);
-    if (status == CAIRN_OK && save->change.next.reads_archive)
+    if (status == CAIRN_OK && save->change.next.reads_archive && !save->detached)
         status = backlog_make_room(&save->change, save->saver->ran_out_of_space, error);
     if (status == CAIRN_OK) {
         status = choose_parent(save, error);
@@ -200,7 +210,7 @@ void save_prepare(struct save *save) {
         status = group_vote(tier_group(tier), status, error);
     }
     if (status == CAIRN_OK) status = study_parent(save, error);
-    if (status == CAIRN_OK) status = enter_term(save, error);
+    if (status == CAIRN_OK && !save->detached) status = enter_term(save, error);
     save->prepared = status == CAIRN_OK;
     save->status = status;
 }
@@ -232,13 +242,23 @@ void save_write(struct save *save) {
     save->status = status;
 }
 
+/* A detached version takes a number too, and then the next one takes its turn. */
+static bool is_due(const struct catalog *catalog, const struct version *version, uint64_t every) {
+    if (every == 0 || version->detached) return every > 0;
+    for (uint64_t number = version->number; number % every != 0; number--) {
+        const struct version *before = catalog_version(catalog, number - 1);
+        if (before == NULL || !before->detached) return false;
+    }
+    return true;
+}
+
 /* Local. */
 static cairn_status apply_retention(struct save *save, cairn_error *error) {
     struct catalog *next = &save->change.next;
     const cairn_retention *retention = &next->retention[OWN_TIER];
-    uint64_t every = tier_options(save->tier)->archive_every;
-    archive_amend(save->saver->archive, next,
-                  every > 0 && next->head % every == 0 ? next->head : 0);
+    bool due = is_due(next, &save->version, tier_options(save->tier)->archive_every);
+    archive_amend(save->saver->archive, next, due ? save->version.number : 0);
+    if (save->detached) return CAIRN_OK;
     if (retention_lacks_metric(retention, next)) {
         handle_warn(tier_handle(save->tier),
                     "retention is to keep the best by %s, but no version has that metric",
@@ -247,19 +267,31 @@ static cairn_status apply_retention(struct save *save, cairn_error *error) {
     return retention_apply(retention, next, error);
 }
 
-/* In a bucket nothing makes a tag from the shell wait for a save, and it should not fail one. */
-static cairn_status commit_after_edits(struct save *save, cairn_error *error) {
-    enum { MOST_REPEATS = 10 };
-    struct change *change = &save->change;
-    cairn_status status = change_commit(change, apply_retention(save, error), error);
-    for (int i = 0; i < MOST_REPEATS && status == CAIRN_CONFLICT && change_may_repeat(change);
-         i++) {
-        status = change_repeat(change, error);
-        if (status != CAIRN_OK) break;
-        (void)change_enter_term(change);
-        status = save_add_to_catalog(save, error);
+/* Local, after a lost race. The winner may have built on an earlier attempt of this very save. */
+static cairn_status add_again(struct save *save, cairn_error *error) {
+    const struct catalog *next = &save->change.next;
+    const struct version *own = catalog_find(next, save->version.id);
+    if (own != NULL) {
+        save->version.number = own->number;
+        return CAIRN_OK;
+    }
+    const struct version *parent = catalog_find(next, save->parent_id);
+    if ((save->parent_id != 0 && parent == NULL) ||
+        (save->version.refers && (parent == NULL || !version_is_kept(parent)))) {
+        return fail(error, CAIRN_CONFLICT,
+                    "another writer has pruned the version that this save builds on; save again");
+    }
+    save->version.parent = parent != NULL ? parent->number : 0;
+    if (!save->detached) (void)change_enter_term(&save->change);
+    return save_add_to_catalog(save, error);
+}
+
+static cairn_status commit_until_settled(struct save *save, cairn_error *error) {
+    cairn_status status = change_commit(&save->change, apply_retention(save, error), error);
+    while (change_repeat(&save->change, &status, error)) {
+        status = add_again(save, error);
         if (status == CAIRN_OK) status = apply_retention(save, error);
-        status = change_commit(change, status, error);
+        status = change_commit(&save->change, status, error);
     }
     return status;
 }
@@ -271,10 +303,14 @@ static cairn_status commit(struct save *save, cairn_error *error) {
     if (status == CAIRN_OK && save->claims)
         status = archive_end_claim(saver->archive, &save->change.next, error);
     if (status != CAIRN_OK) return status;
-    status = commit_after_edits(save, error);
+    status = commit_until_settled(save, error);
     if (status != CAIRN_OK) return status;
     saver->last_id = save->version.id;
-    committer_continue_from(saver->committer, catalog_head(tier_catalog(save->tier)));
+    if (save->detached) {
+        committer_note_detached(saver->committer, save->version.id);
+    } else {
+        committer_continue_from(saver->committer, catalog_head(tier_catalog(save->tier)));
+    }
     return CAIRN_OK;
 }
 

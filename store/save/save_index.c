@@ -47,6 +47,7 @@ static void fill_version(struct save *save, struct plan *plan) {
     version->ranks = layout->ranks;
     version->data[OWN_TIER] = DATA_WHOLE;
     version->clean = true;
+    version->detached = save->detached;
     layout_set_lengths(layout, save->table.lengths);
     for (size_t t = 0; t < layout->count; t++) {
         version->logical_bytes += tensor_bytes(&layout->tensors[t]);
@@ -63,7 +64,10 @@ static void fill_version(struct save *save, struct plan *plan) {
 cairn_status save_add_to_catalog(struct save *save, cairn_error *error) {
     struct catalog *next = &save->change.next;
     save->version.number = catalog_append(next, &save->version);
-    catalog_move_head(next, save->version.number);
+    if (!save->detached) {
+        catalog_move_head(next, save->version.number);
+        next->saved_on = arena_string(&next->arena, save->host);
+    }
     if (save->tag != NULL) catalog_set_tag(next, save->tag, save->version.number);
     return next->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
@@ -79,6 +83,7 @@ static cairn_status append_version(struct save *save, struct plan *plan, struct 
         table->bundles[slot] = get_bundle(&parts->of[slot], &table->arena);
     }
     save->version.time = get_f64(&parts->of[0]);
+    save->host = arena_string(&table->arena, get_text(&parts->of[0], CAIRN_MAX_LABEL));
     save->tag = arena_string(&table->arena, get_text(&parts->of[0], CAIRN_MAX_LABEL));
     get_annotations(&parts->of[0], &table->arena, &save->version);
     if (table->arena.failed) return fail_memory(error);

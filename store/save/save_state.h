@@ -13,9 +13,10 @@ struct save {
     const cairn_state *state;
     uint64_t iteration;
     bool new_root;
+    bool detached;
     bool snapshot;
     struct hash call;
-    struct buffer annotations; /* Encoded: time, tag, note and metrics. */
+    struct buffer annotations; /* Encoded: time, host, tag, note and metrics. */
     struct stream_events events;
 
     cairn_status status;
@@ -25,7 +26,9 @@ struct save {
     bool claims; /* It is the first save of its term. */
     struct change change;
     struct version version;
-    const char *tag; /* Rank 0's, or NULL. */
+    uint64_t parent_id;
+    const char *host; /* Rank 0's. */
+    const char *tag;  /* Rank 0's, or NULL. */
     struct workload workload;
     struct write_job job;
     struct table parent_table;

@@ -37,7 +37,7 @@ static void choose_volumes(struct tier *tier, bool only_listed) {
 cairn_status tier_lock(struct tier *tier, const struct lock_request *request, cairn_error *error) {
     choose_volumes(tier, request->only_listed);
     forget_sites(tier);
-    cairn_status status = sites_lock(tier, error);
+    cairn_status status = sites_lock(tier, request, error);
     return status == CAIRN_OK ? catalogs_discover(tier, request, error) : status;
 }
 

@@ -143,14 +143,14 @@ static void release_locks(struct tier *tier) {
     }
 }
 
-/* A tag from the shell holds the locks for milliseconds, and should not fail a job's save. */
-cairn_status sites_lock(struct tier *tier, cairn_error *error) {
+cairn_status sites_lock(struct tier *tier, const struct lock_request *request, cairn_error *error) {
     static const double longest_pause = 0.1;
-    double deadline = seconds_monotonic() + handle_short_wait(tier->handle);
+    double deadline = seconds_monotonic() + request->patience;
     for (;;) {
         cairn_status status = exchange_places(tier, true, error);
         if (status == CAIRN_OK) status = aliases_merge(tier, error);
-        if (status == CAIRN_OK) status = try_locks(tier, error);
+        bool has_sites = status == CAIRN_OK;
+        if (has_sites) status = try_locks(tier, error);
         if (status != CAIRN_BUSY) return status;
 
         /* If two jobs each hold some of the locks, both release them and wait for a random time. */
@@ -158,7 +158,7 @@ cairn_status sites_lock(struct tier *tier, cairn_error *error) {
         uint64_t late = seconds_monotonic() >= deadline;
         status = group_sum(tier_group(tier), CAIRN_OK, &late, error);
         if (status != CAIRN_OK) return status;
-        if (late > 0) return CAIRN_BUSY;
+        if (late > 0) return has_sites && request->may_pass ? CAIRN_OK : CAIRN_BUSY;
         sleep_seconds(longest_pause * (double)(tier->nonce.low % 100 + 1) / 100);
     }
 }

@@ -10,8 +10,8 @@
 /* These fill in each site's leader, volume and domain. */
 cairn_status sites_find(struct tier *tier, cairn_error *error);
 /* Creates the directories, and has their leaders lock them. Waits a while for other writers, and
- * gives CAIRN_BUSY after that. */
-cairn_status sites_lock(struct tier *tier, cairn_error *error);
+ * gives CAIRN_BUSY after that, unless the request may pass them. */
+cairn_status sites_lock(struct tier *tier, const struct lock_request *request, cairn_error *error);
 
 /* Local. Also removes the directories that were created in vain. */
 void sites_unlock(struct tier *tier);

@@ -11,6 +11,8 @@ cairn_status tier_new(struct handle *handle, const char *address, const char *co
     struct tier *made = *tier = calloc(1, sizeof *made);
     if (made == NULL) return fail_memory(error);
     made->handle = handle;
+    made->lease_keeper = lease_keeper_new();
+    if (made->lease_keeper == NULL) return fail_memory(error);
     if (other_count > MOST_DIRECTORIES || (other_count > 0 && others == NULL)) {
         return fail(error, CAIRN_INVALID, "the list of further directories is not valid");
     }
@@ -27,6 +29,8 @@ cairn_status tier_new(struct handle *handle, const char *address, const char *co
 
 void tier_free(struct tier *tier) {
     if (tier == NULL) return;
+    lease_keeper_free(tier->lease_keeper);
+    buffer_free(&tier->holds);
     arena_free(&tier->arena);
     belief_clear(&tier->belief);
     layout_clear(&tier->index.layout);

@@ -23,6 +23,8 @@ struct lock_request {
     bool for_repair;
     /* For a repair: the address or "id:ID" of the directory whose history wins. */
     const char *keep;
+    double patience; /* Seconds to wait for another writer. */
+    bool may_pass;   /* After that, go on without the locks. */
 };
 
 struct handle *tier_handle(const struct tier *tier);

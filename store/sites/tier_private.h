@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "format/lease_keeper.h"
 #include "sites/index.h"
 #include "sites/tier.h"
 
@@ -14,8 +15,8 @@ struct local_volume {
     struct volume *volume;
     struct volume_lock *lock;
     uint64_t holder; /* The token of whoever held the lock at the last attempt. */
-    size_t site;   /* NO_SITE if it does not exist. */
-    bool left_out; /* Of the change under way. */
+    size_t site;     /* NO_SITE if it does not exist. */
+    bool left_out;   /* Of the change under way. */
 };
 
 /* The catalogs that the sites have, and the history that the job makes of them. Zero is empty. */
@@ -35,7 +36,7 @@ struct tier {
     struct arena arena;
     struct site *sites;
     size_t site_count;
-    struct hash nonce; /* Under lock: random, and the same on all ranks. */
+    struct hash nonce;  /* Under lock: random, and the same on all ranks. */
     struct hash places; /* A digest of the places that the ranks see. */
     cairn_error refusal;
 
@@ -50,6 +51,11 @@ struct tier {
 
     struct index index;
     bool met_damage;
+
+    /* See leases.h. */
+    struct lease_keeper *lease_keeper;
+    uint64_t lease_ids[LEASE_KINDS]; /* The same on all ranks. 0 until one is taken. */
+    struct buffer holds;
 };
 
 static inline const struct catalog *belief_catalog(const struct belief *belief) {

@@ -30,7 +30,8 @@ static void a_lock_that_smb_reports_is_not_taken_for_ones_own(test_rank *me) {
     test_save(me, 1);
     uint64_t before = test_files_hash(me);
     SET_QUIRKS(me, .locks = LOCKS_ARE_HELD_VIA_SMB);
-    CHECK_REFUSED(me, test_try_save(me, 2, NULL), CAIRN_BUSY, "another job");
+    CHECK_REFUSED(me, cairn_rollback(me->store, "1", NULL, NULL, NULL, &me->error), CAIRN_BUSY,
+                  "another job");
     END_QUIRKS(me);
     CHECK_EQUAL(test_files_hash(me), before);
 }

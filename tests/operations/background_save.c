@@ -121,7 +121,7 @@ static void a_second_writer_is_refused_while_a_save_is_in_flight(test_rank *me) 
     start_save(me, 2, NULL);
     CHECK_OK(me, cairn_open(test_format("node%d", me->rank).text,
                             OPTIONS(cairn_options, .timeout = 0.1), &other, &me->error));
-    CHECK_REFUSED(me, cairn_tag(other, "latest", "mine", false, &me->error), CAIRN_BUSY, "node");
+    CHECK_REFUSED(me, cairn_rollback(other, "1", NULL, NULL, NULL, &me->error), CAIRN_BUSY, "node");
     CHECK_OK(me, cairn_close(other, &me->error));
     test_barrier(me);
     LOAD(me, "latest", 2);

@@ -24,6 +24,7 @@ static void reading_creates_nothing(test_rank *me) {
 
     test_open(me, NULL);
     test_save(me, 1);
+    test_close(me);
     uint64_t files = test_files_hash(me);
     test_open(me, NULL);
     LOAD(me, "latest", 1);
@@ -36,6 +37,7 @@ static void what_is_no_store_is_refused_and_left_alone(test_rank *me) {
     test_open_at(me, "runs/first", NULL);
     hold_state(me);
     test_save(me, 1);
+    test_close(me);
     if (me->rank == 0) {
         CHECK(mkdir("photos", 0777) == 0);
         test_write_file("photos/cat.jpg", "meow", 4);
@@ -61,6 +63,7 @@ static void directories_of_two_stores_are_refused(test_rank *me) {
         hold_state(me);
         test_save(me, 1);
     }
+    test_close(me);
     uint64_t files = test_files_hash(me);
     CHECK_ALL_FAIL(me, test_try_open(me, me->rank ? "node1" : "node0", NULL), CAIRN_NOT_A_STORE,
                    "node");

@@ -326,15 +326,26 @@ class Races(FaultCase):
         for tag in "during-CompleteMultipartUpload", "during-PutObject":
             self.assert_same(self.exported(tag), small(1))
 
+    def prune_before_the_table(self, request):
+        if request.method == "PUT" and request.key.endswith(".table"):
+            self.cairn("prune", self.url, env={"AWS_ENDPOINT_URL": SERVER.endpoint})
+
+    def test_a_prune_does_not_fail_a_save(self):
+        self.save(1, small(1))
+        self.proxy.fault = self.prune_before_the_table
+        self.save(2, small(2))
+        self.assert_same(self.exported("2"), small(2))
+
     def test_a_save_whose_files_a_prune_deleted_is_refused(self):
-        def prune_meanwhile(request):
-            if request.method == "PUT" and request.key.endswith(".table"):
-                self.cairn("prune", self.url, env={"AWS_ENDPOINT_URL": SERVER.endpoint})
+        def deny_lease(request):
+            if request.method == "PUT" and "/leases/" in request.key:
+                return error(403, "AccessDenied")
+            return self.prune_before_the_table(request)
 
         self.save(1, small(1))
-        self.proxy.fault = prune_meanwhile
+        self.proxy.fault = deny_lease
         words = ("import", self.url, write("in", small(2)), "--iteration=2")
-        self.fails(*words, saying="another writer committed first")
+        self.fails(*words, saying="those of a killed job")
         self.assertEqual(self.iterations(), [1])
 
     def test_a_writer_that_pauses_before_its_commit_overwrites_nothing(self):

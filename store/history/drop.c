@@ -1,0 +1,64 @@
+#include "history/drop.h"
+
+static bool is_tagged(const struct catalog *catalog, const struct version *version) {
+    for (size_t i = 0; i < catalog->tag_count; i++) {
+        if (catalog->tags[i].version == version->number) return true;
+    }
+    return false;
+}
+
+static bool is_last_to_resume_from(const struct catalog *catalog, const struct version *version) {
+    if (catalog_newest_whole(catalog) != version) return false;
+    const struct version *older = catalog_parent(catalog, version);
+    while (older != NULL && !version_is_whole(older)) older = catalog_parent(catalog, older);
+    return older == NULL;
+}
+
+const char *drop_obstacle(const struct catalog *catalog, const struct version *version) {
+    if (version->number == catalog->head) return "it is the head; roll back first";
+    if (is_tagged(catalog, version)) return "it is tagged; remove the tag first";
+    if (is_last_to_resume_from(catalog, version))
+        return "it is the only version on the head's line that a job could resume from here";
+    return NULL;
+}
+
+static bool leads_elsewhere(const struct catalog *catalog, const bool *branch,
+                            const struct version *parent) {
+    for (uint64_t number = parent->number + 1; number <= catalog->version_count; number++) {
+        const struct version *child = catalog_version(catalog, number);
+        if (child->parent == parent->number && child->detached == parent->detached &&
+            !branch[number] && !child->dropped)
+            return true;
+    }
+    return false;
+}
+
+bool *drop_find_branch(const struct catalog *catalog, const bool *line,
+                       const struct version *version, struct arena *arena) {
+    bool *branch = arena_new(arena, bool, catalog->version_count + 1);
+    if (branch == NULL) return NULL;
+    branch[version->number] = true;
+    for (uint64_t number = version->number + 1; number <= catalog->version_count; number++) {
+        const struct version *later = catalog_version(catalog, number);
+        branch[number] = branch[later->parent] && later->detached == version->detached;
+    }
+    for (const struct version *v = catalog_parent(catalog, version);
+         v != NULL && !line[v->number] && v->detached == version->detached &&
+         !leads_elsewhere(catalog, branch, v);
+         v = catalog_parent(catalog, v)) {
+        branch[v->number] = true;
+    }
+    return branch;
+}
+
+void drop_apply(struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->version_count; i++) {
+        struct version *version = &catalog->versions[i];
+        bool is_due = version->data[OTHER_TIER] == DATA_DUE;
+        if (!version->dropped || !(version_is_kept(version) || is_due) ||
+            drop_obstacle(catalog, version) != NULL)
+            continue;
+        if (version_is_kept(version)) version->data[OWN_TIER] = DATA_PRUNED;
+        if (is_due) version->data[OTHER_TIER] = DATA_NONE;
+    }
+}
