@@ -2,6 +2,7 @@
 #include "call.h"
 #include "history/retention.h"
 #include "operations/archiving.h"
+#include "operations/drain.h"
 #include "operations/edit.h"
 #include "operations/health.h"
 #include "operations/prune.h"
@@ -118,6 +119,27 @@ cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **h
         status = handle_agree_on_call(store->handle, status, digest_of("repair"), error);
     if (status == CAIRN_OK) status = health_repair(store, keep, &result, error);
     return hand_over(result, health, status, error);
+}
+
+static cairn_status check_directory_names(cairn_names names, cairn_error *error) {
+    cairn_status status = names.count > 0 ? require(names.items, "leaving", error) : CAIRN_OK;
+    for (size_t i = 0; i < names.count && status == CAIRN_OK; i++) {
+        status = require(names.items[i], "leaving[i]", error);
+    }
+    return status;
+}
+
+cairn_status cairn_drain(cairn_store *store, const char *const *leaving, size_t count,
+                         cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    cairn_names names = {count, leaving};
+    status = handle_agree_on_call(store->handle, check_directory_names(names, error),
+                                  digest_of("drain"), error);
+    if (status == CAIRN_OK) status = drain_directories(store, names, error);
+    return call_end(status, error);
 }
 
 cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,

@@ -311,7 +311,7 @@ typedef struct cairn_options {
 
 /** Open the store at `path` in one process. Creates nothing; the first change does.
  *
- *  CAIRN_NOT_A_STORE: `path` is a file, or a folder that holds only other files.
+ *  CAIRN_NOT_A_STORE: `path` is a file, or a folder of other files with no store to join.
  *  A store whose histories have diverged opens, but refuses all calls except cairn_repair().
  */
 CAIRN_API cairn_status cairn_open(const char *path, const cairn_options *options,
@@ -781,6 +781,17 @@ CAIRN_API cairn_status cairn_verify(cairn_store *store, const char *selector, ca
  */
 CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
                                     cairn_error *error);
+
+/** Shrink the store: copy what the `leaving` directories hold to the others, and take them off its
+ *  list. They may then be deleted; Cairn deletes nothing in them. A later save that sees one brings
+ *  it back. Reads every copy first, and fails with CAIRN_DAMAGED if one that leaves is the damaged
+ *  last copy of a file.
+ *
+ *  A name is a path as this rank sees it, or "host:NAME" for all of a host's directories. Ranks may
+ *  pass different names, or none.
+ */
+CAIRN_API cairn_status cairn_drain(cairn_store *store, const char *const *leaving, size_t count,
+                                   cairn_error *error);
 
 /** Copy one version or, if `selector` is NULL, all that have data, into the directory `path` on
  *  rank 0, which is then an ordinary store. Copies only what it lacks, checks every byte, and is

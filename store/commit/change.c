@@ -346,7 +346,8 @@ static cairn_status take_locks(const struct change *change, struct lock_request 
     return status == CAIRN_OK ? tier_lock(tier, &request, error) : status;
 }
 
-static cairn_status lock(struct change *change, cairn_error *error) {
+cairn_status change_lock(struct committer *committer, struct change *change, cairn_error *error) {
+    change->committer = committer;
     struct tier *tier = tier_of(change);
     bool is_repair = change->kind == CHANGE_REPAIR;
     bool whole_store = needs_all(change);
@@ -386,8 +387,7 @@ static void warn_of_omissions(const struct tier *tier) {
 
 cairn_status change_begin(struct committer *committer, struct change *change, cairn_error *error) {
     struct tier *tier = committer->tier;
-    change->committer = committer;
-    cairn_status status = lock(change, error);
+    cairn_status status = change->locked ? CAIRN_OK : change_lock(committer, change, error);
     if (status != CAIRN_OK) return status;
     warn_of_omissions(tier);
     status = create_if_absent(change, error);
@@ -454,7 +454,8 @@ cairn_status change_restore(struct change *change, const struct inventory *damag
 cairn_status change_commit(struct change *change, cairn_status status, cairn_error *error) {
     if (status == CAIRN_OK && change->next.arena.failed) status = fail_memory(error);
     status = group_vote(tier_group(tier_of(change)), status, error);
-    bool restores_itself = change->kind == CHANGE_REPAIR || change->kind == CHANGE_ARCHIVE;
+    bool restores_itself =
+        change->places_copies || change->kind == CHANGE_REPAIR || change->kind == CHANGE_ARCHIVE;
     if (status == CAIRN_OK && !change->steady && !restores_itself) {
         uint64_t copied = 0;
         status = change_restore(change, NULL, &copied, error);

@@ -32,6 +32,7 @@ struct change {
     bool ignores_head;  /* It is right even if another writer has moved the head. */
     bool may_pass;      /* It waits only briefly for a lock, and then goes on without. */
     bool needs_all;     /* It is refused unless it sees every directory, as with `whole_store`. */
+    bool places_copies; /* It sees to every version's copies itself, as a repair does. */
     /* Found by change_begin(). */
     struct committer *committer;
     struct catalog next;
@@ -46,6 +47,10 @@ struct change {
     bool met_race;
     double repeat_until; /* On the monotonic clock. 0 before the first repeat. */
 };
+
+/* The first step of change_begin(), for a caller that may yet refuse the change: it reads the
+ * catalog under lock, and leaves nothing behind. End the change whatever the status. */
+cairn_status change_lock(struct committer *committer, struct change *change, cairn_error *error);
 
 /* End the change whatever the status. */
 cairn_status change_begin(struct committer *committer, struct change *change, cairn_error *error);

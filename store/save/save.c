@@ -8,12 +8,13 @@
 #include "history/catalog_encoding.h"
 #include "history/retention.h"
 #include "history/selector.h"
+#include "redundancy/scrub.h"
 #include "save/save_index.h"
 #include "save/snapshot.h"
 #include "save/write.h"
 #include "sites/index.h"
 
-enum { DEFAULT_COPIES = 2 };
+enum { DEFAULT_COPIES = 2, SCRUB_EVERY = 8 };
 
 struct saver {
     struct committer *committer;
@@ -21,7 +22,8 @@ struct saver {
     struct plan plan;
     struct snapshot_memory snapshot;
     uint64_t last_id;
-    bool ran_out_of_space; /* In the last save. */
+    uint64_t referring_saves; /* Those with several copies that referred to older segments. */
+    bool ran_out_of_space;    /* In the last save. */
 };
 
 struct saver *saver_new(struct committer *committer, struct archive *archive) {
@@ -94,8 +96,8 @@ void save_begin(struct save *save, struct saver *saver, cairn_status status, uin
 }
 
 /* Local. */
-static cairn_status choose_parent(struct save *save, cairn_error *error) {
-    const struct catalog *next = &save->change.next;
+static cairn_status choose_parent(struct save *save, const struct catalog *next,
+                                  cairn_error *error) {
     const struct committer *committer = save->saver->committer;
     uint64_t id = save->detached ? committer_detached_id(committer) : 0;
     if (id == 0) id = committer_parent_id(committer, next);
@@ -194,6 +196,17 @@ static cairn_status enter_term(struct save *save, cairn_error *error) {
     return archive_begin_claim(save->saver->archive, next, save->version.parent, error);
 }
 
+/* Beginning the change puts a catalog into each new directory, so refusals come first. */
+static cairn_status begin_change(struct save *save, cairn_error *error) {
+    struct committer *committer = save->saver->committer;
+    cairn_status status = change_lock(committer, &save->change, error);
+    if (status != CAIRN_OK) return status;
+    status = choose_parent(save, tier_catalog(save->tier), error);
+    if (status == CAIRN_OK) status = choose_copies(save, error);
+    status = group_vote(tier_group(save->tier), status, error);
+    return status == CAIRN_OK ? change_begin(committer, &save->change, error) : status;
+}
+
 /* The plan comes before the lock, so that bad input creates nothing. */
 void save_prepare(struct save *save) {
     if (!save->agreed) return;
@@ -201,14 +214,13 @@ void save_prepare(struct save *save) {
     cairn_error *error = &save->error;
     cairn_status status = plan_layout(tier_group(tier), &save->saver->plan, save->state, error);
     if (status == CAIRN_OK) status = archive_poll(save->saver->archive, error);
-    if (status == CAIRN_OK) status = change_begin(save->saver->committer, &save->change, error);
+    if (status == CAIRN_OK) status = begin_change(save, error);
     if (status == CAIRN_OK && save->change.next.reads_archive && !save->detached)
         status = backlog_make_room(&save->change, save->saver->ran_out_of_space, error);
-    if (status == CAIRN_OK) {
-        status = choose_parent(save, error);
-        if (status == CAIRN_OK) status = choose_copies(save, error);
-        status = group_vote(tier_group(tier), status, error);
-    }
+    /* Again, since the change may have lost a race and gone on from another catalog. */
+    if (status == CAIRN_OK)
+        status =
+            group_vote(tier_group(tier), choose_parent(save, &save->change.next, error), error);
     if (status == CAIRN_OK) status = study_parent(save, error);
     if (status == CAIRN_OK && !save->detached) status = enter_term(save, error);
     save->prepared = status == CAIRN_OK;
@@ -296,9 +308,23 @@ static cairn_status commit_until_settled(struct save *save, cairn_error *error) 
     return status;
 }
 
+/* A job's first save that refers to older segments is due too, since a job may be short. */
+static cairn_status scrub_if_due(struct save *save, cairn_error *error) {
+    if (!save->version.refers || save->version.copies == 1) return CAIRN_OK;
+    if (save->saver->referring_saves++ % SCRUB_EVERY != 0) return CAIRN_OK;
+    struct inventory damaged = {0};
+    uint64_t copied = 0;
+    cairn_status status = scrub_referred(save->tier, &save->version, &save->table, &damaged, error);
+    if (status == CAIRN_OK && inventory_all(&damaged).count > 0)
+        status = change_restore(&save->change, &damaged, &copied, error);
+    inventory_free(&damaged);
+    return status;
+}
+
 static cairn_status commit(struct save *save, cairn_error *error) {
     struct saver *saver = save->saver;
     cairn_status status = save_index(save, &saver->plan, error);
+    if (status == CAIRN_OK) status = scrub_if_due(save, error);
     tier_note_damage(save->tier, status == CAIRN_DAMAGED);
     if (status == CAIRN_OK && save->claims)
         status = archive_end_claim(saver->archive, &save->change.next, error);

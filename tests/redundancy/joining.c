@@ -55,6 +55,23 @@ static void a_save_does_not_make_the_folder_of_a_moved_store_again(test_rank *me
     if (me->ranks == 1) CHECK(!test_exists("runs"));
 }
 
+static void a_refused_first_save_leaves_no_store(test_rank *me) {
+    BETWEEN_CALLS(me, CHECK(mkdir("node0", 0777) == 0));
+    start_job(me, "01", COPIES(3));
+    CHECK_ALL_FAIL(me, test_try_save(me, 1, NULL), CAIRN_INVALID, "3 copies");
+    CHECK(test_exists("node0") && !test_exists("node1"));
+    CHECK_EQUAL(count_files(".", ""), 0);
+}
+
+static void a_refused_save_brings_in_no_directory(test_rank *me) {
+    if (start_job(me, "0", NULL)) test_save(me, 5);
+    start_job(me, "01", NULL);
+    uint64_t before = test_files_hash(me);
+    CHECK_ALL_FAIL(me, test_try_save(me, 4, NULL), CAIRN_INVALID, "later");
+    CHECK(!test_exists("node1"));
+    CHECK_EQUAL(test_files_hash(me), before);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(3, a_log_file_does_not_keep_a_new_node_out),
@@ -63,6 +80,8 @@ int main(int argc, char **argv) {
         TEST_ON(2, the_folder_above_a_store_does_not_join_it),
         TEST_ON(1, a_save_does_not_make_the_folder_of_a_moved_store_again),
         TEST_ON(3, a_save_does_not_make_the_folder_of_a_moved_store_again),
+        TEST_ON(2, a_refused_first_save_leaves_no_store),
+        TEST_ON(2, a_refused_save_brings_in_no_directory),
     };
     return TEST_MAIN(tests, argc, argv);
 }

@@ -33,6 +33,18 @@ static void old_versions_spread_to_a_host_that_joins(test_rank *me) {
     for (uint64_t i = 1; i <= 3; i++) LOAD(me, test_format("%d", (int)i).text, i);
 }
 
+/* As when volumes follow their pods to other hosts. The directories stay the same. */
+static void old_versions_spread_when_directories_change_hosts(test_rank *me) {
+    start_job(me, "0123", OPTIONS(cairn_options, .domain = "one host"));
+    test_save(me, 1);
+    start_job(me, "0123", OPTIONS(cairn_options, .domain = me->rank < 2 ? "left" : "right"));
+    test_save(me, 2);
+    lose(me, 4, "node0");
+    lose(me, 4, "node1");
+    if (!start_job(me, "23", NULL)) return;
+    LOAD(me, "1", 1);
+}
+
 static void a_load_says_when_redundancy_is_gone(test_rank *me) {
     start_job(me, "0123", NULL);
     test_save(me, 1);
@@ -102,13 +114,39 @@ static void segments_that_were_linked_are_a_fault_that_repair_mends(test_rank *m
     CHECK(!has_linked_segment("node0"));
 }
 
+/* A scrub comes with a job's first save that refers to older segments, and with every eighth. */
+static void rot_in_a_partners_copy_is_not_inherited_for_ever(test_rank *me) {
+    start_on(me, WORDS("a", "b"), 1);
+    test_save(me, 1);
+    save_unchanged(me, 2);
+    BETWEEN_CALLS(me, rot_shard("b", ROWS(0, 2), 1));
+    for (uint64_t iteration = 3; iteration < 3 + 8; iteration++) save_unchanged(me, iteration);
+    CHECK_CONTAINS(expect_warning(me).text, "/b/", "damaged");
+    check_verifies(me);
+    lose(me, 2, "a");
+    if (start_on(me, WORDS("b"), 1)) LOAD(me, "latest", 1);
+}
+
+static void rot_is_found_by_jobs_that_save_only_once(test_rank *me) {
+    start_job(me, "01", NULL);
+    test_save(me, 1);
+    BETWEEN_CALLS(me, rot_shard("node1", ROWS(0, 2), 1));
+    start_job(me, "01", NULL);
+    test_state_fill(&me->state, 1);
+    save_unchanged(me, 2);
+    check_verifies(me);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(4, old_versions_spread_to_a_host_that_joins),
+        TEST_ON(4, old_versions_spread_when_directories_change_hosts),
         TEST_ON(4, a_load_says_when_redundancy_is_gone),
         TEST_ON(3, a_load_says_when_one_of_three_copies_is_gone),
         TEST_ON(2, hard_links_are_one_copy_until_a_save_makes_another),
         TEST_ON(2, segments_that_were_linked_are_a_fault_that_repair_mends),
+        TEST_ON(2, rot_in_a_partners_copy_is_not_inherited_for_ever),
+        TEST_ON(2, rot_is_found_by_jobs_that_save_only_once),
     };
     return TEST_MAIN(tests, argc, argv);
 }

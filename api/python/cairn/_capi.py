@@ -379,6 +379,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_canonical_name": _fallible(_store, c_char_p, POINTER(LoadOptions), _out(c_char)),
     "cairn_verify": _fallible(_store, c_char_p, _out(Health)),
     "cairn_repair": _fallible(_store, c_char_p, _out(Health)),
+    "cairn_drain": _fallible(_store, POINTER(c_char_p), c_size_t),
     "cairn_archive": _fallible(_store, c_char_p, c_char_p),
     "cairn_agree": _fallible(_store, c_int),
     "cairn_preemption_open": _fallible(
