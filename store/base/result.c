@@ -37,10 +37,6 @@ void result_free(const void *result) {
     }
 }
 
-cairn_status result_status(void *result, cairn_error *error) {
-    return result != NULL && !result_arena(result)->failed ? CAIRN_OK : fail_memory(error);
-}
-
 void *result_if(cairn_status status, void *result) {
     if (status == CAIRN_OK) return result;
     result_free(result);

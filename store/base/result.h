@@ -18,7 +18,9 @@ struct arena *result_arena(void *result);
 void result_adopt(void *result, const void *other);
 
 /* CAIRN_NO_MEMORY if the result is NULL or its arena has failed. */
-cairn_status result_status(void *result, cairn_error *error);
+static inline cairn_status result_status(void *result, cairn_error *error) {
+    return result != NULL && !result_arena(result)->failed ? CAIRN_OK : fail_memory(error);
+}
 
 /* Returns `result` if `status` is CAIRN_OK. Otherwise frees it and returns NULL. */
 void *result_if(cairn_status status, void *result);

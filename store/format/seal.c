@@ -101,9 +101,10 @@ static void get_directory(struct reader *reader, struct seal *seal, struct arena
         record->key = get_bytes(reader, record->key_size);
         record->offset = get_u64(reader);
         record->size = get_u32(reader);
-        bool is_valid = !reader->failed && record->key_size > 0 && record->key_size <= LONGEST_KEY &&
-                     is_inside(seal, record->offset, record->size) &&
-                     (i == 0 || compare_record_keys(record - 1, record) < 0);
+        bool is_valid = !reader->failed && record->key_size > 0 &&
+                        record->key_size <= LONGEST_KEY &&
+                        is_inside(seal, record->offset, record->size) &&
+                        (i == 0 || compare_record_keys(record - 1, record) < 0);
         if (!reader_require(reader, is_valid)) return;
         if (record->key[0] == RECORD_METADATA) record->data = get_bytes(reader, record->size);
     }

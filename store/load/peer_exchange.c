@@ -59,7 +59,7 @@ static bool get_request(struct reader *reader, const struct exchange *exchange,
     const uint64_t *shape =
         spec_has_free_shape(spec) ? shard_box(chunk.tensor, chunk.shard).extent : spec->shape;
     bool is_valid = !reader->failed && box_is_inside(spec->ndim, box, shape) &&
-                 chunk.number < shard_chunks(layout, chunk.tensor, chunk.shard);
+                    chunk.number < shard_chunks(layout, chunk.tensor, chunk.shard);
     return is_valid && request->volume != NULL && slice_of(layout, chunk, box, &request->slice);
 }
 

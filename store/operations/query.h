@@ -2,8 +2,8 @@
 #ifndef CAIRN_OPERATIONS_QUERY_H
 #define CAIRN_OPERATIONS_QUERY_H
 
-#include "operations/store.h"
 #include "history/selector.h"
+#include "operations/store.h"
 
 cairn_status query_inspect(cairn_store *store, const struct selector *selector,
                            cairn_listing **listing, cairn_error *error);

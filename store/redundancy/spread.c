@@ -21,8 +21,9 @@ struct spread spread_of_bundle(const struct tier *tier, const struct inventory *
         if (!holds_own_copy(tier, inventory, bundle, copy->site)) continue;
         bool is_new_domain = true;
         for (const struct copy *other = copies.items; other < copy && is_new_domain; other++) {
-            is_new_domain = tier_site(tier, other->site)->domain != tier_site(tier, copy->site)->domain ||
-                            !holds_own_copy(tier, inventory, bundle, other->site);
+            is_new_domain =
+                tier_site(tier, other->site)->domain != tier_site(tier, copy->site)->domain ||
+                !holds_own_copy(tier, inventory, bundle, other->site);
         }
         spread.copies++;
         spread.domains += is_new_domain;

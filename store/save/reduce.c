@@ -1,6 +1,6 @@
-/* One sum checks all replicas. Each rank that has a replicated shard adds a digest of its bytes, and
- * the lowest of those ranks also subtracts its digest once for each of them. Equal replicas thus sum
- * to zero. Only if the sum is not zero are the digests gathered, to name the tensor. */
+/* One sum checks all replicas. Each rank that has a replicated shard adds a digest of its bytes,
+ * and the lowest of those ranks also subtracts its digest once for each of them. Equal replicas
+ * thus sum to zero. Only if the sum is not zero are the digests gathered, to name the tensor. */
 #include "save/reduce.h"
 
 #include "base/digest.h"
@@ -126,8 +126,7 @@ static cairn_status compare_digests(const struct layout *layout, const struct ga
             ids[0] = get_u32(&reader);
             ids[1] = get_u32(&reader);
             size_t digest = get_u64(&reader) >> 1;
-            if (ids[0] >= layout->count || ids[1] >= layout->tensors[ids[0]].shard_count)
-                break;
+            if (ids[0] >= layout->count || ids[1] >= layout->tensors[ids[0]].shard_count) break;
             size_t seen = map_get(&first, ids, sizeof ids);
             if (seen == MAP_ABSENT && !map_put(&first, ids, sizeof ids, digest)) {
                 status = fail_memory(error);

@@ -1,6 +1,6 @@
-/* The reduction is the collective step that combines what the ranks found while writing: statistics,
- * the lengths of values, and whether replicas are equal. Its size grows with the number of tensors,
- * and not with the number of shards. */
+/* The reduction is the collective step that combines what the ranks found while writing:
+ * statistics, the lengths of values, and whether replicas are equal. Its size grows with the number
+ * of tensors, and not with the number of shards. */
 #ifndef CAIRN_SAVE_REDUCE_H
 #define CAIRN_SAVE_REDUCE_H
 

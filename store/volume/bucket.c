@@ -66,8 +66,8 @@ static cairn_status bucket_list(const struct volume *volume, const char *prefix,
                           error);
 }
 
-static cairn_status bucket_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
-                                cairn_error *error) {
+static cairn_status bucket_examine(const struct volume *volume, const char *name,
+                                   struct volume_facts *facts, cairn_error *error) {
     struct bucket_key key = bucket_key(as_bucket(volume), name);
     struct s3_object object;
     cairn_status status =

@@ -242,7 +242,7 @@ static cairn_status directory_try_lock(struct volume *volume, struct volume_lock
 static const struct volume_type directory_type = {.close = directory_close,
                                                   .identify = directory_identify,
                                                   .create = directory_create,
-.undo_create = directory_undo_create,
+                                                  .undo_create = directory_undo_create,
                                                   .list = directory_list,
                                                   .examine = directory_examine,
                                                   .remove = directory_remove,

@@ -57,8 +57,8 @@ void volume_listing_free(struct volume_listing *listing) {
     *listing = (struct volume_listing){0};
 }
 
-cairn_status volume_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
-                         cairn_error *error) {
+cairn_status volume_examine(const struct volume *volume, const char *name,
+                            struct volume_facts *facts, cairn_error *error) {
     *facts = (struct volume_facts){0};
     return volume->type->examine(volume, name, facts, error);
 }

@@ -90,13 +90,14 @@ struct volume_facts {
 };
 
 /* These give CAIRN_NOT_FOUND if there is no such file. */
-cairn_status volume_examine(const struct volume *volume, const char *name, struct volume_facts *facts,
-                         cairn_error *error);
+cairn_status volume_examine(const struct volume *volume, const char *name,
+                            struct volume_facts *facts, cairn_error *error);
 cairn_status volume_size(const struct volume *volume, const char *name, uint64_t *size,
                          cairn_error *error);
 
-/* Remove a file, an empty folder, or a draft that a listing showed, if possible. One that stays only wastes space
- * until the next attempt, so there is no status. A power loss may undo the removal. */
+/* Remove a file, an empty folder, or a draft that a listing showed, if possible. One that stays
+ * only wastes space until the next attempt, so there is no status. A power loss may undo the
+ * removal. */
 void volume_remove(struct volume *volume, const char *name);
 
 /* Make the names published so far in one folder ("" or "FOLDER/") survive a power loss. A folder's

@@ -23,8 +23,8 @@ struct volume_type {
 
     cairn_status (*list)(const struct volume *volume, const char *prefix,
                          struct volume_listing *listing, cairn_error *error);
-    cairn_status (*examine)(const struct volume *volume, const char *name, struct volume_facts *facts,
-                         cairn_error *error);
+    cairn_status (*examine)(const struct volume *volume, const char *name,
+                            struct volume_facts *facts, cairn_error *error);
     void (*remove)(struct volume *volume, const char *name);
     cairn_status (*sync)(struct volume *volume, const char *folder, cairn_error *error);
 

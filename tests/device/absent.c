@@ -1,4 +1,5 @@
-/* A device that is not there, because the build lacks CUDA or the host lacks a driver or that GPU. */
+/* A device that is not there, because the build lacks CUDA or the host lacks a driver or that GPU.
+ */
 #include "support/support.h"
 
 static void an_absent_device_is_an_error_on_all_ranks(test_rank *me) {

@@ -130,8 +130,8 @@ static void metrics_merge_one_by_one_and_a_drop_stays(void **unused) {
     catalog_set_metric(&nodes, 2, (cairn_metric){"recall", 1});
     catalog_set_metric(&nodes, 1, (cairn_metric){"recall", 0.25});
     struct catalog merged = {0};
-    catalog_merge(&merged,
-                  &(struct merge){(const struct catalog *[]){&nodes}, 1, &archive, .winner = &nodes});
+    catalog_merge(&merged, &(struct merge){(const struct catalog *[]){&nodes}, 1, &archive,
+                                           .winner = &nodes});
     catalog_clear(&nodes);
     catalog_clear(&archive);
     CHECK_EQUAL(merged.versions[0].metric_count, 2);

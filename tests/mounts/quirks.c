@@ -113,7 +113,8 @@ int link(const char *old_path, const char *path) {
 static bool has_gone_stale(int fd) {
     if (quirks.stale_error == 0 || fd >= MOST_DESCRIPTORS || !is_store_file(fd)) return false;
     long nth = ++quirks.reads;
-    if (nth == quirks.stale_at || (nth > quirks.stale_at && quirks.stays_stale)) is_stale[fd] = true;
+    if (nth == quirks.stale_at || (nth > quirks.stale_at && quirks.stays_stale))
+        is_stale[fd] = true;
     return is_stale[fd];
 }
 

@@ -144,7 +144,8 @@ static void audit(test_rank *me) {
     for (unsigned i = 0; i < racer->ledger->saves; i++) {
         uint64_t saved = racer->ledger->acknowledged[i];
         bool is_listed = false;
-        for (size_t v = 0; v < history->count; v++) is_listed |= history->items[v]->iteration == saved;
+        for (size_t v = 0; v < history->count; v++)
+            is_listed |= history->items[v]->iteration == saved;
         if (!is_listed) FAIL("iteration %" PRIu64 " was acknowledged, and is lost", saved);
         if (saved % TAG_EVERY != 0) continue;
         uint64_t loaded = 0;
@@ -177,8 +178,9 @@ void race(const char *first, const char *second, unsigned saves) {
     test_run_ranks(1, audit, &(struct racer){.path = first, .ledger = ledger});
     test_run_ranks(1, audit, &(struct racer){.path = second, .ledger = ledger});
     if (saves > TAG_EVERY) {
-        print_message("%u saves acknowledged, %u refused, none lost; %u prunes, %u loads, %u verifications\n",
-                      ledger->saves, ledger->refusals, ledger->prunes, ledger->loads, ledger->verifications);
+        print_message(
+            "%u saves acknowledged, %u refused, none lost; %u prunes, %u loads, %u verifications\n",
+            ledger->saves, ledger->refusals, ledger->prunes, ledger->loads, ledger->verifications);
         CHECK(ledger->prunes > 0 && ledger->loads > 0 && ledger->verifications > 0);
     }
     CHECK(munmap(ledger, sizeof *ledger) == 0);

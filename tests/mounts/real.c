@@ -37,7 +37,8 @@ static void writers_that_race_to_create_a_store_make_one(void **unused) {
 static void a_store_that_another_host_has_just_made_is_found(test_rank *me) {
     CHECK(mkdir(on_host(0, "was_empty").text, 0777) == 0);
     test_add(me, WEIGHTS);
-    for (const char *const *name = WORDS("was_absent", "was/far/below", "was_empty"); *name; name++) {
+    for (const char *const *name = WORDS("was_absent", "was/far/below", "was_empty"); *name;
+         name++) {
         test_context("%s", *name);
         test_open_at(me, on_host(1, *name).text, NULL);
         CHECK_EQUAL(test_try_load(me, "latest", NULL, NULL), CAIRN_EMPTY);

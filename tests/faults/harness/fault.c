@@ -28,7 +28,8 @@ static const struct {
 static struct fault plan;
 static struct tally *tally;
 static atomic_bool watching, spared;
-static _Thread_local bool ignored, dying;
+static _Thread_local bool ignored = true; /* Until the thread has started. */
+static _Thread_local bool dying;
 static struct block {
     const void *address;
     size_t size;
@@ -52,6 +53,7 @@ const char *fault_kind_name(enum fault_kind kind) {
 void fault_plan(const struct fault *fault, struct tally *counts) {
     plan = *fault;
     tally = counts;
+    ignored = false;
 }
 
 void fault_watch(bool now) {

@@ -119,14 +119,31 @@ int munmap(void *address, size_t length) {
     return REAL(munmap)(address, length);
 }
 
+struct thread_start {
+    void *(*run)(void *);
+    void *argument;
+};
+
+/* Before this, a sanitizer allocates for the new thread, and would not survive a failure. */
+static void *start_thread(void *context) {
+    struct thread_start start = *(struct thread_start *)context;
+    ALLOCATOR(free)(context);
+    fault_ignore_thread(false);
+    return start.run(start.argument);
+}
+
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                    void *argument) {
     if (fault_strikes(__func__, CALL_ALLOCATES)) return EAGAIN;
+    struct thread_start *start = ALLOCATOR(malloc)(sizeof *start);
+    if (start == NULL) return EAGAIN;
+    *start = (struct thread_start){run, argument};
     /* The C library keeps what it allocates for a thread, to use it for the next. */
     bool before = fault_ignore_thread(true);
-    int code = REAL(pthread_create)(thread, attributes, run, argument);
+    int code = REAL(pthread_create)(thread, attributes, start_thread, start);
     fault_ignore_thread(before);
     if (code == 0) fault_note_threads(1);
+    if (code != 0) ALLOCATOR(free)(start);
     return code;
 }
 

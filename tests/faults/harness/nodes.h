@@ -2,8 +2,8 @@
 #ifndef TESTS_FAULTS_NODES_H
 #define TESTS_FAULTS_NODES_H
 
-#include "support/files.h"
 #include "faults/harness/job.h"
+#include "support/files.h"
 #include "support/support.h"
 
 /* A test that runs in a scratch directory, on no ranks of its own. */
