@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "earlier.h"
 #include "output.h"
 #include "source.h"
 #include "text.h"
@@ -28,8 +29,11 @@ struct job {
 static cairn_status load(const struct job *job, cairn_state *state, cairn_error *error) {
     char selector[sizeof "id:0123456789abcdef"];
     snprintf(selector, sizeof selector, "id:%s", job->request->listing->version->id);
-    const cairn_load_options options = {
-        .size = sizeof options, .exact = true, .cast = true, .peek = true};
+    const cairn_load_options options = {.size = sizeof options,
+                                        .exact = true,
+                                        .cast = true,
+                                        .peek = true,
+                                        .update = job->request->follows};
     return cairn_load(job->store, selector, state, &options, NULL, error);
 }
 
@@ -165,6 +169,7 @@ static cairn_status sync_own_files(const struct output *output, cairn_error *err
 static cairn_status fill_own_files(const struct job *job, cairn_error *error) {
     const struct output *output = &job->output;
     cairn_state *state = NULL;
+    if (job->request->follows && output->summary.files > 0) earlier_export_copy(output);
     cairn_status status = cairn_state_new(&state, error);
     for (size_t i = 0; i < output->summary.files && status == CAIRN_OK; i++) {
         if (output->files[i].fd >= 0) status = describe_file(&output->files[i], state, error);

@@ -77,13 +77,15 @@ cairn_status output_plan(const struct safetensors_export *request, struct select
     *output = (struct output){.request = request};
     cairn_status status = choose_paths(output, error);
     if (status == CAIRN_OK) status = divide(output, selection, error);
+    char mark[sizeof "-0123456789abcdef"] = "";
+    if (request->follows) snprintf(mark, sizeof mark, "-%s", request->listing->version->id);
     for (size_t i = 0; i < output->summary.files && status == CAIRN_OK; i++) {
         struct output_file *file = &output->files[i];
         const char *name = path_name(output->path);
         qsort(file->tensors, file->count, sizeof *file->tensors, by_alignment);
         file->name = is_set(output)
-                         ? text_format("%.*s-%05zu-of-%05zu" EXTENSION, stem_length(name), name,
-                                       i + 1, output->summary.files)
+                         ? text_format("%.*s%s-%05zu-of-%05zu" EXTENSION, stem_length(name), name,
+                                       mark, i + 1, output->summary.files)
                          : strdup(name);
         if (file->name == NULL) status = memory_failure(error);
     }
@@ -143,6 +145,7 @@ static bool is_name_in_set(const char *single, const char *name) {
     if (strncmp(name, single, (size_t)length) != 0) return false;
     int end = 0;
     sscanf(name + length, "-%*[0-9]-of-%*[0-9]" EXTENSION "%n", &end);
+    if (end == 0) sscanf(name + length, "-%*[0-9a-f]-%*[0-9]-of-%*[0-9]" EXTENSION "%n", &end);
     return end > 0 && name[length + end] == '\0';
 }
 
@@ -160,7 +163,8 @@ static cairn_status retire_earlier_export(struct output *output, cairn_error *er
     }
     safetensors_index_free(&earlier);
     if (status != CAIRN_OK || output->index_named) return status;
-    return draft_retire(output->draft, single, error);
+    return draft_retire(output->draft, is_set(output) ? single : path_name(output->index_path),
+                        error);
 }
 
 static cairn_status map_tensors(const struct output_file *file, json_t *weight_map,
@@ -207,7 +211,10 @@ cairn_status output_create(struct output *output, const json_t *metadata, const 
     for (size_t i = 0; i < output->summary.files && status == CAIRN_OK; i++) {
         status = create_file(output, &output->files[i], metadata, error);
     }
-    return status == CAIRN_OK && is_set(output) ? create_index(output, error) : status;
+    if (status != CAIRN_OK) return status;
+    if (is_set(output)) return create_index(output, error);
+    bool follows_a_set = output->request->follows && access(output->index_path, F_OK) == 0;
+    return follows_a_set ? retire_earlier_export(output, error) : CAIRN_OK;
 }
 
 /* ---- Ending ---------------------------------------------------------------------------------- */

@@ -16,7 +16,7 @@ struct output_file {
 };
 
 /* A set for "model.safetensors" is "model-00001-of-00002.safetensors" and so on, and
- * "model.safetensors.index.json". */
+ * "model.safetensors.index.json". In an export that follows, "-ID" comes after "model". */
 struct output {
     const struct safetensors_export *request;
     char *path; /* Of the single file, also where a set takes its place. */

@@ -49,6 +49,10 @@ struct safetensors_export {
     /* The least of all ranks' numbers; collective. With it, ranks that see rank 0's folder divide
      * the files of a set among them. If it is NULL, rank 0 writes them all. */
     int (*least)(int number);
+    /* It is one of a series to the same path. It reads from the store only what differs from the
+     * earlier export, and replaces all of that. The files of a set get the version's id in their
+     * names, so that a reader with an older index cannot open them. */
+    bool follows;
 };
 
 /* Write one file or a set, which appears whole or not at all, in rank 0's folder. There, `written`

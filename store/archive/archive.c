@@ -8,6 +8,7 @@
 #include "archive/uploads.h"
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "history/partial.h"
 #include "history/terms.h"
 #include "sites/refresh.h"
 
@@ -179,12 +180,26 @@ cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {
                      "; a job on other nodes could not yet resume from this rollback", error);
 }
 
+/* Local. A job cannot resume from a partial version, so the last full one is archived with it. */
+static const struct version *full_companion(const struct catalog *catalog,
+                                            const struct version *version) {
+    bool needs_one = version != NULL && version_is_partial(catalog, version);
+    return needs_one ? catalog_full_before(catalog, version) : NULL;
+}
+
+/* Local. */
+static void make_due(struct version *version) {
+    if (version != NULL && version_is_whole(version) && version->data[OTHER_TIER] == DATA_NONE)
+        version->data[OTHER_TIER] = DATA_DUE;
+}
+
 void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) {
     if (!is_written(archive)) return;
     next->has_archive |= catalog_has_store(&archive->catalog);
     struct version *version = catalog_version(next, due);
-    if (version != NULL && version_is_whole(version) && version->data[OTHER_TIER] == DATA_NONE)
-        version->data[OTHER_TIER] = DATA_DUE;
+    const struct version *full = full_companion(next, version);
+    make_due(version);
+    if (full != NULL) make_due(catalog_version(next, full->number));
     for (size_t i = 0; i < MOST_GIVEN_UP && archive->given_up_count > 0; i++) {
         version = catalog_find(next, archive->given_up[i]);
         if (version != NULL && version->data[OTHER_TIER] == DATA_DUE)
@@ -261,6 +276,16 @@ static cairn_status send_history(struct archive *archive, cairn_error *error) {
     return status;
 }
 
+/* Upload a version before all others, unless the archive has it, and wait for that. */
+static cairn_status upload_now(struct archive *archive, const struct version *version,
+                               cairn_error *error) {
+    const struct version *known = catalog_find(&archive->catalog, version->id);
+    if (!version_is_whole(version) || (known != NULL && version_is_whole(known))) return CAIRN_OK;
+    cairn_status status = queue_add(archive, version, true, error);
+    if (status != CAIRN_OK) return status;
+    return sending_wait(archive, GOAL_VERSION, version->id, WAIT_WHILE_PROGRESS, error);
+}
+
 cairn_status archive_newest(struct archive *archive, cairn_error *error) {
     if (!is_written(archive))
         return fail(error, CAIRN_INVALID,
@@ -273,13 +298,9 @@ cairn_status archive_newest(struct archive *archive, cairn_error *error) {
         version = catalog_parent(catalog, version);
     if (version == NULL) return CAIRN_OK;
     cairn_status status = send_history(archive, error);
-    const struct version *known = catalog_find(&archive->catalog, version->id);
-    if (status == CAIRN_OK && version_is_whole(version) &&
-        (known == NULL || !version_is_whole(known))) {
-        status = queue_add(archive, version, true, error);
-        if (status == CAIRN_OK)
-            status = sending_wait(archive, GOAL_VERSION, version->id, WAIT_WHILE_PROGRESS, error);
-    }
+    const struct version *full = full_companion(catalog, version);
+    if (status == CAIRN_OK && full != NULL) status = upload_now(archive, full, error);
+    if (status == CAIRN_OK) status = upload_now(archive, version, error);
     if (status == CAIRN_OK)
         status = sending_wait(archive, GOAL_CATALOG, 0, WAIT_WHILE_PROGRESS, error);
     if (status == CAIRN_OK) warn_if_fenced(archive);

@@ -9,6 +9,10 @@ size_t delivery_memory(const struct binding *binding) {
     return COMPARE_STEP + (size_t)binding->cast_growth * CHUNK_ROOM;
 }
 
+uint8_t *delivery_cast_room(const struct delivery *delivery) {
+    return delivery->memory + COMPARE_STEP;
+}
+
 /* The result is packed. */
 static void convert(cairn_dtype to, uint8_t *out, const struct slice *slice,
                     enum slice_packing packing, const uint8_t *bytes) {
@@ -52,8 +56,8 @@ cairn_status deliver_piece(struct delivery *delivery, const struct piece *piece,
     if (dtype != slice->chunk.tensor->spec.dtype) {
         /* A device may still be copying the last converted piece. */
         status = copier_wait(&delivery->copier, error);
-        convert(dtype, delivery->memory + COMPARE_STEP, slice, packing, bytes);
-        bytes = delivery->memory + COMPARE_STEP;
+        convert(dtype, delivery_cast_room(delivery), slice, packing, bytes);
+        bytes = delivery_cast_room(delivery);
         packing = PACKED;
     }
     for (uint64_t at = slice->first; at < slice->end && status == CAIRN_OK;) {

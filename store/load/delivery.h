@@ -15,6 +15,9 @@ struct delivery {
 
 size_t delivery_memory(const struct binding *binding);
 
+/* The part of that memory which has room for any piece after its cast. */
+uint8_t *delivery_cast_room(const struct delivery *delivery);
+
 /* `bytes` holds the piece's slice, laid out as `packing` says. It is in use until the copier has
  * been waited for. */
 cairn_status deliver_piece(struct delivery *delivery, const struct piece *piece,

@@ -6,6 +6,7 @@
 #include "load/file_assembly.h"
 #include "load/peer_exchange.h"
 #include "load/shard_index.h"
+#include "load/update.h"
 #include "redundancy/spread.h"
 #include "sites/inventory_gather.h"
 
@@ -273,6 +274,30 @@ static cairn_status run_rounds(struct fetch *fetch, cairn_error *error) {
     }
 }
 
+/* Targets that are assembled are read in full, and count as changed. */
+static cairn_status run_update(struct fetch *fetch, cairn_error *error) {
+    const struct fetch_request *request = fetch->request;
+    struct group *group = tier_group(fetch->tier);
+    struct piece *pieces = buffer_items(&fetch->pieces, struct piece);
+    size_t count = buffer_count(&fetch->pieces, struct piece);
+    for (size_t i = 0; i < count; i++) route(fetch, &pieces[i], 0);
+    sort(pieces, count, sizeof *pieces, compare_pieces);
+    struct update update = {.pool = &fetch->local};
+    cairn_status status = group_vote(group, update_begin(&update, &fetch->pieces, error), error);
+    if (status == CAIRN_OK) status = run_rounds(fetch, error);
+    if (status == CAIRN_OK) {
+        status = update_finish(&update, request->binding, request->changed, error);
+        status = group_vote(group, status, error);
+    }
+    const struct buffer *assembled = &fetch->assembly.targets;
+    for (size_t i = 0; i < buffer_count(assembled, const struct target *); i++) {
+        const struct target *target = buffer_items(assembled, const struct target *)[i];
+        request->changed[target - request->binding->targets] = true;
+    }
+    update_free(&update);
+    return status;
+}
+
 static cairn_status run_comparisons(struct fetch *fetch, cairn_error *error) {
     buffer_free(&fetch->pieces);
     fetch->pieces = fetch->comparisons;
@@ -322,7 +347,7 @@ static cairn_status fill_targets(struct fetch *fetch, cairn_error *error) {
                         &fetch->progress);
         fetch->peer_blocks = memory + 2 * pool_size;
     }
-    cairn_status status = run_rounds(fetch, error);
+    cairn_status status = (fetch->request->changed != NULL ? run_update : run_rounds)(fetch, error);
     if (status == CAIRN_OK) status = run_assembly(fetch, error);
     if (status == CAIRN_OK) status = run_comparisons(fetch, error);
     read_pool_end(&fetch->local);

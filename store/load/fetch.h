@@ -12,6 +12,8 @@ struct fetch_request {
     const struct binding *binding;
     const struct stream_events *events;
     bool checks_copies; /* Warn if the version is short of copies. */
+    /* For an update (see update.h), and otherwise NULL. Set, by target, where bytes change. */
+    bool *changed;
     bool buffers_changed; /* Set once the data is known to be present, and reading begins. */
 };
 

@@ -105,6 +105,52 @@ static cairn_status bind_version(struct load *load, struct tier *source,
     return group_vote(tier_group(source), status, error);
 }
 
+static void unite(void *context, uint8_t *total, const uint8_t *part, size_t size) {
+    (void)context;
+    for (size_t i = 0; i < size; i++) total[i] |= part[i];
+}
+
+/* List the names whose targets have `changed` on some rank. */
+static cairn_status report_changes(struct load *load, struct tier *source,
+                                   const struct binding *binding, bool *changed,
+                                   cairn_error *error) {
+    bool was_interrupted = handle_update_memory(tier_handle(source))->was_interrupted;
+    const struct wanted_names *wanted = &load->wanted;
+    struct buffer by_name = {0};
+    for (size_t i = 0; i < wanted->count; i++) put_u8(&by_name, false);
+    for (size_t i = 0; i < binding->count && !by_name.failed; i++) {
+        const struct entry *entry = binding->targets[i].entry;
+        /* Targets are in the order of their addresses, so what covers one comes before it. */
+        if (binding->targets[i].covered) changed[i] = changed[i - 1];
+        by_name.data[wanted->of_entry[entry - state_entries(load->request.state)]] |=
+            !entry->spec.is_value && (changed[i] || was_interrupted);
+    }
+    struct name_list names = list_begin(result_arena(load->report), wanted->count);
+    cairn_status status = group_reduce(tier_group(source), CAIRN_OK, &by_name, unite, NULL, error);
+    for (size_t i = 0; i < wanted->count && status == CAIRN_OK; i++)
+        list_add(&names, by_name.data[i], wanted->names[i]);
+    load->report->changed = (cairn_names){names.count, names.items};
+    buffer_free(&by_name);
+    if (status != CAIRN_OK) return status;
+    return group_vote(tier_group(source), result_status(load->report, error), error);
+}
+
+/* After an update that failed half way, nothing is known about what has changed. */
+static cairn_status update_targets(struct load *load, struct fetch_request *fetching,
+                                   cairn_error *error) {
+    struct tier *source = fetching->tier;
+    bool *changed = fetching->changed = calloc(fetching->binding->count + 1, sizeof(bool));
+    cairn_status status = changed != NULL ? CAIRN_OK : fail_memory(error);
+    status = keep_failure(status, group_vote(tier_group(source), status, error));
+    if (status == CAIRN_OK) status = fetch_targets(fetching, error);
+    if (status == CAIRN_OK)
+        status = report_changes(load, source, fetching->binding, changed, error);
+    if (fetching->buffers_changed)
+        handle_update_memory(tier_handle(source))->was_interrupted = status != CAIRN_OK;
+    free(changed);
+    return status;
+}
+
 cairn_status load_version(void *context, struct tier *source, const struct version *version,
                           cairn_error *error) {
     struct load *load = context;
@@ -112,7 +158,10 @@ cairn_status load_version(void *context, struct tier *source, const struct versi
     struct fetch_request fetching = {source, version, &binding, &load->events,
                                      .checks_copies = !load->request.options->peek};
     cairn_status status = bind_version(load, source, version, &binding, error);
-    if (status == CAIRN_OK) status = fetch_targets(&fetching, error);
+    if (status == CAIRN_OK) {
+        status = load->request.options->update ? update_targets(load, &fetching, error)
+                                               : fetch_targets(&fetching, error);
+    }
     if (status == CAIRN_OK) binding_keep_values(&binding);
     if (status == CAIRN_OK && !load->request.options->peek)
         committer_continue_from(load->committer, version);

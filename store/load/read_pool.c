@@ -64,20 +64,25 @@ static cairn_status name_tensor(cairn_status status, const struct tensor *tensor
     return status;
 }
 
+cairn_status read_pool_find(struct read_pool *pool, const struct volume *volume, struct chunk chunk,
+                            struct stored_chunk *stored, cairn_error *error) {
+    const struct index *index = tier_index(pool->tier);
+    uint32_t slot = shard_writer(&index->layout, chunk.tensor, chunk.shard, chunk.number);
+    cairn_status status =
+        segment_cache_find(&pool->cache, volume, index->table.bundles[slot].files[0], chunk,
+                           pool->iteration, stored, error);
+    if (status != CAIRN_OK || stored->metadata.size == chunk_bytes(&index->layout, chunk))
+        return status;
+    return fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size", stored->segment->path);
+}
+
 /* Find a chunk that is about to be read. */
 static cairn_status find_chunk(struct read_pool *pool, const struct volume *volume,
                                struct chunk chunk, struct arena *links, struct chain *chain,
                                cairn_error *error) {
     struct stored_chunk stored;
-    const struct index *index = tier_index(pool->tier);
-    uint32_t slot = shard_writer(&index->layout, chunk.tensor, chunk.shard, chunk.number);
-    cairn_status status =
-        segment_cache_find(&pool->cache, volume, index->table.bundles[slot].files[0], chunk,
-                           pool->iteration, &stored, error);
+    cairn_status status = read_pool_find(pool, volume, chunk, &stored, error);
     if (status != CAIRN_OK) return status;
-    if (stored.metadata.size != chunk_bytes(&index->layout, chunk)) {
-        return fail(error, CAIRN_DAMAGED, "%s has a chunk of the wrong size", stored.segment->path);
-    }
     status = chain_find(&pool->cache, volume, chunk, &stored, NULL, links, chain, error);
     if (status == CAIRN_OK) handle_count_read(tier_handle(pool->tier), chain_bytes(chain));
     return status;

@@ -43,6 +43,10 @@ void read_pool_end(struct read_pool *pool);
 cairn_status read_pool_note_damage(struct read_pool *pool, cairn_status status,
                                    const cairn_error *error);
 
+/* Find the newest record of a chunk, in a volume that has its slot's bundle. */
+cairn_status read_pool_find(struct read_pool *pool, const struct volume *volume, struct chunk chunk,
+                            struct stored_chunk *stored, cairn_error *error);
+
 /* Read and deliver pieces from sites that this rank can see, and set `done` on each that
  * succeeds. They are sorted by slot, and those of one chunk are adjacent. */
 cairn_status read_pool_run(struct read_pool *pool, struct piece *pieces, size_t count,

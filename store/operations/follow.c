@@ -48,11 +48,12 @@ static bool may_have_news(const struct tier *tier) {
     return false;
 }
 
-/* A listing does not show everything, such as an archive that has come back, so the catalogs are
- * read now and then without a reason. */
+/* A listing does not show everything, such as a new directory or an archive that has come back, so
+ * the catalogs are read now and then without a reason. */
 static cairn_status refresh_if_needed(cairn_store *store, cairn_error *error) {
     static const double longest_without = 5;
     uint64_t needed = seconds_monotonic() > store->followed_at + longest_without ||
+                      tier_catalog(store->nodes)->head == 0 ||
                       tier_refusal(store->nodes)->status != CAIRN_OK ||
                       may_have_news(store->nodes) || may_have_news(archive_tier(store->archive));
     cairn_status status = group_sum(handle_group(store->handle), CAIRN_OK, &needed, error);
@@ -117,7 +118,7 @@ cairn_status follow(cairn_store *store, struct follow_request request, cairn_rep
     request.load.update = request.load.peek = true;
     for (int tries = 1;; tries++) {
         /* The buffers hold a mixture, so even the version that they had is worth loading. */
-        if (memory->was_interrupted) request.after = 0;
+        if (request.state != NULL && memory->was_interrupted) request.after = 0;
         const struct version *version = NULL;
         cairn_status status = wait_for_next(store, &request, deadline, &version, error);
         if (status == CAIRN_OK && version == NULL) return CAIRN_OK;

@@ -18,11 +18,15 @@ static cairn_status check_and_load(void *context, struct tier *source,
 
 static cairn_status move_head(cairn_store *store, struct change *change, void *context,
                               cairn_error *error) {
-    const struct attempt *attempt = context;
+    struct attempt *attempt = context;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(attempt->selector, &change->next, true, &version, error);
-    if (status == CAIRN_OK)
-        status = attempt_version(store->nodes, store->archive, attempt, version, error);
+    cairn_status status = CAIRN_OK;
+    do {
+        status = selector_resolve(attempt->selector, &change->next, true, &version, error);
+        if (status == CAIRN_OK)
+            status = attempt_version(store->nodes, store->archive, attempt, version, error);
+    } while (attempt_pass_over(attempt, &change->next, status, error));
+    attempt_tell_passing_over(attempt, store->handle, status, error);
     if (status != CAIRN_OK) return status;
     change_roll_back(change, version->number);
     /* A job that restarts on empty nodes should find this very version. */
@@ -38,6 +42,7 @@ cairn_status roll_back(cairn_store *store, const struct selector *selector, cair
     struct change change = {.kind = CHANGE_EDIT};
     cairn_status status =
         state != NULL ? load_begin(&load, store->committer, state, options, error) : CAIRN_OK;
+    load.attempt = &attempt;
     if (status == CAIRN_OK) status = archive_hold_retention(store->archive, error);
     if (status == CAIRN_OK && store->archive != NULL) status = store_refresh(store, error);
     if (status == CAIRN_OK) status = edit_run(store, &change, move_head, &attempt, error);

@@ -1,6 +1,7 @@
 #include "sites/index.h"
 
 #include "format/document.h"
+#include "model/thinning.h"
 
 static bool may_hold_files(const struct site *site) {
     return site->has_catalog || site->has_data;
@@ -54,6 +55,13 @@ static cairn_status fetch_document(struct tier *tier, struct file_id file, struc
     return CAIRN_DAMAGED;
 }
 
+/* The version may be of the other tier's catalog. */
+static bool is_thinned(const struct tier *tier, const struct version *version) {
+    const struct version *own =
+        version->thinning != 0 ? catalog_find(tier_catalog(tier), version->id) : NULL;
+    return own != NULL && version_is_kept(own) && own->thinned[OWN_TIER];
+}
+
 cairn_status index_fetch_table(struct tier *tier, const struct version *version,
                                struct table *table, cairn_error *error) {
     struct buffer bytes = {0};
@@ -63,6 +71,7 @@ cairn_status index_fetch_table(struct tier *tier, const struct version *version,
         status =
             group_vote(tier_group(tier), table_decode(table, bytes.data, bytes.size, error), error);
     }
+    if (status == CAIRN_OK && is_thinned(tier, version)) table_thin(table, version->ranks);
     buffer_free(&bytes);
     return status;
 }

@@ -5,7 +5,7 @@ target_link_libraries(sample_store PRIVATE cairn m)
 find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
 set(environment PYTHONDONTWRITEBYTECODE=1 CAIRN=$<TARGET_FILE:cairn_cli>
                 CAIRN_SAMPLE_STORE=$<TARGET_FILE:sample_store>)
-set(scripts usage import export history health archive)
+set(scripts usage import export follow history health archive)
 if(CAIRN_HAVE_MPI)
   list(APPEND environment CAIRN_MPI=$<TARGET_FILE:cairn_cli_mpi> MPIEXEC=${MPIEXEC_EXECUTABLE})
   list(APPEND scripts mpi)

@@ -218,6 +218,30 @@ static void a_large_tensor_goes_there_and_back(test_rank *me) {
     finish(me, &w, 1);
 }
 
+static void a_follower_of_columns_reads_only_deltas(test_rank *me) {
+    test_shard whole = test_drifting(matrix("w"));
+    struct tensor w = tensor_new_in_state(me, test_split(whole, 1, me->rank, me->ranks), me->rank);
+    test_state saved = {0};
+    test_state_reset(&saved);
+    test_state_add(&saved, test_split(whole, 0, me->rank, me->ranks));
+    test_open_at(me, "run", OPTIONS(cairn_options, .delta = true));
+    for (uint64_t iteration = 1; iteration <= 4; iteration++) {
+        test_state_fill(&saved, iteration);
+        CHECK_OK(me, cairn_save(me->store, iteration, saved.handle, NULL, &me->error));
+        bool is_overwritten = iteration == 3;
+        if (is_overwritten) tensor_fill_late(&w, TEST_BLANK);
+        uint64_t before = test_info(me).bytes_read;
+        cairn_report *report = NULL;
+        CHECK_OK(me, cairn_follow(me->store, NULL, 0, me->state.handle, NULL, &report, &me->error));
+        CHECK(tensor_holds(&w, iteration) && report->changed.count == 1);
+        CHECK_EQUAL(test_info(me).bytes_read - before > w.size / 4,
+                    iteration == 1 || is_overwritten);
+        cairn_free(report);
+    }
+    test_state_free(&saved);
+    finish(me, &w, 1);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(1, a_save_waits_for_each_tensors_stream),
@@ -234,6 +258,7 @@ int main(int argc, char **argv) {
         TEST_ON(1, a_load_waits_for_the_stream),
         TEST_ON(3, other_boxes_load_from_peers),
         TEST_ON(2, a_load_casts),
+        TEST_ON(2, a_follower_of_columns_reads_only_deltas),
         TEST_ON(1, a_large_tensor_goes_there_and_back),
     };
     return accelerator_count() == 0 ? 77 : TEST_MAIN(tests, argc, argv);

@@ -59,7 +59,7 @@ def test_structs_have_the_headers_fields():
             assert re.search(rf"\b{field}\b", member), (name, field)
             if callback := re.fullmatch(r"(.*)\(\*\w+\)\((.*)\)", member, flags=re.DOTALL):
                 assert signature_agrees(*callback.groups(), [ctype._restype_, *ctype._argtypes_])
-            elif field not in ("progress", "message"):
+            elif field not in ("progress", "message", "padding"):
                 assert agrees(member, ctype), (name, field)
 
 

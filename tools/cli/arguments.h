@@ -24,6 +24,7 @@ enum option {
     OPT_DELTA,
     OPT_DRY_RUN,
     OPT_FIRST_BAD,
+    OPT_FOLLOW,
     OPT_FROM,
     OPT_ITERATION,
     OPT_JSON,
@@ -31,6 +32,7 @@ enum option {
     OPT_KEEP_ALL,
     OPT_KEEP_BEST,
     OPT_KEEP_EVERY,
+    OPT_KEEP_FULL,
     OPT_KEEP_LAST,
     OPT_LIMIT,
     OPT_MAX_FILE_SIZE,
@@ -43,6 +45,7 @@ enum option {
     OPT_ONLY,
     OPT_OUTPUT_DIRECTORY,
     OPT_OUTPUT_FILE,
+    OPT_PARTIAL,
     OPT_PLOT,
     OPT_PREFIX,
     OPT_PROGRESS,
@@ -52,10 +55,12 @@ enum option {
     OPT_SKIP,
     OPT_TAG,
     OPT_TENSOR,
+    OPT_THIN_TO,
     OPT_TO,
     OPT_TRY,
     OPT_UNCHANGED,
     OPT_UNDER,
+    OPT_WAIT,
     OPTION_COUNT
 };
 

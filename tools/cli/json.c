@@ -72,6 +72,8 @@ json_t *json_of_version(const cairn_version_info *version) {
     json_put(object, "on_nodes", json_boolean(version->on_nodes));
     json_put(object, "archived", json_boolean(version->archived));
     json_put(object, "lost", json_boolean(version->lost));
+    json_put(object, "partial", json_boolean(version->partial));
+    json_put(object, "thinned", json_boolean(version->thinned));
     json_put(object, "clean", json_boolean(version->clean));
     return object;
 }

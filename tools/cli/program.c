@@ -112,8 +112,8 @@ static bool run_verb(const struct launcher *launcher, const struct arguments *ar
 /* Encodes the verb and the options that decide which collective calls a run makes. All ranks must
  * get the same number. */
 static int call_sequence_of(const struct arguments *arguments) {
-    static const enum option deciding[] = {OPT_TENSOR, OPT_FIRST_BAD, OPT_SET, OPT_RESET,
-                                           OPT_MEASURE};
+    static const enum option deciding[] = {OPT_TENSOR, OPT_FIRST_BAD, OPT_SET,
+                                           OPT_RESET,  OPT_MEASURE,   OPT_FOLLOW};
     int sequence = 0;
     while (verbs[sequence] != arguments->verb) sequence++;
     sequence = 4 * sequence + 2 * arguments->wants_help + arguments->wants_version;

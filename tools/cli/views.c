@@ -18,6 +18,7 @@ char *marks_of_version(const cairn_version_info *version) {
     builder_begin(&marks);
     if (version->is_head) builder_add(&marks, ", ", "head");
     if (!version->clean) builder_add(&marks, ", ", "bad");
+    if (version->partial) builder_add(&marks, ", ", version->thinned ? "thinned" : "partial");
     if (!version->has_data) builder_add(&marks, ", ", version->lost ? "lost" : "pruned");
     if (version->archived)
         builder_add(&marks, ", ", version->on_nodes ? "archived" : "only archived");
@@ -115,5 +116,11 @@ char *describe_retention(const cairn_retention *retention) {
                     retention->best_metric);
     }
     if (ftell(text.stream) == 0) builder_add(&text, "", "--keep-all");
+    if (retention != NULL && retention->keep_full > 0) {
+        builder_add(&text, " ", "--keep-full %" PRIu64, retention->keep_full);
+    }
+    if (retention != NULL && retention->thin_to != NULL) {
+        builder_add(&text, " ", "--thin-to %s", retention->thin_to);
+    }
     return builder_end(&text);
 }

@@ -74,6 +74,9 @@ class Buffers:
     def has(self, name: str) -> bool:
         return name in self._names
 
+    def names(self) -> frozenset[str]:
+        return frozenset(self._names)
+
     def hold(self, address: int) -> None:
         """Count a tensor as filled by this load, although the library does not write it."""
         self._addresses.add(address)

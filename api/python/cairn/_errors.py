@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 _BY_STATUS: dict[int, type[Error]] = {}
 _CAUSE_REPLICAS_DIFFER = 1
+_CAUSE_PARTIAL = 3
 
 
 class StoreWarning(UserWarning):
@@ -44,6 +45,10 @@ class NotFoundError(Error, status=3):
 
 class MismatchError(Error, status=4):
     """Names, shapes or dtypes do not match, or replicas differ."""
+
+
+class PartialError(MismatchError):
+    """The version is partial, and lacks a name that was wanted."""
 
 
 class ConflictError(Error, status=5):
@@ -106,7 +111,8 @@ def from_struct(status: int, struct: Any) -> Error:
     message = struct.message.decode("utf-8", "backslashreplace")
     if struct.cause == _CAUSE_REPLICAS_DIFFER:
         message += " (wrap it in cairn.PerRank or cairn.LowestRank)"
-    error = _BY_STATUS.get(status, Error)(message)
+    kind = PartialError if struct.cause == _CAUSE_PARTIAL else _BY_STATUS.get(status, Error)
+    error = kind(message)
     error.rank = struct.rank if struct.rank >= 0 else None
     error.buffers_changed = struct.buffers_changed
     return error

@@ -37,6 +37,7 @@ class Request(ctypes.Structure):
         ("max_file_bytes", c_uint64),
         ("warn", _Warn),
         ("least", c_void_p),
+        ("follows", c_bool),
     )
 
 

@@ -99,6 +99,8 @@ class History:
         keep_every: int | None = None,
         keep_best: int | None = None,
         best_metric: str | None = None,
+        keep_full: int | None = None,
+        thin_to: str | None = None,
         remember: bool = False,
         dry_run: bool = False,
     ) -> list[Verdict]:
@@ -108,7 +110,14 @@ class History:
         """
 
         def arguments() -> tuple[Any]:
-            policy = _options.optional_retention(keep_last, keep_every, keep_best, best_metric)
+            policy = _options.optional_retention(
+                keep_last=keep_last,
+                keep_every=keep_every,
+                keep_best=keep_best,
+                best_metric=best_metric,
+                keep_full=keep_full,
+                thin_to=thin_to,
+            )
             return (
                 _capi.sized(
                     _capi.PruneOptions, retention=policy, remember=remember, dry_run=dry_run

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _capi, _containers, _results, _tensors
 from ._buffers import Buffers
 from ._capture import Capture
-from ._errors import DamagedError, EmptyError, Error, MismatchError
+from ._errors import DamagedError, EmptyError, Error, MismatchError, NotFoundError
 from ._handle import Handle, warn
-from ._names import join
+from ._names import ancestors, join
 from ._planning.place import Finish
 from ._planning.plan import Plan
 from ._planning.saved import Saved
@@ -50,6 +51,10 @@ class _OtherVersionError(Exception):
         self.report = report
 
 
+class _PassOverError(Exception):
+    """The version is partial, and a full one has more of what is wanted."""
+
+
 class Load:
     """List a version, read its values, plan for it, load it and finish. Collective."""
 
@@ -62,8 +67,22 @@ class Load:
         self._request = request
         self._allow_pickle = allow_pickle
         self._buffers_changed = False
+        self._among_full: bytes | None = None
+        """The selector that passes over partial versions, while that is still a choice."""
 
     def run(self, selector: bytes) -> tuple[Any, Report]:
+        if selector in (b"latest", b"clean") or selector.startswith((b"min:", b"max:")):
+            self._among_full = b"full:" + selector
+        try:
+            return self._run_with_fallback(selector)
+        except _PassOverError as passing:
+            reason = str(passing)
+        self._among_full = None
+        warn(f"passing over partial versions: {reason}")
+        result, report = self._run_with_fallback(b"full:" + selector)
+        return result, dataclasses.replace(report, fallback=report.fallback or reason)
+
+    def _run_with_fallback(self, selector: bytes) -> tuple[Any, Report]:
         try:
             return self._attempt(selector)
         except _OtherVersionError as other:
@@ -79,7 +98,8 @@ class Load:
     def _attempt_from(self, chosen: Report) -> tuple[Any, Report]:
         """Where only the values of a version were found sound, its tensors may not be."""
         line = self._handle.fetch("cairn_log", _results.history, None) if chosen.fallback else []
-        ids = [version.id for version in line if version.has_data]
+        takes_partial = any(version.partial for version in line if version.id == chosen.id)
+        ids = [each.id for each in line if each.has_data and (takes_partial or not each.partial)]
         *newer, oldest = ids[ids.index(chosen.id) :] if chosen.id in ids else [chosen.id]
         for each in newer:
             try:
@@ -96,15 +116,7 @@ class Load:
 
     def _attempt(self, selector: bytes) -> tuple[Any, Report]:
         handle = self._handle
-        with handle.result(_capi.Listing) as listing:
-            self._inspect(selector, listing)
-            saved = Saved(
-                listing.contents,
-                self._options,
-                handle.canonical_name,
-                rank=handle.rank,
-                ranks=handle.ranks,
-            )
+        with self._listed(selector) as saved:
             if self._function == "cairn_rollback":
                 selector = _pinned(saved.id)
             keys_in_use = self._look_ahead(selector, saved)
@@ -119,12 +131,43 @@ class Load:
                 )
                 finish = self._request.plan(plan)
                 plan.complete()
+            if saved.is_partial and self._among_full:
+                self._check_partial(saved, plan.buffers, self._among_full)
             report = self._fill(selector, saved, plan.buffers)
             with handle.agreed(buffers_changed=True):
                 result, report = plan.finish(finish, report)
         for warning in plan.warnings:
             warn(warning)
         return result, report
+
+    def _check_partial(self, partial: Saved, buffers: Buffers, among_full: bytes) -> None:
+        """The library would pass over it too, but into buffers that were planned for it."""
+        mine = [name for name in buffers.names() if not partial.find(name)]
+        lacking = sorted(self._handle.holders(mine))
+        if not lacking:
+            return
+        # With no full version, the library refuses the load or reports the names.
+        with contextlib.suppress(NotFoundError), self._listed(among_full) as full:
+            if self._options.allow_missing:
+                found = [name for name in lacking if _may_hold(full, name)]
+                lacking = sorted(self._handle.holders(found))
+            if lacking:
+                raise _PassOverError(
+                    f'iteration {partial.iteration} is partial, and lacks "{lacking[0]}"'
+                )
+
+    @contextlib.contextmanager
+    def _listed(self, selector: bytes) -> Iterator[Saved]:
+        handle = self._handle
+        with handle.result(_capi.Listing) as listing:
+            self._inspect(selector, listing)
+            yield Saved(
+                listing.contents,
+                self._options,
+                handle.canonical_name,
+                rank=handle.rank,
+                ranks=handle.ranks,
+            )
 
     def _inspect(self, selector: bytes, listing: Any) -> None:
         try:
@@ -205,6 +248,12 @@ class Load:
             if _capi.text(outcome.contents.id) != saved.id:
                 raise _OtherVersionError(_results.report(outcome.contents))
             return convert(outcome.contents)
+
+
+def _may_hold(saved: Saved, name: str) -> bool:
+    """Whether it has the name, names below it, or a value that the name may be a part of."""
+    around = (saved.find(each) for each in ancestors(name))
+    return bool(saved.look_up(name)) or any(each and not each.is_bookkeeping for each in around)
 
 
 def _pinned(version_id: str) -> bytes:

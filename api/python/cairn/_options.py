@@ -37,17 +37,16 @@ def retention(policy: Retention) -> Any:
             keep_every=unsigned(policy.keep_every, "keep_every"),
             keep_best=unsigned(policy.keep_best, "keep_best"),
             best_metric=optional_string(policy.best_metric, "best_metric"),
+            keep_full=unsigned(policy.keep_full, "keep_full"),
+            thin_to=optional_string(policy.thin_to, "thin_to"),
         )
     )
 
 
-def optional_retention(
-    keep_last: int | None, keep_every: int | None, keep_best: int | None, best_metric: str | None
-) -> Any:
+def optional_retention(**parts: Any) -> Any:
     """None, which leaves the store's policy in force, unless some part is given."""
-    if (keep_last, keep_every, keep_best, best_metric) == (None,) * 4:
-        return None
-    return retention(Retention(keep_last or 0, keep_every or 0, keep_best or 0, best_metric))
+    given = {name: part for name, part in parts.items() if part is not None}
+    return retention(Retention(**given)) if given else None
 
 
 def directories(paths: Iterable[AnyPath]) -> dict[str, Any]:

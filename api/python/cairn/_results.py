@@ -26,6 +26,8 @@ class Report:
     cast: list[str]
     skipped: list[str]
     id: str = ""
+    changed: list[str] = dataclasses.field(default_factory=list)
+    """From `Store.follow`: the tensors whose bytes have changed, on any rank."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Version:
     archived: bool = False
     lost: bool = False
     """It was not pruned, but neither the archive nor the last job's nodes have it."""
+    partial: bool = False
+    """It was saved as partial, or has been thinned."""
+    thinned: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +146,10 @@ class Retention:
     keep_every: int = 0
     keep_best: int = 0
     best_metric: str | None = None
+    keep_full: int = 0
+    """How many of the newest full versions are neither pruned nor thinned. At least one is."""
+    thin_to: str | None = None
+    """Older versions keep only these names, with commas between them, and what is under them."""
 
 
 @dataclass(frozen=True)

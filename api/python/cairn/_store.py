@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, SupportsFloat
 
 from . import _capi, _errors, _loading, _options, _results
 from ._capi import optional_string, path_string, unsigned
 from ._errors import EmptyError, Error, InvalidError
+from ._following import Follower
 from ._handle import Flight, Handle
 from ._history import History
 from ._launcher import warn_if_one_of_several_tasks
@@ -91,6 +92,8 @@ class Store(History):
         keep_every: int | None = None,
         keep_best: int | None = None,
         best_metric: str | None = None,
+        keep_full: int | None = None,
+        thin_to: str | None = None,
         archive: AnyPath | None = None,
         archive_every: int = 0,
         archive_retention: Retention | None = None,
@@ -122,7 +125,12 @@ class Store(History):
                 domain=optional_string(domain, "domain"),
                 rules=optional_string(rules, "rules"),
                 retention=_options.optional_retention(
-                    keep_last, keep_every, keep_best, best_metric
+                    keep_last=keep_last,
+                    keep_every=keep_every,
+                    keep_best=keep_best,
+                    best_metric=best_metric,
+                    keep_full=keep_full,
+                    thin_to=thin_to,
                 ),
                 archive=None if archive is None else path_string(archive, "archive"),
                 archive_every=unsigned(archive_every, "archive_every"),
@@ -175,15 +183,24 @@ class Store(History):
         note: str | None = None,
         tag: str | None = None,
         new_root: bool = False,
+        partial: bool = False,
         allow_pickle: bool = False,
     ) -> Version:
         """Commit `state` as a version, make it the head and return it. Durable on return.
 
         Rank 0's metrics, note and tag are the version's. `new_root` starts a line with no parent.
+        `partial` says that `state` is only a part of what a resume needs, such as the weights.
         """
         with self._handle.collective():
             arguments = self._prepare(
-                iteration, state, metrics, note, tag, new_root=new_root, allow_pickle=allow_pickle
+                iteration,
+                state,
+                metrics,
+                note,
+                tag,
+                new_root=new_root,
+                partial=partial,
+                allow_pickle=allow_pickle,
             )
             self._handle.call("cairn_save", *arguments)
             return self._handle.last_saved()
@@ -198,6 +215,7 @@ class Store(History):
         note: str | None = None,
         tag: str | None = None,
         new_root: bool = False,
+        partial: bool = False,
         allow_pickle: bool = False,
     ) -> PendingSave:
         """Like `save`, but return once a snapshot is taken or, if `lazy`, before: then call
@@ -215,6 +233,7 @@ class Store(History):
                 new_root=new_root,
                 allow_pickle=allow_pickle,
                 lazy=lazy,
+                partial=partial,
             )
             return PendingSave(self, self._handle.save_async(arguments, lazy=lazy))
 
@@ -279,6 +298,42 @@ class Store(History):
             if missing_ok:
                 return None
             raise
+
+    def follow(
+        self,
+        state: Any,
+        *,
+        timeout: float | None = None,
+        newest: bool = False,
+        allow_missing: bool = False,
+        per_rank: PerRankChoice = "own",
+        renames: str | None = None,
+        exact: bool = False,
+        cast: bool = False,
+        allow_pickle: bool = False,
+    ) -> Iterator[Report]:
+        """Bring `state` to the head and then to each newer version, reading only what differs.
+
+        Each step gives a report, whose `changed` names the tensors that have changed. The loop ends
+        once `timeout` seconds pass with no new version, and may then be resumed. With `newest`, a
+        step goes straight to the newest version. The writer never waits for a follower.
+        """
+
+        def load(version: str) -> Report:
+            return self._load(
+                version,
+                _loading.into(state),
+                allow_pickle=allow_pickle,
+                renames=renames,
+                per_rank=per_rank,
+                exact=exact,
+                allow_missing=allow_missing,
+                cast=cast,
+                peek=True,
+                update=True,
+            )[1]
+
+        return Follower(self._handle, load, timeout, newest=newest)
 
     def rollback(
         self,
@@ -347,6 +402,7 @@ class Store(History):
         new_root: bool,
         allow_pickle: bool,
         lazy: bool = False,
+        partial: bool = False,
     ) -> tuple[Any, ...]:
         """The arguments of a save."""
         with self._handle.agreed():
@@ -354,7 +410,9 @@ class Store(History):
             if self._expects_no_job:
                 warn_if_one_of_several_tasks()
             number = unsigned(iteration, "the iteration")
-            options = _options.save(metrics, note, tag, new_root=new_root, lazy=lazy)
+            options = _options.save(
+                metrics, note, tag, new_root=new_root, lazy=lazy, partial=partial
+            )
             saver = Saver(state, ranks=self._handle.ranks, allow_pickle=allow_pickle, lazy=lazy)
         return number, saver.finish(self._handle), options
 

@@ -13,7 +13,7 @@ static bool has_counts(const struct arguments *arguments) {
 }
 
 static bool has_policy(const struct arguments *arguments) {
-    return has_counts(arguments) || has(arguments, OPT_KEEP_ALL);
+    return has_counts(arguments) || has(arguments, OPT_KEEP_ALL) || has(arguments, OPT_THIN_TO);
 }
 
 static void print_verdicts(const cairn_verdicts *verdicts, const cairn_prune_options *options) {
@@ -62,7 +62,9 @@ static cairn_status run_prune(cairn_store *store, const struct arguments *argume
                                        .keep_last = count_of(arguments, OPT_KEEP_LAST, 0),
                                        .keep_every = count_of(arguments, OPT_KEEP_EVERY, 0),
                                        .keep_best = count_of(arguments, OPT_KEEP_BEST, 0),
-                                       .best_metric = text_of(arguments, OPT_KEEP_BEST)};
+                                       .best_metric = text_of(arguments, OPT_KEEP_BEST),
+                                       .keep_full = count_of(arguments, OPT_KEEP_FULL, 0),
+                                       .thin_to = text_of(arguments, OPT_THIN_TO)};
     const cairn_prune_options options = {.size = sizeof options,
                                          .retention = has_policy(arguments) ? &retention : NULL,
                                          .remember = has(arguments, OPT_REMEMBER),
@@ -83,6 +85,9 @@ static const char *check_prune(const struct arguments *arguments) {
     if (has(arguments, OPT_KEEP_ALL) && has_counts(arguments)) {
         return "--keep-all does not go with the other --keep options";
     }
+    if (has(arguments, OPT_KEEP_FULL) && !has_counts(arguments) && !has(arguments, OPT_THIN_TO)) {
+        return "--keep-full needs --thin-to or another --keep option";
+    }
     bool has_nothing_to_remember = has(arguments, OPT_REMEMBER) && !has_policy(arguments);
     return has_nothing_to_remember ? "--remember needs a --keep option" : NULL;
 }
@@ -90,14 +95,16 @@ static const char *check_prune(const struct arguments *arguments) {
 const struct verb prune_verb = {
     .name = "prune",
     .operands = {"STORE"},
-    .options = OPTIONS(OPT_KEEP_LAST, OPT_KEEP_EVERY, OPT_KEEP_BEST, OPT_KEEP_ALL, OPT_REMEMBER,
-                       OPT_DRY_RUN, OPT_JSON),
+    .options = OPTIONS(OPT_KEEP_LAST, OPT_KEEP_EVERY, OPT_KEEP_BEST, OPT_KEEP_ALL, OPT_KEEP_FULL,
+                       OPT_THIN_TO, OPT_REMEMBER, OPT_DRY_RUN, OPT_JSON),
     .summary = "delete the data of versions that are no longer wanted",
     .details =
         "Delete the data of every version that no --keep option keeps, and what killed saves "
         "left behind. With no such option, apply the store's own policy. The head, the "
-        "newest clean version and tagged ones always stay. A pruned version keeps its "
-        "metrics and statistics.",
+        "newest clean version, the newest full one and tagged ones always stay. A pruned version "
+        "keeps its "
+        "metrics and statistics. Only versions that were saved under the same --thin-to can be "
+        "thinned.",
     .check = check_prune,
     .run = run_prune,
 };

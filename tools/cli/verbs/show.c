@@ -130,6 +130,8 @@ static json_t *json_of_retention(const cairn_retention *given) {
     json_put(retention, "keep_best", json_of_count(policy.keep_best));
     json_put(retention, "best_metric",
              json_of_text(policy.keep_best > 0 ? policy.best_metric : NULL));
+    json_put(retention, "keep_full", json_of_count(policy.keep_full));
+    json_put(retention, "thin_to", json_of_text(policy.thin_to));
     return retention;
 }
 

@@ -1,6 +1,8 @@
 /* import, export and archive: data into and out of a store. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "following.h"
 #include "json.h"
 #include "safetensors/safetensors.h"
 #include "text.h"
@@ -64,7 +66,8 @@ static cairn_status run_import(cairn_store *store, const struct arguments *argum
                                .metrics = metrics,
                                .note = text_of(arguments, OPT_NOTE),
                                .tag = text_of(arguments, OPT_TAG),
-                               .new_root = has(arguments, OPT_NEW_ROOT)};
+                               .new_root = has(arguments, OPT_NEW_ROOT),
+                               .partial = has(arguments, OPT_PARTIAL)};
     for (const struct setting *metric = setting_of(arguments, OPT_METRIC_VALUE); metric != NULL;
          metric = setting_after(arguments, metric)) {
         metrics[save.metric_count++] = (cairn_metric){metric->text, metric->number};
@@ -90,9 +93,9 @@ static bool always(const struct arguments *arguments) {
 const struct verb import_verb = {
     .name = "import",
     .operands = {"STORE", "FILE"},
-    .options =
-        OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE, OPT_TAG,
-                OPT_NEW_ROOT, OPT_COPIES, OPT_COMPRESS, OPT_DELTA, OPT_PROGRESS, OPT_JSON),
+    .options = OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE,
+                       OPT_TAG, OPT_NEW_ROOT, OPT_PARTIAL, OPT_COPIES, OPT_COMPRESS, OPT_DELTA,
+                       OPT_PROGRESS, OPT_JSON),
     .required = OPT_ITERATION,
     .summary = "save a safetensors file or set as a new version",
     .details = "Save safetensors as a new version, and begin the store if there is none. FILE is "
@@ -118,11 +121,9 @@ static void report_export(const struct arguments *arguments, const cairn_version
         is_set ? as_count(summary->files, "file").text : "");
 }
 
-static cairn_status run_export(cairn_store *store, const struct arguments *arguments,
-                               cairn_error *error) {
-    cairn_listing *listing = NULL;
-    cairn_status status = cairn_inspect(store, arguments->operands[1], &listing, error);
-    if (status != CAIRN_OK) return status;
+static cairn_status export_version(cairn_store *store, const struct arguments *arguments,
+                                   const cairn_listing *listing, bool is_first,
+                                   cairn_error *error) {
     const struct safetensors_export request = {
         .listing = listing,
         .path = text_of(arguments, OPT_OUTPUT_FILE),
@@ -131,32 +132,56 @@ static cairn_status run_export(cairn_store *store, const struct arguments *argum
         .cast = (cairn_dtype)count_of(arguments, OPT_CAST, 0),
         .canonical = has(arguments, OPT_CANONICAL),
         .max_file_bytes = count_of(arguments, OPT_MAX_FILE_SIZE, 0),
-        .warn = pass_warning,
-        .least = arguments->least};
+        .warn = is_first ? pass_warning : NULL,
+        .least = arguments->least,
+        .follows = has(arguments, OPT_FOLLOW)};
     struct safetensors_summary summary;
     char *path = NULL;
-    status = safetensors_export(store, &request, &summary, &path, error);
+    cairn_status status = safetensors_export(store, &request, &summary, &path, error);
     if (status == CAIRN_OK && path != NULL)
         report_export(arguments, listing->version, &summary, path);
     free_filter(&request.filter);
     free(path);
+    return status;
+}
+
+static bool follows(const struct arguments *arguments) {
+    return has(arguments, OPT_FOLLOW);
+}
+
+static cairn_status run_export(cairn_store *store, const struct arguments *arguments,
+                               cairn_error *error) {
+    if (follows(arguments)) return follow_head(store, arguments, export_version, error);
+    cairn_listing *listing = NULL;
+    cairn_status status = cairn_inspect(store, arguments->operands[1], &listing, error);
+    if (status == CAIRN_OK) status = export_version(store, arguments, listing, true, error);
     cairn_free(listing);
     return status;
+}
+
+static const char *check_export(const struct arguments *arguments) {
+    if (!follows(arguments)) return has(arguments, OPT_WAIT) ? "--wait needs --follow" : NULL;
+    const char *version = arguments->operands[1];
+    return version != NULL && strcmp(version, "latest") != 0 ? "--follow always exports latest"
+                                                             : NULL;
 }
 
 const struct verb export_verb = {
     .name = "export",
     .operands = {"STORE", "[VERSION]"},
     .options = OPTIONS(OPT_OUTPUT_FILE, OPT_CANONICAL, OPT_UNDER, OPT_ONLY, OPT_SKIP, OPT_CAST,
-                       OPT_MAX_FILE_SIZE, OPT_PROGRESS, OPT_JSON),
+                       OPT_MAX_FILE_SIZE, OPT_FOLLOW, OPT_WAIT, OPT_PROGRESS, OPT_JSON),
     .required = OPT_OUTPUT_FILE,
     .summary = "write a version as safetensors",
     .details =
         "Write a version (default: latest) as one safetensors file or, past a size, as a set "
         "of files with an index. Names are as saved unless told otherwise. Values, per-rank "
         "state and complex128 are left out, with a warning. A config.json kept with the version is "
-        "written beside model.safetensors. The output appears whole or not at all.",
+        "written beside model.safetensors. The output appears whole or not at all. With --follow "
+        "it is kept up to date, and a reader never gets a mix of two versions.",
     .activity = "exporting",
+    .creates = follows, /* It waits for a trainer to do that. */
+    .check = check_export,
     .run = run_export,
 };
 

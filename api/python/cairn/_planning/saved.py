@@ -113,6 +113,8 @@ class Saved:
     ) -> None:
         self.id = _capi.text(listing.version.contents.id)
         self.ranks: int = listing.version.contents.ranks
+        self.iteration: int = listing.version.contents.iteration
+        self.is_partial: bool = listing.version.contents.partial
         chosen = options.per_rank == _capi.PER_RANK_FROM
         self.source_rank: int | None = (
             options.from_rank if chosen else rank if self.ranks == ranks else None
