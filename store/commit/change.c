@@ -27,10 +27,10 @@ static bool collects_garbage(const struct change *change, const struct site *sit
     return tier_leads(tier_of(change), site) && !change->drops_nothing;
 }
 
-/* Whose strays and drafts to leave alone. Of two jobs only one can go on, and the other is mostly
- * one that was killed on another host, whose lease has yet to end. */
+/* Whose strays and drafts to leave alone. To a job that starts, another job is mostly one that was
+ * killed on another host, whose lease has yet to end. */
 static unsigned rivals_of(const struct change *change) {
-    return is_of_job(change) ? RIVAL_WRITERS : ANY_RIVAL;
+    return is_of_job(change) && !change->committer->has_reclaimed ? RIVAL_WRITERS : ANY_RIVAL;
 }
 
 /* Local. Release 0.1.0 relies on its locks. It refuses a store once that has its markers. */
@@ -259,13 +259,12 @@ static cairn_status check_winner(struct change *change, bool has_files, cairn_er
                 "another writer took this save's files for those of a killed job; save again");
 }
 
-/* What the winner has deleted looks like damage to the loser, and a draft that it has removed like
- * a failing disk. */
+/* What the winner has deleted looks like damage to the loser, or like a failing disk. */
 static cairn_status has_lost_race(struct change *change, cairn_status status, bool *has_lost,
                                   cairn_error *error) {
     *has_lost = change->met_race && (is_save(change) || !change->may_be_published);
     if (change->met_race || change->may_be_published || !catalog_has_store(&change->next) ||
-        (status != CAIRN_DAMAGED && status != CAIRN_IO))
+        (status != CAIRN_DAMAGED && status != CAIRN_IO && status != CAIRN_BUSY))
         return CAIRN_OK;
     return publish_is_overtaken(tier_of(change), change->next.generation, has_lost, error);
 }

@@ -42,8 +42,12 @@ static cairn_status fail_read(cairn_error *error, int code, const char *path) {
     return error_status(error);
 }
 
+/* Where locks are false, a job that starts takes another's drafts for those of a killed one. */
 static cairn_status check_write(const struct volume_file *draft, int code, cairn_error *error) {
-    return code == 0 ? CAIRN_OK : fail_system(error, code, "cannot write %s", draft->name);
+    if (code == 0) return CAIRN_OK;
+    if ((code == ENOENT || code == ESTALE) && lookup_was_removed(as_own(draft)->path))
+        return fail(error, CAIRN_BUSY, "another writer has removed %s", draft->name);
+    return fail_system(error, code, "cannot write %s", draft->name);
 }
 
 /* Returns 0 or an errno value. */
@@ -98,7 +102,8 @@ static bool recover(const struct directory_file *own, int attempt, int *code) {
 }
 
 static cairn_status check_read(const struct directory_file *own, int code, cairn_error *error) {
-    if (code == ENOENT && own->is_draft) return check_write(&own->base, code, error);
+    if ((code == ENOENT || code == ESTALE) && own->is_draft)
+        return check_write(&own->base, code, error);
     return code == 0 ? CAIRN_OK : fail_read(error, code, own->path);
 }
 
@@ -235,6 +240,7 @@ cairn_status directory_publish(struct volume_file *draft, enum publish_mode mode
                     "RENAME_NOREPLACE; if it is a mounted bucket, name that by its s3:// URL",
                     path.text);
     }
+    if (code == ENOENT || code == ESTALE) return check_write(draft, code, error);
     if (code != 0) return fail_system(error, code, "cannot write %s", path.text);
     own->is_draft = false;
     own->path[strlen(path.text)] = '\0';

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -72,6 +71,13 @@ static int find_entry(const char *folder, const char *name) {
     int code = entry != NULL ? 0 : errno != 0 ? errno : ENOENT;
     (void)closedir(stream);
     return code;
+}
+
+bool lookup_was_removed(const char *path) {
+    struct folder_path folder = folder_of(path);
+    struct stat status;
+    return find_entry(folder.text, strrchr(path, '/') + 1) == ENOENT &&
+           try_stat(folder.text, &status) == 0;
 }
 
 /* lookup_folder(), where the folder above is known to exist. */

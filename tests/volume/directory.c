@@ -40,6 +40,21 @@ static void a_reserve_takes_space_and_gives_it_back(test_rank *me) {
     volume_close(volume);
 }
 
+static void a_removed_draft_is_another_writers_doing_unless_its_folder_is_gone(test_rank *me) {
+    (void)me;
+    cairn_error error;
+    for (int whole = 0; whole <= 1; whole++) {
+        struct volume *volume = create_volume("volume");
+        struct volume_file *draft = NULL;
+        EXPECT_OK(volume_begin_draft(volume, "file", &draft, &error));
+        EXPECT_OK(volume_flush(draft, &error));
+        test_remove_tree(whole ? "volume" : volume_file_name(draft));
+        EXPECT(whole ? CAIRN_IO : CAIRN_BUSY, volume_publish(draft, PUBLISH_REPLACE, &error));
+        volume_close_file(draft);
+        volume_close(volume);
+    }
+}
+
 static test_text relative_path(const char *name) {
     return test_format("%s", name);
 }
@@ -50,6 +65,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(1, a_file_at_the_address_is_not_a_volume),
         TEST_ON(1, a_link_leads_to_the_same_volume),
+        TEST_ON(1, a_removed_draft_is_another_writers_doing_unless_its_folder_is_gone),
         TEST_ON(1, a_reserve_takes_space_and_gives_it_back),
     };
     return run_volume_suite(&directory, argc, argv) + TEST_MAIN(tests, argc, argv);
