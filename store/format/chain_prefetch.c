@@ -1,7 +1,6 @@
 #include "format/chain_prefetch.h"
 
-#include <stdlib.h>
-
+#include "base/pages.h"
 #include "base/workers.h"
 
 enum { ENOUGH_BYTES = 32 << 20, LARGEST_REQUEST = 4 << 20, REQUESTS_IN_FLIGHT = 16 };
@@ -14,6 +13,7 @@ struct request {
     struct link **links;
     size_t count;
     struct extent blocks;
+    enum cache_policy policy;
     uint8_t *memory;
 };
 
@@ -57,17 +57,16 @@ static void plan_requests(const struct chain_prefetch *prefetch, struct buffer *
         if (last != NULL && extend(last, links[i])) continue;
         last = buffer_extend(requests, sizeof *last);
         if (last == NULL) return;
-        *last =
-            (struct request){&links[i], 1, .blocks = blocks_around(chunk_extent(&links[i]->chunk))};
+        *last = (struct request){&links[i], 1, blocks_around(chunk_extent(&links[i]->chunk)),
+                                 .policy = prefetch->policy};
     }
 }
 
-/* Deltas go through the page cache: they are small, and each later save reads them again. */
 static cairn_status run_request(void *context, unsigned worker, size_t index, cairn_error *error) {
     (void)worker;
     const struct request *request = (const struct request *)context + index;
     cairn_status status = sealed_read_blocks(request->links[0]->chunk.segment, request->blocks,
-                                             FILL_CACHE, request->memory, error);
+                                             request->policy, request->memory, error);
     for (size_t i = 0; i < request->count && status == CAIRN_OK; i++) {
         struct link *link = request->links[i];
         link->record = request->memory + (link->chunk.record->offset - request->blocks.offset);
@@ -82,7 +81,8 @@ void chain_prefetch_run(struct chain_prefetch *prefetch, unsigned threads) {
     size_t count = buffer_count(&list, struct request);
     size_t size = 0;
     for (size_t i = 0; i < count; i++) size += requests[i].blocks.size;
-    if (size > 0) prefetch->memory = aligned_alloc(VOLUME_BLOCK, size);
+    if (size > 0) prefetch->memory = pages_map(size);
+    prefetch->memory_size = size;
     if (prefetch->memory != NULL) {
         for (size_t i = 0, used = 0; i < count; used += requests[i++].blocks.size)
             requests[i].memory = prefetch->memory + used;
@@ -97,6 +97,6 @@ void chain_prefetch_clear(struct chain_prefetch *prefetch) {
     for (size_t i = 0; i < buffer_count(&prefetch->links, struct link *); i++)
         buffer_items(&prefetch->links, struct link *)[i]->record = NULL;
     buffer_free(&prefetch->links);
-    free(prefetch->memory);
+    pages_unmap(prefetch->memory, prefetch->memory_size);
     *prefetch = (struct chain_prefetch){0};
 }

@@ -9,9 +9,11 @@
 
 /* Zero is empty. */
 struct chain_prefetch {
-    struct buffer links; /* Of struct link *. */
-    uint64_t bytes;      /* Of their records. */
+    enum cache_policy policy; /* The caller may set it. */
+    struct buffer links;      /* Of struct link *. */
+    uint64_t bytes;           /* Of their records. */
     uint8_t *memory;
+    size_t memory_size;
 };
 
 /* The chain's links must stay where they are until the prefetch is cleared. */

@@ -2,11 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/workers.h"
+
 /* One slot's chains of deltas can pass through 70 segments. */
 enum { MOST_DESCRIPTORS = 128, WORTH_CLOSING = 32 };
 
 /* A failure is kept too, so that a damaged file is not checked again for each of its chunks. */
 struct cached_segment {
+    bool tried; /* To open it. */
     struct sealed_file file;
     cairn_status status;
     cairn_error error;
@@ -16,8 +19,9 @@ void segment_cache_begin(struct segment_cache *cache, struct hash store) {
     *cache = (struct segment_cache){.store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-static const struct cached_segment *find_or_open(struct segment_cache *cache,
-                                                 const struct volume *volume, struct file_id file) {
+/* NULL when out of memory. A new entry has not been opened yet. */
+static struct cached_segment *find_entry(struct segment_cache *cache, const struct volume *volume,
+                                         struct file_id file) {
     uint64_t key[] = {(uintptr_t)volume, file.id, file.slot, file.kind};
     size_t index = map_get(&cache->index, key, sizeof key);
     if (index != MAP_ABSENT) return buffer_items(&cache->segments, struct cached_segment *)[index];
@@ -29,20 +33,49 @@ static const struct cached_segment *find_or_open(struct segment_cache *cache,
         free(cached);
         return NULL;
     }
-    struct file_label label = {cache->store, file};
-    cached->status = sealed_open(&cached->file, volume, label, &cached->error);
+    *cached = (struct cached_segment){.file = {.volume = volume, .id = file}};
+    return map_put(&cache->index, key, sizeof key, index) ? cached : NULL;
+}
+
+static void open_entry(const struct segment_cache *cache, struct cached_segment *cached) {
+    struct file_label label = {cache->store, cached->file.id};
+    cached->tried = true;
+    cached->status = sealed_open(&cached->file, cached->file.volume, label, &cached->error);
     if (cached->status == CAIRN_NOT_FOUND) cached->status = cached->error.status = CAIRN_DAMAGED;
     if (cached->status == CAIRN_OK && cache->few_reads)
         sealed_hint(&cached->file, HINT_RANDOM, (struct extent){0});
-    if (index >= MOST_DESCRIPTORS) sealed_release_source(&cached->file);
-    return map_put(&cache->index, key, sizeof key, index) ? cached : NULL;
+    if (cache->index.count > MOST_DESCRIPTORS) sealed_release_source(&cached->file);
+}
+
+static cairn_status open_unless_tried(void *context, unsigned worker, size_t index,
+                                      cairn_error *error) {
+    (void)worker;
+    (void)error;
+    const struct segment_cache *cache = context;
+    struct cached_segment *cached = buffer_items(&cache->segments, struct cached_segment *)[index];
+    if (!cached->tried) open_entry(cache, cached);
+    return CAIRN_OK;
+}
+
+void segment_cache_open_all(struct segment_cache *cache, const struct volume *volume,
+                            const struct file_id *files, size_t count) {
+    enum { WORTH_THREADS = 4, THREADS = 8 };
+    size_t before = cache->index.count;
+    for (size_t i = 0; i < count && cache->index.count < MOST_DESCRIPTORS; i++)
+        (void)find_entry(cache, volume, files[i]);
+    if (cache->index.count < before + WORTH_THREADS) return;
+    struct work work = {buffer_count(&cache->segments, struct cached_segment *), THREADS, cache,
+                        .run = open_unless_tried};
+    cairn_error ignored;
+    (void)work_run(&work, &ignored);
 }
 
 static cairn_status find_record(struct segment_cache *cache, const struct volume *volume,
                                 struct file_id file, const struct key *key,
                                 struct stored_chunk *stored, cairn_error *error) {
     pthread_mutex_lock(&cache->mutex);
-    const struct cached_segment *cached = find_or_open(cache, volume, file);
+    struct cached_segment *cached = find_entry(cache, volume, file);
+    if (cached != NULL && !cached->tried) open_entry(cache, cached);
     pthread_mutex_unlock(&cache->mutex);
     if (cached == NULL) return fail_memory(error);
     if (cached->status != CAIRN_OK) {

@@ -1,10 +1,12 @@
-/* A delta lists changes. Each is a gap, the count of numbers to pass over, and a difference to add
- * to the number after those. A gap too long for its 16 bits is bridged by differences of zero.
+/* A sparse delta has a code of 16 bits for each number that changes. A code holds a gap, the count
+ * of numbers to pass over, and a small difference to add to the number after those. A gap too long
+ * for its bits is bridged by differences of zero. Differences too large for theirs are in a second
+ * list.
  *
- * If most numbers change, the delta is dense: it has a difference for every number, and no gaps.
+ * If most numbers change, the delta is dense: it has no codes, and that list has every difference.
  *
  * Differences wrap around, and have their sign in the lowest bit, so that small ones of either sign
- * have zeros in their high bytes. Both lists are then compressed as codec.h compresses a chunk.
+ * have zeros in their high bits. A long list is compressed as codec.h compresses a chunk.
  * docs/format.md gives the bytes. */
 #include "kernels/delta.h"
 
@@ -15,13 +17,20 @@
 #include "kernels/codec.h"
 #include "kernels/compare.h"
 
-enum { HEADER_BYTES = 9, LONGEST_GAP = UINT16_MAX };
+enum { HEADER_BYTES = 9 };
+enum { DIFFERENCE_BITS = 5, IN_LIST = (1 << DIFFERENCE_BITS) - 1 };
+enum { LONGEST_GAP = UINT16_MAX >> DIFFERENCE_BITS };
+
+/* To expand a shorter list would take longer than to apply it, and save hardly a page. */
+enum { SHORTEST_COMPRESSED = 8 << 10 };
+
+typedef uint16_t change_code __attribute__((aligned(1), may_alias));
 
 struct delta_codec {
     struct codec *lists;
     size_t capacity;
     uint64_t *masks;
-    uint16_t *gaps;       /* For at most half of a chunk's numbers. */
+    uint16_t *codes;      /* For at most half of a chunk's numbers. */
     uint8_t *differences; /* Of the numbers' own size. */
 };
 
@@ -31,7 +40,7 @@ struct delta_codec *delta_codec_new(size_t capacity) {
     *codec = (struct delta_codec){codec_new(capacity), capacity,
                                   malloc(divide_up(capacity, COMPARE_BLOCK) * sizeof *codec->masks),
                                   malloc(capacity), malloc(capacity)};
-    if (codec->lists && codec->masks && codec->gaps && codec->differences) return codec;
+    if (codec->lists && codec->masks && codec->codes && codec->differences) return codec;
     delta_codec_free(codec);
     return NULL;
 }
@@ -40,7 +49,7 @@ void delta_codec_free(struct delta_codec *codec) {
     if (codec == NULL) return;
     codec_free(codec->lists);
     free(codec->masks);
-    free(codec->gaps);
+    free(codec->codes);
     free(codec->differences);
     free(codec);
 }
@@ -48,41 +57,58 @@ void delta_codec_free(struct delta_codec *codec) {
 /* ---- Loops for each size of number ----------------------------------------------------------- */
 
 /* They use the numbers' own type, so that the compiler vectorises the dense ones at full width. */
-#define DEFINE_LOOPS(bits)                                                                     \
-    typedef uint##bits##_t number##bits __attribute__((aligned(1), may_alias));                \
-                                                                                               \
-    static inline uint##bits##_t difference_##bits(uint##bits##_t from, uint##bits##_t to) {   \
-        uint##bits##_t wrapped = to - from;                                                    \
-        return (uint##bits##_t)(wrapped << 1) ^ (uint##bits##_t)(0 - (wrapped >> ((bits)-1))); \
-    }                                                                                          \
-                                                                                               \
-    static inline uint##bits##_t sum_##bits(uint##bits##_t from, uint##bits##_t difference) {  \
-        return from + ((difference >> 1) ^ (uint##bits##_t)(0 - (difference & 1)));            \
-    }                                                                                          \
-                                                                                               \
-    static void subtract_##bits(void *restrict out, const void *base, const void *content,     \
-                                const uint16_t *gaps, size_t count) {                          \
-        number##bits *differences = out;                                                       \
-        const number##bits *from = base;                                                       \
-        const number##bits *to = content;                                                      \
-        for (size_t i = 0; gaps == NULL && i < count; i++)                                     \
-            differences[i] = difference_##bits(from[i], to[i]);                                \
-        for (size_t i = 0, at = 0; gaps != NULL && i < count; i++, at++) {                     \
-            at += gaps[i];                                                                     \
-            differences[i] = difference_##bits(from[at], to[at]);                              \
-        }                                                                                      \
-    }                                                                                          \
-                                                                                               \
-    static void add_##bits(void *restrict chunk, const void *in, const uint16_t *gaps,         \
-                           size_t count) {                                                     \
-        number##bits *numbers = chunk;                                                         \
-        const number##bits *differences = in;                                                  \
-        for (size_t i = 0; gaps == NULL && i < count; i++)                                     \
-            numbers[i] = sum_##bits(numbers[i], differences[i]);                               \
-        for (size_t i = 0, at = 0; gaps != NULL && i < count; i++, at++) {                     \
-            at += gaps[i];                                                                     \
-            numbers[at] = sum_##bits(numbers[at], differences[i]);                             \
-        }                                                                                      \
+#define DEFINE_LOOPS(bits)                                                                      \
+    typedef uint##bits##_t number##bits __attribute__((aligned(1), may_alias));                 \
+                                                                                                \
+    static inline uint##bits##_t difference_##bits(uint##bits##_t from, uint##bits##_t to) {    \
+        uint##bits##_t wrapped = to - from;                                                     \
+        return (uint##bits##_t)(wrapped << 1) ^ (uint##bits##_t)(0 - (wrapped >> ((bits)-1)));  \
+    }                                                                                           \
+                                                                                                \
+    static inline uint##bits##_t sum_##bits(uint##bits##_t from, uint##bits##_t difference) {   \
+        return from + ((difference >> 1) ^ (uint##bits##_t)(0 - (difference & 1)));             \
+    }                                                                                           \
+                                                                                                \
+    static void subtract_all_##bits(void *restrict list, struct delta_input input) {            \
+        number##bits *differences = list;                                                       \
+        const number##bits *from = (const void *)input.base;                                    \
+        const number##bits *to = (const void *)input.content;                                   \
+        for (size_t i = 0; i < input.size / sizeof *to; i++)                                    \
+            differences[i] = difference_##bits(from[i], to[i]);                                 \
+    }                                                                                           \
+                                                                                                \
+    static size_t subtract_##bits(void *list, struct delta_input input, uint16_t *codes,        \
+                                  size_t count) {                                               \
+        number##bits *differences = list;                                                       \
+        const number##bits *from = (const void *)input.base;                                    \
+        const number##bits *to = (const void *)input.content;                                   \
+        size_t listed = 0;                                                                      \
+        for (size_t i = 0, at = 0; i < count; i++, at++) {                                      \
+            at += codes[i] >> DIFFERENCE_BITS;                                                  \
+            uint##bits##_t difference = difference_##bits(from[at], to[at]);                    \
+            codes[i] |= difference < IN_LIST ? difference : IN_LIST;                            \
+            differences[listed] = difference;                                                   \
+            listed += difference >= IN_LIST;                                                    \
+        }                                                                                       \
+        return listed;                                                                          \
+    }                                                                                           \
+                                                                                                \
+    static void add_all_##bits(void *restrict chunk, const void *list, size_t count) {          \
+        number##bits *numbers = chunk;                                                          \
+        const number##bits *differences = list;                                                 \
+        for (size_t i = 0; i < count; i++) numbers[i] = sum_##bits(numbers[i], differences[i]); \
+    }                                                                                           \
+                                                                                                \
+    static void add_##bits(void *restrict chunk, const void *list, const change_code *codes,    \
+                           size_t count) {                                                      \
+        number##bits *numbers = chunk;                                                          \
+        const number##bits *differences = list;                                                 \
+        for (size_t i = 0, at = 0; i < count; i++, at++) {                                      \
+            uint##bits##_t difference = codes[i] & IN_LIST;                                     \
+            if (difference == IN_LIST) difference = *differences++;                             \
+            at += codes[i] >> DIFFERENCE_BITS;                                                  \
+            numbers[at] = sum_##bits(numbers[at], difference);                                  \
+        }                                                                                       \
     }
 
 DEFINE_LOOPS(8)
@@ -90,19 +116,20 @@ DEFINE_LOOPS(16)
 DEFINE_LOOPS(32)
 DEFINE_LOOPS(64)
 
-/* With NULL for `gaps`, both take every number. */
 struct loops {
-    void (*subtract)(void *restrict differences, const void *base, const void *content,
-                     const uint16_t *gaps, size_t count);
-    void (*add)(void *restrict chunk, const void *differences, const uint16_t *gaps, size_t count);
+    void (*subtract_all)(void *restrict list, struct delta_input input);
+    /* Complete codes that have only their gaps. Returns how many differences it listed. */
+    size_t (*subtract)(void *list, struct delta_input input, uint16_t *codes, size_t count);
+    void (*add_all)(void *restrict chunk, const void *list, size_t count);
+    void (*add)(void *restrict chunk, const void *list, const change_code *codes, size_t count);
 };
+
+#define LOOPS(bits) \
+    [(bits) / 8] = {subtract_all_##bits, subtract_##bits, add_all_##bits, add_##bits}
 
 /* NULL unless a chunk of that size consists of such numbers. */
 static const struct loops *loops_for(const struct delta_codec *codec, unsigned word, size_t size) {
-    static const struct loops by_word[] = {[1] = {subtract_8, add_8},
-                                           [2] = {subtract_16, add_16},
-                                           [4] = {subtract_32, add_32},
-                                           [8] = {subtract_64, add_64}};
+    static const struct loops by_word[] = {LOOPS(8), LOOPS(16), LOOPS(32), LOOPS(64)};
     bool is_word = word < sizeof by_word / sizeof *by_word && by_word[word].add != NULL;
     return is_word && size > 0 && size <= codec->capacity && size % word == 0 ? &by_word[word]
                                                                               : NULL;
@@ -118,7 +145,8 @@ static uint64_t changed_numbers(uint64_t mask, unsigned word) {
     return mask;
 }
 
-/* Returns how many changes there are, or the count of numbers if the delta is to be dense. */
+/* Write codes with only their gaps. Returns how many there are, or the count of numbers if the
+ * delta is to be dense. */
 static size_t find_gaps(struct delta_codec *codec, struct delta_input input) {
     size_t numbers = input.size / input.word;
     int shift = __builtin_ctz(input.word);
@@ -133,7 +161,7 @@ static size_t find_gaps(struct delta_codec *codec, struct delta_input input) {
             do {
                 if (count == numbers / 2) return numbers;
                 size_t gap = min_u64(changed - next, LONGEST_GAP);
-                codec->gaps[count++] = (uint16_t)gap;
+                codec->codes[count++] = (uint16_t)(gap << DIFFERENCE_BITS);
                 next += gap + 1;
             } while (next <= changed);
         }
@@ -141,48 +169,69 @@ static size_t find_gaps(struct delta_codec *codec, struct delta_input input) {
     return count;
 }
 
+/* Append a list, compressed if that makes it shorter. False if it does not fit in `out`. */
+static bool put_list(struct delta_codec *codec, struct buffer *out, unsigned word, const void *list,
+                     size_t size) {
+    uint8_t *end = out->data + out->size;
+    size_t room = out->capacity - out->size;
+    size_t length =
+        size < SHORTEST_COMPRESSED
+            ? 0
+            : codec_compress_within(codec->lists, word, list, size, end, min_u64(room, size - 1));
+    if (length == 0 && size > room) return false;
+    if (length == 0) memcpy(end, list, size);
+    out->size += length > 0 ? length : size;
+    return true;
+}
+
 size_t delta_encode(struct delta_codec *codec, struct delta_input input, uint8_t *out,
                     size_t room) {
     const struct loops *loops = loops_for(codec, input.word, input.size);
     if (loops == NULL || room < HEADER_BYTES) return 0;
     size_t count = find_gaps(codec, input);
-    bool is_dense = count == input.size / input.word;
-    loops->subtract(codec->differences, input.base, input.content, is_dense ? NULL : codec->gaps,
-                    count);
-
-    size_t length = HEADER_BYTES;
-    size_t gap_bytes = 0;
-    if (count > 0 && !is_dense) {
-        gap_bytes = codec_compress_within(codec->lists, sizeof *codec->gaps, codec->gaps,
-                                          count * sizeof *codec->gaps, out + length, room - length);
-        if (gap_bytes == 0) return 0;
-        length += gap_bytes;
-    }
-    if (count > 0) {
-        size_t bytes = codec_compress_within(codec->lists, input.word, codec->differences,
-                                             count * input.word, out + length, room - length);
-        if (bytes == 0) return 0;
-        length += bytes;
+    size_t listed = input.size / input.word;
+    struct buffer delta = {.data = out, .size = HEADER_BYTES, .capacity = room};
+    if (count == listed) {
+        loops->subtract_all(codec->differences, input);
+    } else {
+        listed = loops->subtract(codec->differences, input, codec->codes, count);
+        if (!put_list(codec, &delta, sizeof(uint16_t), codec->codes, count * sizeof(uint16_t)))
+            return 0;
     }
     struct buffer header = {.data = out, .capacity = HEADER_BYTES};
     put_u8(&header, input.word);
     put_u32(&header, (uint32_t)count);
-    put_u32(&header, (uint32_t)gap_bytes);
-    return length;
+    put_u32(&header, (uint32_t)(delta.size - HEADER_BYTES));
+    bool fits = put_list(codec, &delta, input.word, codec->differences, listed * input.word);
+    return fits ? delta.size : 0;
 }
 
 /* ---- Decoding -------------------------------------------------------------------------------- */
 
-static bool expand_list(struct delta_codec *codec, const uint8_t *in, size_t length, void *list,
-                        size_t size) {
+/* Returns where a list of `size` bytes lies, in the input or in `room`. NULL if it is malformed. */
+static const void *get_list(struct delta_codec *codec, const uint8_t *in, size_t length, void *room,
+                            size_t size) {
     cairn_error ignored;
-    return size == 0 ? length == 0
-                     : codec_expand(codec->lists, in, length, list, size, &ignored) == CAIRN_OK;
+    if (length >= size) return length == size ? in : NULL;
+    return codec_expand(codec->lists, in, length, room, size, &ignored) == CAIRN_OK ? room : NULL;
 }
 
-static bool gaps_fit(const uint16_t *gaps, size_t count, size_t numbers) {
+/* Whether the codes stay within so many numbers. Counts the differences that they leave to the
+ * list. */
+static bool check_codes(const change_code *codes, size_t count, size_t numbers, size_t *listed) {
+    enum { BLOCK = 1 << 15 }; /* Short enough for narrow sums, which vectorise best. */
     uint64_t covered = count;
-    for (size_t i = 0; i < count; i++) covered += gaps[i];
+    *listed = 0;
+    for (size_t first = 0; first < count; first += BLOCK) {
+        uint32_t gaps = 0;
+        uint16_t large = 0;
+        for (size_t i = first; i < min_u64(first + BLOCK, count); i++) {
+            gaps += codes[i] >> DIFFERENCE_BITS;
+            large += (codes[i] & IN_LIST) == IN_LIST;
+        }
+        covered += gaps;
+        *listed += large;
+    }
     return covered <= numbers;
 }
 
@@ -191,20 +240,25 @@ bool delta_apply(struct delta_codec *codec, const uint8_t *delta, size_t length,
     struct reader reader = reader_of(delta, length);
     unsigned word = get_u8(&reader);
     size_t count = get_u32(&reader);
-    size_t gap_bytes = get_u32(&reader);
-    const uint8_t *gaps = get_bytes(&reader, gap_bytes);
+    size_t code_bytes = get_u32(&reader);
+    const uint8_t *stored_codes = get_bytes(&reader, code_bytes);
     const struct loops *loops = loops_for(codec, word, size);
     if (reader.failed || loops == NULL) return false;
 
     size_t numbers = size / word;
-    bool is_dense = count == numbers;
-    size_t gap_count = is_dense ? 0 : count;
-    if (gap_count > numbers / 2 ||
-        !expand_list(codec, gaps, gap_bytes, codec->gaps, gap_count * sizeof *codec->gaps) ||
-        !gaps_fit(codec->gaps, gap_count, numbers) ||
-        !expand_list(codec, reader.data, reader.left, codec->differences, count * word)) {
-        return false;
+    size_t code_count = count == numbers ? 0 : count;
+    size_t listed = 0;
+    if (code_count > numbers / 2) return false;
+    const change_code *codes =
+        get_list(codec, stored_codes, code_bytes, codec->codes, code_count * sizeof *codes);
+    if (codes == NULL || !check_codes(codes, code_count, numbers, &listed)) return false;
+    const void *list = get_list(codec, reader.data, reader.left, codec->differences,
+                                count == numbers ? size : listed * word);
+    if (list == NULL) return false;
+    if (count == numbers) {
+        loops->add_all(chunk, list, count);
+    } else {
+        loops->add(chunk, list, codes, count);
     }
-    loops->add(chunk, codec->differences, is_dense ? NULL : codec->gaps, count);
     return true;
 }
