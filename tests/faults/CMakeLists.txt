@@ -1,5 +1,5 @@
 cairn_add_folder_tests(full_disk limits)
-cairn_add_folder_tests(damage LABELS threads)
+cairn_add_folder_tests(damage damaged_deltas LABELS threads)
 
 # Objects, so that the C library's functions are replaced even where no test calls them.
 add_library(fault_jobs OBJECT harness/fault.c harness/interpose.c harness/job.c harness/journal.c

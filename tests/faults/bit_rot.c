@@ -87,18 +87,21 @@ static void try_damage(const struct job *reader, bool redundant, test_random *ra
     if (!succeeded(&result.steps[4])) FAIL("after a repair: %s", result.steps[4].report);
 }
 
-static void try_store(const char *nodes, unsigned copies, struct job reader, long long_trials) {
-    struct job writer = {nodes, .options = {.copies = copies}, .steps = {SAVE(1), SAVE(2)}};
+static void try_store(const char *nodes, cairn_options options, struct job reader,
+                      long long_trials) {
+    struct job writer = {nodes, .options = options, .columns = reader.columns,
+                         .steps = {SAVE(1), SAVE(2)}};
     job_succeed(&writer);
+    options.compress = true;
     writer =
-        (struct job){nodes, .options = {.copies = copies, .compress = true}, .steps = {SAVE(HEAD)}};
+        (struct job){nodes, .options = options, .columns = reader.columns, .steps = {SAVE(HEAD)}};
     job_succeed(&writer);
     snapshot(NODES, "history");
 
     test_random random = {test_seed(4) + (uint64_t)long_trials};
     struct score score = {0};
     while (score.flips + score.cuts < (long_tier() ? long_trials : long_trials / 50))
-        try_damage(&reader, copies > 1, &random, &score);
+        try_damage(&reader, options.copies > 1, &random, &score);
     print_message("%ld flips and %ld cuts: the head loaded %ld times, an older version %ld times, "
                   "and none %ld times\n",
                   score.flips, score.cuts, score.read_around, score.fell_back, score.refused);
@@ -106,22 +109,34 @@ static void try_store(const char *nodes, unsigned copies, struct job reader, lon
 
 static void damage_to_the_only_copy_is_found_and_never_loaded(void **unused) {
     (void)unused;
-    try_store("0", 1, (struct job){.nodes = "0"}, 4000);
+    try_store("0", (cairn_options){.copies = 1}, (struct job){.nodes = "0"}, 4000);
 }
 
 static void damage_to_the_only_copy_on_a_peer_is_found_and_never_loaded(void **unused) {
     (void)unused;
-    try_store("01", 1, (struct job){.nodes = "10"}, 1000);
+    try_store("01", (cairn_options){.copies = 1}, (struct job){.nodes = "10"}, 1000);
 }
 
 static void damage_to_one_of_two_copies_is_read_around_and_repaired(void **unused) {
     (void)unused;
-    try_store("01", 2, (struct job){.nodes = "0", .further = "1"}, 3000);
+    try_store("01", (cairn_options){.copies = 2}, (struct job){.nodes = "0", .further = "1"}, 3000);
 }
 
 static void damage_is_read_around_and_repaired_between_ranks(void **unused) {
     (void)unused;
-    try_store("012", 2, (struct job){.nodes = "201"}, 2000);
+    try_store("012", (cairn_options){.copies = 2}, (struct job){.nodes = "201"}, 2000);
+}
+
+static void damage_to_the_only_copy_of_a_chain_is_found_and_never_loaded(void **unused) {
+    (void)unused;
+    try_store("0", (cairn_options){.copies = 1, .delta = true}, (struct job){"0", .columns = 4000},
+              2000);
+}
+
+static void damage_to_one_copy_of_a_chain_is_read_around_and_repaired(void **unused) {
+    (void)unused;
+    try_store("01", (cairn_options){.copies = 2, .delta = true},
+              (struct job){"10", .columns = 4000}, 1000);
 }
 
 int main(int argc, char **argv) {
@@ -130,6 +145,8 @@ int main(int argc, char **argv) {
         TEST(damage_to_the_only_copy_on_a_peer_is_found_and_never_loaded),
         TEST(damage_to_one_of_two_copies_is_read_around_and_repaired),
         TEST(damage_is_read_around_and_repaired_between_ranks),
+        TEST(damage_to_the_only_copy_of_a_chain_is_found_and_never_loaded),
+        TEST(damage_to_one_copy_of_a_chain_is_read_around_and_repaired),
     };
     return TEST_MAIN(tests, argc, argv);
 }

@@ -3,12 +3,15 @@
 
 #include "faults/harness/nodes.h"
 
-static struct job random_save(test_random *random, uint64_t generation) {
+/* A chain goes on only while the number of ranks stays, so with deltas it changes less often. */
+static struct job random_save(test_random *random, uint64_t generation, bool delta) {
     static const char *const placements[] = {"012", "120", "210", "0122", "1020"};
     struct job job = {.nodes = placements[test_random_below(random, COUNT(placements))],
                       .keep_last = 1,
                       .steps = {RESUME, SAVE(generation)}};
     job.steps[0].spared = true;
+    job.options.delta = delta;
+    if (delta && test_random_below(random, 4) > 0) job.nodes = placements[0];
     if (test_random_below(random, 3) == 0) job.steps[1].verb = STEP_SAVE_ASYNC;
     job.options.compress = test_random_below(random, 3) == 0;
     job.options.threads = 1 + (unsigned)test_random_below(random, 2);
@@ -16,8 +19,7 @@ static struct job random_save(test_random *random, uint64_t generation) {
 }
 
 /* Nothing tidies up between kills, so each job meets what the ones before it left. */
-static void with_one_version_kept_every_kill_leaves_a_whole_one(void **unused) {
-    (void)unused;
+static void kill_saves(bool delta) {
     enum { KILLS_A_STORE = 25 };
     long wanted = long_tier() ? 1000 : KILLS_A_STORE;
     long kills = 0;
@@ -29,7 +31,7 @@ static void with_one_version_kept_every_kill_leaves_a_whole_one(void **unused) {
         uint64_t next = 2;
         job_succeed(&(struct job){"012", .steps = {SAVE(head)}});
         for (long last = kills + KILLS_A_STORE; kills < last; next++) {
-            struct job job = random_save(&random, next);
+            struct job job = random_save(&random, next, delta);
             int rank = (int)test_random_below(&random, strlen(job.nodes));
             uint64_t calls = (uint64_t)count_calls(job, FAULT_KILL, rank);
             job.fault =
@@ -47,6 +49,16 @@ static void with_one_version_kept_every_kill_leaves_a_whole_one(void **unused) {
         check_carries_on(&(struct job){.nodes = "012"}, next);
     }
     print_message("%ld kills, %ld of them after the commit\n", kills, committed);
+}
+
+static void with_one_version_kept_every_kill_leaves_a_whole_one(void **unused) {
+    (void)unused;
+    kill_saves(false);
+}
+
+static void every_kill_of_a_save_with_deltas_leaves_a_whole_chain(void **unused) {
+    (void)unused;
+    kill_saves(true);
 }
 
 static void pruning_reclaims_what_a_killed_save_left(void **unused) {
@@ -127,6 +139,7 @@ static void copies_stream_in_bounded_memory(void **unused) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST(with_one_version_kept_every_kill_leaves_a_whole_one),
+        TEST(every_kill_of_a_save_with_deltas_leaves_a_whole_chain),
         TEST(pruning_reclaims_what_a_killed_save_left),
         TEST(a_failed_read_reaches_a_slow_rank_as_the_same_error),
         TEST(a_rank_that_never_arrives_is_a_timeout),

@@ -25,6 +25,7 @@ typedef struct store_model {
     test_rank *me;
     test_random random;
     test_text path;
+    bool has_deltas; /* Most jobs save with deltas, and all but one tensor gain. */
     cairn_retention retention;
     uint64_t count;
     uint64_t head;
@@ -217,9 +218,10 @@ static void prune(store_model *model) {
 
 static void reopen(store_model *model) {
     test_rank *me = model->me;
+    bool delta = model->has_deltas && draw(model, 5) > 0;
     int node = (me->rank + (int)draw(model, 2)) % me->ranks;
     test_open_at(me, test_format("%s/node%d", model->path.text, node).text,
-                 OPTIONS(cairn_options, .compress = draw(model, 3) == 0));
+                 OPTIONS(cairn_options, .compress = draw(model, 3) == 0, .delta = delta));
     model->base = 0;
 }
 
@@ -282,13 +284,19 @@ static void step(store_model *model) {
              draw(model, 2) == 0);
 }
 
-static void run(test_rank *me, uint64_t seed) {
+static void run(test_rank *me, uint64_t seed, bool has_deltas) {
     store_model *model = test_alloc(sizeof *model);
     model->me = me;
     model->random.state = test_mix(seed);
     model->path = test_format("%" PRIu64, seed);
-    for (int i = 0; i < TENSORS; i++)
-        test_add_rows(me, test_whole(test_format("t%d", i).text, CAIRN_F32, SHAPE(4, 1500)));
+    model->has_deltas = has_deltas;
+    for (int i = 0; i < TENSORS; i++) {
+        test_shard tensor = test_whole(test_format("t%d", i).text, CAIRN_F32, SHAPE(4, 1500));
+        if (has_deltas)
+            tensor = test_whole(tensor.name, i % 2 ? CAIRN_F32 : CAIRN_BF16, SHAPE(4, 6000));
+        tensor.drifts = has_deltas && i != 1;
+        test_add_rows(me, tensor);
+    }
     test_add(me, test_whole("probe", CAIRN_F32, SCALAR));
     reopen(model);
     save(model);
@@ -306,11 +314,18 @@ static void run(test_rank *me, uint64_t seed) {
 
 static void the_store_follows_a_simple_model(test_rank *me) {
     for (uint64_t seed = test_seed(1), end = seed + 4; seed < end; seed++) {
-        if (test_restart(me, seed % 3 == 0 ? 2 : 1)) run(me, seed);
+        if (test_restart(me, seed % 3 == 0 ? 2 : 1)) run(me, seed, false);
+    }
+}
+
+static void it_does_so_with_deltas(test_rank *me) {
+    for (uint64_t seed = test_seed(1), end = seed + 2; seed < end; seed++) {
+        if (test_restart(me, seed % 2 == 0 ? 2 : 1)) run(me, seed, true);
     }
 }
 
 int main(int argc, char **argv) {
-    const struct CMUnitTest tests[] = {TEST_ON(2, the_store_follows_a_simple_model)};
+    const struct CMUnitTest tests[] = {TEST_ON(2, the_store_follows_a_simple_model),
+                                       TEST_ON(2, it_does_so_with_deltas)};
     return TEST_MAIN(tests, argc, argv);
 }

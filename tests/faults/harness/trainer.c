@@ -34,7 +34,7 @@ void trainer_prepare(struct trainer *trainer, int rank, int ranks, uint64_t colu
     test_state *state = &trainer->state;
     trainer->rank = rank;
     test_state_reset(state);
-    test_shard weights = test_whole("weights", CAIRN_F32, SHAPE(12, columns));
+    test_shard weights = test_drifting(test_whole("weights", CAIRN_F32, SHAPE(12, columns)));
     test_shard frozen = test_whole("frozen", CAIRN_BF16, SHAPE(36, columns));
     test_state_add(state, test_split(weights, 0, rank, ranks));
     trainer->frozen = test_state_add(state, test_split(frozen, 0, rank, ranks));
