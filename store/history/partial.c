@@ -15,11 +15,3 @@ const struct version *catalog_full_before(const struct catalog *catalog,
              (!version_has_data(catalog, version) || version_is_partial(catalog, version)));
     return version;
 }
-
-const struct version *catalog_full_save_before(const struct catalog *catalog,
-                                               const struct version *version) {
-    do {
-        version = catalog_parent(catalog, version);
-    } while (version != NULL && version->partial);
-    return version;
-}

@@ -25,8 +25,4 @@ static inline bool version_is_partial(const struct catalog *catalog,
 const struct version *catalog_full_before(const struct catalog *catalog,
                                           const struct version *version);
 
-/* The nearest ancestor that was saved in full, whatever has become of its data, or NULL. */
-const struct version *catalog_full_save_before(const struct catalog *catalog,
-                                               const struct version *version);
-
 #endif

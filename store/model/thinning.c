@@ -11,11 +11,12 @@ static bool is_named(const char *list, const char *name) {
     }
 }
 
-static void move_to_extra_slots(struct layout *layout, const struct tensor *tensor) {
-    layout->has_extra_slots |= tensor->shard_count > 0;
+static void set_slots(struct layout *layout, const struct tensor *tensor, bool is_extra) {
+    layout->has_extra_slots |= is_extra && tensor->shard_count > 0;
     for (size_t i = 0; i < tensor->shard_count; i++) {
-        const struct shard *shard = &tensor->shards[i];
-        for (size_t w = 0; w < shard->writer_count; w++) shard->writers[w] += layout->ranks;
+        uint32_t *writers = tensor->shards[i].writers;
+        for (size_t w = 0; w < tensor->shards[i].writer_count; w++)
+            writers[w] = writers[w] % layout->ranks + (is_extra ? layout->ranks : 0);
     }
 }
 
@@ -24,7 +25,7 @@ cairn_status thinning_divide(struct layout *layout, const char *thin_to, const s
     struct arena arena = {0};
     bool *stays = arena_new(&arena, bool, layout->count);
     *names_any = false;
-    for (size_t t = 0; t < layout->count && !arena.failed; t++) {
+    for (size_t t = 0; t < layout->count && thin_to != NULL && !arena.failed; t++) {
         const struct tensor *tensor = &layout->tensors[t];
         const char *canonical = rules_apply(rules, tensor->spec.name, &arena);
         if (is_named(thin_to, tensor->spec.name) ||
@@ -32,9 +33,10 @@ cairn_status thinning_divide(struct layout *layout, const char *thin_to, const s
             stays[tensor->source] = *names_any = true;
         }
     }
-    for (size_t t = 0; t < layout->count && *names_any && !arena.failed; t++) {
-        if (layout->tensors[t].source == t && !stays[t])
-            move_to_extra_slots(layout, &layout->tensors[t]);
+    layout->has_extra_slots = false;
+    for (size_t t = 0; t < layout->count && !arena.failed; t++) {
+        if (layout->tensors[t].source == t)
+            set_slots(layout, &layout->tensors[t], *names_any && !stays[t]);
     }
     cairn_status status = arena.failed ? fail_memory(error) : CAIRN_OK;
     arena_free(&arena);

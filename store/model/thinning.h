@@ -21,8 +21,8 @@ static inline bool tensor_is_extra(const struct layout *layout, const struct ten
 }
 
 /* Give the extra slots every tensor that `thin_to` does not name, as saved or after the rewrite
- * `rules`, in a layout that has no extra slots yet. Changes nothing if it names all of them or
- * none, and sets `names_any` to tell which. The layout's hash is left as it was. */
+ * `rules`. There are none if `thin_to` is NULL or names no tensor. The layout's hash is left as it
+ * was. */
 cairn_status thinning_divide(struct layout *layout, const char *thin_to, const struct rules *rules,
                              bool *names_any, cairn_error *error);
 

@@ -126,8 +126,8 @@ cairn_status background_save_start(cairn_store *store, cairn_status status, uint
     save->call = digest_number(save->call, options->lazy);
     save->state = &background->state;
     save->snapshot = background->borrowing = true;
-    save->job.release = release;
-    save->job.context = background;
+    save->jobs[OWN_SLOT].release = release;
+    save->jobs[OWN_SLOT].context = background;
 
     advance(background,
             options->lazy && handle_allows_any_thread(store->handle) ? STAGE_PREPARE : STAGE_WRITE);

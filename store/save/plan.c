@@ -6,7 +6,21 @@
 void plan_clear(struct plan *plan) {
     layout_clear(&plan->layout);
     buffer_free(&plan->encoded);
-    plan->description = (struct hash){0};
+    *plan = (struct plan){0};
+}
+
+cairn_status plan_divide(struct plan *plan, const char *thin_to, const struct rules *rules,
+                         cairn_error *error) {
+    if (plan->thinning == thinning_id(thin_to)) return CAIRN_OK;
+    plan->thinning = thinning_id(thin_to);
+    cairn_status status =
+        thinning_divide(&plan->layout, thin_to, rules, &plan->has_thin_names, error);
+    buffer_free(&plan->encoded);
+    layout_encode(&plan->encoded, &plan->layout);
+    plan->layout.hash = hash_bytes(plan->encoded.data, plan->encoded.size);
+    if (status == CAIRN_OK) status = buffer_status(&plan->encoded, error);
+    if (status != CAIRN_OK) plan_clear(plan);
+    return status;
 }
 
 static cairn_status merge_and_encode(const struct gathered *parts, size_t ranks,

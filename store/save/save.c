@@ -9,10 +9,11 @@
 #include "history/retention.h"
 #include "history/selector.h"
 #include "redundancy/scrub.h"
+#include "save/ancestors.h"
+#include "save/extra_slot.h"
 #include "save/save_index.h"
 #include "save/snapshot.h"
 #include "save/write.h"
-#include "sites/index.h"
 
 enum { DEFAULT_COPIES = 2, SCRUB_EVERY = 8 };
 
@@ -137,47 +138,37 @@ static cairn_status choose_copies(struct save *save, cairn_error *error) {
     return CAIRN_OK;
 }
 
-static cairn_status fetch_parent_index(struct save *save, struct tier *source,
-                                       const struct version *parent, cairn_error *error) {
-    cairn_status status = index_fetch_table(source, parent, &save->parent_table, error);
-    const struct layout *layout = &save->saver->plan.layout;
-    if (status == CAIRN_OK && hash_equal(save->parent_table.layout, layout->hash)) {
-        save->version.layout = parent->layout;
-    } else if (status == CAIRN_OK) {
-        status = index_fetch(source, parent, error);
-        layout = &tier_index(source)->layout;
+/* Local. A version is divided for whichever tier may thin it. */
+static cairn_status divide_for_thinning(struct save *save, cairn_error *error) {
+    const cairn_retention *policies = save->change.next.retention;
+    const char *thin_to =
+        policies[policies[OWN_TIER].thin_to != NULL ? OWN_TIER : OTHER_TIER].thin_to;
+    struct plan *plan = &save->saver->plan;
+    const struct rules *rules = NULL;
+    cairn_status status = thin_to != NULL ? tier_rules(save->tier, &rules, error) : CAIRN_OK;
+    if (status == CAIRN_OK) status = plan_divide(plan, thin_to, rules, error);
+    if (status == CAIRN_OK && thin_to != NULL && !plan->has_thin_names && !save->version.partial) {
+        handle_warn(tier_handle(save->tier),
+                    "retention is to thin versions to \"%.200s\", but the state has no such name",
+                    thin_to);
     }
-    if (status == CAIRN_OK && save->parent_table.record_count == layout->count)
-        save->parent_layout = layout;
     return status;
 }
 
-/* The parent's index says which layout and which chunks may be used again, and which infinities are
- * old. A save does not fail if that index is lost. */
-static cairn_status study_parent(struct save *save, cairn_error *error) {
+/* Local. */
+static void begin_jobs(struct save *save) {
     struct tier *tier = save->tier;
-    const struct version *parent = catalog_parent(&save->change.next, &save->version);
-    if (parent == NULL) return CAIRN_OK;
-    cairn_status status = fetch_parent_index(save, tier, parent, error);
-    struct tier *archive = archive_tier(save->saver->archive);
-    if (status == CAIRN_DAMAGED && archive != NULL) {
-        status = fetch_parent_index(save, archive, parent, error);
-        return group_is_broken(tier_group(tier)) ? status : CAIRN_OK;
+    for (int i = 0; i < SLOTS_OF_RANK; i++) {
+        struct write_job *job = &save->jobs[i];
+        job->handle = tier_handle(tier);
+        job->volume = tier_home(tier);
+        job->store = tier_catalog(tier)->store;
+        job->workload = &save->workload;
+        job->save_id = save->change.save_id;
+        job->iteration = save->iteration;
+        job->slot = (uint32_t)(tier_group(tier)->rank + i * tier_group(tier)->size);
+        job->device = save->events.device;
     }
-    if (status != CAIRN_OK) return status == CAIRN_DAMAGED ? CAIRN_OK : status;
-
-    size_t slot = (size_t)tier_group(tier)->rank;
-    /* Older segments are referred to only if they need no copying, which rot in them would fail.
-     * A detached save refers to none, since the job may prune them while it runs. */
-    bool may_refer = !save->detached && version_is_whole(parent) &&
-                     parent->copies >= save->version.copies && save->change.steady &&
-                     !tier_met_damage(tier) && tier_options(tier)->reuse != CAIRN_REUSE_NEVER;
-    if (may_refer && slot < save->parent_table.slots &&
-        save->parent_table.bundles[slot].count > 0) {
-        save->job.parent_segment = save->parent_table.bundles[slot].files[0];
-        save->job.parent_iteration = parent->iteration;
-    }
-    return CAIRN_OK;
 }
 
 void save_agree(struct save *save) {
@@ -221,7 +212,13 @@ void save_prepare(struct save *save) {
     if (status == CAIRN_OK)
         status =
             group_vote(tier_group(tier), choose_parent(save, &save->change.next, error), error);
-    if (status == CAIRN_OK) status = study_parent(save, error);
+    if (status == CAIRN_OK)
+        status = group_vote(tier_group(tier), divide_for_thinning(save, error), error);
+    if (status == CAIRN_OK) {
+        begin_jobs(save);
+        status = ancestors_study(save, &save->saver->plan.layout,
+                                 archive_tier(save->saver->archive), error);
+    }
     if (status == CAIRN_OK && !save->detached) status = enter_term(save, error);
     save->prepared = status == CAIRN_OK;
     save->status = status;
@@ -231,24 +228,19 @@ void save_write(struct save *save) {
     if (!save->prepared) return;
     struct tier *tier = save->tier;
     cairn_error *error = &save->error;
-    struct write_job *job = &save->job;
-    job->handle = tier_handle(tier);
-    job->volume = tier_home(tier);
-    job->store = tier_catalog(tier)->store;
-    job->workload = &save->workload;
-    job->save_id = save->change.save_id;
-    job->iteration = save->iteration;
-    job->device = save->events.device;
-
-    uint32_t rank = (uint32_t)tier_group(tier)->rank;
-    cairn_status status =
-        workload_find(&save->workload, &save->saver->plan.layout, save->state, rank, error);
+    struct layout *layout = &save->saver->plan.layout;
+    struct write_job *job = &save->jobs[OWN_SLOT];
+    struct write_job *extra = &save->jobs[EXTRA_SLOT];
+    cairn_status status = workload_find(&save->workload, layout, save->state, job->slot, error);
     if (status == CAIRN_OK) status = stream_events_wait(&save->events, error);
     if (status == CAIRN_OK && save->snapshot)
         status = snapshot_take(job, &save->saver->snapshot, error);
-    if (status == CAIRN_OK) status = write_segments(job, error);
+    if (status == CAIRN_OK) {
+        status = layout->has_extra_slots ? write_both_slots(layout, job, extra, error)
+                                         : write_segments(job, error);
+    }
     /* A leader syncs before it publishes, but may do so from another host. */
-    if (status == CAIRN_OK && !tier_leads_home(tier) && job->bundle.size > 0) {
+    if (status == CAIRN_OK && !tier_leads_home(tier) && job->bundle.size + extra->bundle.size > 0) {
         status = volume_sync(job->volume, "", error);
     }
     save->status = status;
@@ -288,8 +280,7 @@ static cairn_status add_again(struct save *save, cairn_error *error) {
         return CAIRN_OK;
     }
     const struct version *parent = catalog_find(next, save->parent_id);
-    if ((save->parent_id != 0 && parent == NULL) ||
-        (save->version.refers && (parent == NULL || !version_is_kept(parent)))) {
+    if (!ancestors_are_kept(save, next)) {
         return fail(error, CAIRN_CONFLICT,
                     "another writer has pruned the version that this save builds on; save again");
     }
@@ -361,7 +352,8 @@ cairn_status save_commit(struct save *save, cairn_error *error) {
     save->saver->ran_out_of_space = status == CAIRN_NO_SPACE;
     table_clear(&save->table);
     table_clear(&save->parent_table);
-    buffer_free(&save->job.bundle);
+    table_clear(&save->full_table);
+    for (size_t i = 0; i < SLOTS_OF_RANK; i++) buffer_free(&save->jobs[i].bundle);
     workload_free(&save->workload);
     stream_events_free(&save->events);
     buffer_free(&save->annotations);

@@ -11,6 +11,11 @@ static cairn_status inherit_infinities(struct save *save, struct plan *plan, cai
     const struct layout *layout = &plan->layout;
     const struct layout *old = save->parent_layout;
     const struct rules *rules = NULL;
+    const struct table *full = &save->full_table;
+    if (hash_equal(full->layout, layout->hash) && full->record_count == layout->count) {
+        for (size_t t = 0; t < layout->count; t++)
+            save->table.records[t].first_infinities = full->records[t].first_infinities;
+    }
     cairn_status status = old != NULL ? tier_rules(save->tier, &rules, error) : CAIRN_OK;
     struct arena arena = {0};
     struct map canonical = {0};
@@ -45,6 +50,7 @@ static void fill_version(struct save *save, struct plan *plan) {
     version->id = save->change.save_id;
     if (version->layout == 0) version->layout = version->id;
     version->ranks = layout->ranks;
+    version->thinning = layout->has_extra_slots ? plan->thinning : 0;
     version->data[OWN_TIER] = DATA_WHOLE;
     version->clean = true;
     version->detached = save->detached;
@@ -72,15 +78,15 @@ cairn_status save_add_to_catalog(struct save *save, cairn_error *error) {
     return next->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
 
-/* Local. Each part is a rank's bundle; rank 0's annotations follow its own. */
+/* Local. Each part is a rank's bundles; rank 0's annotations follow its own. */
 static cairn_status append_version(struct save *save, struct plan *plan, struct gathered *parts,
                                    cairn_error *error) {
     struct table *table = &save->table;
-    table->slots = (size_t)tier_group(save->tier)->size;
+    table->slots = layout_slots(&plan->layout);
     table->bundles = arena_new(&table->arena, struct bundle, table->slots);
     if (table->bundles == NULL) return fail_memory(error);
     for (size_t slot = 0; slot < table->slots; slot++) {
-        table->bundles[slot] = get_bundle(&parts->of[slot], &table->arena);
+        table->bundles[slot] = get_bundle(&parts->of[slot % plan->layout.ranks], &table->arena);
     }
     save->version.time = get_f64(&parts->of[0]);
     save->host = arena_string(&table->arena, get_text(&parts->of[0], CAIRN_MAX_LABEL));
@@ -129,17 +135,20 @@ static cairn_status write_index(struct save *save, struct plan *plan, cairn_erro
 
 cairn_status save_index(struct save *save, struct plan *plan, cairn_error *error) {
     struct tier *tier = save->tier;
-    save->version.stored_bytes = save->job.file_bytes;
+    save->version.stored_bytes =
+        save->jobs[OWN_SLOT].file_bytes + save->jobs[EXTRA_SLOT].file_bytes;
     cairn_status status =
         reduce_workloads(tier_group(tier), save->status, &plan->layout, &save->workload,
                          &save->table, &save->version.stored_bytes, error);
     if (status != CAIRN_OK) return status;
 
-    struct bundle bundle = {buffer_items(&save->job.bundle, struct file_id),
-                            buffer_count(&save->job.bundle, struct file_id)};
     struct buffer mine = {0};
     struct gathered parts = {0};
-    put_bundle(&mine, &bundle);
+    for (size_t i = 0; i < layout_slots(&plan->layout) / plan->layout.ranks; i++) {
+        const struct buffer *files = &save->jobs[i].bundle;
+        put_bundle(&mine, &(struct bundle){buffer_items(files, struct file_id),
+                                           buffer_count(files, struct file_id)});
+    }
     if (tier_group(tier)->rank == 0)
         put_bytes(&mine, save->annotations.data, save->annotations.size);
     status = inherit_infinities(save, plan, error);

@@ -7,6 +7,9 @@
 #include "model/table.h"
 #include "save/write_job.h"
 
+/* The extra slot has work only under a policy that thins; see model/thinning.h. */
+enum { OWN_SLOT, EXTRA_SLOT, SLOTS_OF_RANK };
+
 struct save {
     struct saver *saver;
     struct tier *tier;
@@ -30,9 +33,11 @@ struct save {
     const char *host; /* Rank 0's. */
     const char *tag;  /* Rank 0's, or NULL. */
     struct workload workload;
-    struct write_job job;
+    struct write_job jobs[SLOTS_OF_RANK];
     struct table parent_table;
     const struct layout *parent_layout; /* NULL if the parent's index cannot be read. */
+    struct table full_table; /* Of the last full version, if that was studied; see ancestors.h. */
+    uint64_t full_id;        /* Its id, if the save may refer to its segments. */
     struct table table;
 };
 

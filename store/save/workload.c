@@ -45,7 +45,8 @@ static void add_tasks(struct workload *workload, const struct layout *layout,
     for (uint64_t number = 0; number < chunks && !workload->tasks.failed; number++) {
         struct chunk_task task = {.local = local, .number = number, .destination = FILE_SEGMENT};
         task.size = (uint32_t)chunk_bytes(layout, task_chunk(&task));
-        task.stores = shard_writer(layout, local->tensor, local->shard, number) == rank;
+        task.stores =
+            shard_writer(layout, local->tensor, local->shard, number) % layout->ranks == rank;
         if (task.stores) {
             workload->stored_bytes += task.size;
             workload->stored_count++;

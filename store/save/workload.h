@@ -50,6 +50,11 @@ static inline bool task_has_parent(const struct chunk_task *task) {
     return task->parent.whole.segment != NULL;
 }
 
+/* Whether it still needs the caller's memory. */
+static inline bool task_borrows(const struct chunk_task *task) {
+    return task->staged == NULL && !task->hashed;
+}
+
 static inline uint64_t task_offset(const struct chunk_task *task) {
     return task->number * CHUNK_SIZE;
 }

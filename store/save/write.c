@@ -53,10 +53,6 @@ cairn_status write_reserve_scratch(const struct write_job *job, cairn_error *err
     return status;
 }
 
-static bool borrows(const struct chunk_task *task) {
-    return task->staged == NULL && !task->hashed;
-}
-
 static cairn_status plan_batches(struct pipeline *pipeline, cairn_error *error) {
     const struct workload *workload = pipeline->job->workload;
     size_t count = workload_count(workload);
@@ -123,7 +119,7 @@ static cairn_status run_batch(void *context, unsigned number, size_t index, cair
         if (!task->hashed) status = run_task(pipeline->job, worker, task, content, error);
         space += sealed_batch_space(task->size);
         bytes += task->size;
-        borrowed += borrows(task);
+        borrowed += task_borrows(task);
     }
     if (status != CAIRN_OK) return status;
     if (borrowed > 0 && atomic_fetch_sub(&pipeline->borrowed, borrowed) == borrowed) {
@@ -207,7 +203,7 @@ static cairn_status begin_segments(struct pipeline *pipeline, cairn_error *error
 cairn_status write_segments(struct write_job *job, cairn_error *error) {
     struct pipeline pipeline = {.job = job, .progress.handle = job->handle};
     for (size_t i = 0; i < workload_count(job->workload); i++)
-        pipeline.borrowed += borrows(&workload_tasks(job->workload)[i]);
+        pipeline.borrowed += task_borrows(&workload_tasks(job->workload)[i]);
     if (pipeline.borrowed == 0) release_caller(job);
     segment_cache_begin(&pipeline.parents, job->store);
     cairn_status status = handle_options(job->handle)->delta

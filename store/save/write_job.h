@@ -13,6 +13,7 @@ struct write_job {
     struct workload *workload;
     uint64_t save_id;
     uint64_t iteration;
+    uint32_t slot;
     int device;                    /* One that the state uses, or NO_DEVICE. */
     struct file_id parent_segment; /* This slot's in the parent version. Id 0 forbids reuse. */
     uint64_t parent_iteration;
@@ -29,7 +30,7 @@ struct write_job {
 };
 
 static inline struct file_label write_job_label(const struct write_job *job, enum file_kind kind) {
-    struct file_id file = {job->save_id, (uint32_t)handle_group(job->handle)->rank, kind};
+    struct file_id file = {job->save_id, job->slot, kind};
     return (struct file_label){job->store, file};
 }
 
