@@ -61,14 +61,19 @@ def test_a_failed_save_surfaces_at_the_next_call_and_at_its_own_wait(store):
 def test_a_failed_archive_does_not_cost_the_next_save(tmp_path):
     store = cairn.Store(tmp_path / "run", archive=tmp_path / "archive", archive_every=2)
     (tmp_path / "archive").write_text("a file in the way")
-    store.save(1, {"n": 1})
-    store.save_async(2, {"n": 2})
-    with pytest.warns(cairn.StoreWarning, match="archive"):
+
+    def train():
+        store.save(1, {"n": 1})
+        store.save_async(2, {"n": 2})
         store.save(3, {"n": 3})
-    assert len(store.history()) == 3
-    store.save(4, {"n": 4})
-    with pytest.raises(cairn.Error, match="archive"):
-        store.close()
+        assert len(store.history()) == 3
+        store.save(4, {"n": 4})
+        with pytest.raises(cairn.Error, match="archive"):
+            store.close()
+
+    # The archive fails in the background, so any of the calls may be the one that warns.
+    with pytest.warns(cairn.StoreWarning, match="archive"):
+        train()
 
 
 def test_a_failed_save_surfaces_at_close(store):

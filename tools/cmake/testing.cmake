@@ -4,6 +4,7 @@
 #   threads    also run under ThreadSanitizer
 #   plain      not run under any sanitizer
 #   long       run only by `tools/check --long` (ctest -C long -L long)
+#   emulated   also run for aarch64 under QEMU, in the long tier
 
 # cairn_add_command_test(<name> COMMAND <word>... [RANKS <n>] [TIMEOUT <seconds>]
 #                        [LABELS <label>...] [ENVIRONMENT <name=value>...])
@@ -18,6 +19,9 @@ function(cairn_add_command_test name)
     math(EXPR test_TIMEOUT "${test_TIMEOUT} * 4")
     # The plug-ins that MPI loads through hwloc leak, and are unloaded too soon to be suppressed.
     list(PREPEND test_ENVIRONMENT HWLOC_PLUGINS_PATH=/nonexistent UBSAN_OPTIONS=print_stacktrace=1)
+  endif()
+  if(CMAKE_CROSSCOMPILING)
+    math(EXPR test_TIMEOUT "${test_TIMEOUT} * 20")
   endif()
   if(test_RANKS)
     list(PREPEND test_COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${test_RANKS})
@@ -47,11 +51,15 @@ function(cairn_add_test name)
   add_executable(test_${name} ${test_SOURCES})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE ${test_LIBRARIES} deps::cmocka Threads::Threads m)
-  cairn_add_command_test(${name} COMMAND $<TARGET_FILE:test_${name}> ${test_ARGS}
+  cairn_add_command_test(${name} COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR}
+                                         $<TARGET_FILE:test_${name}> ${test_ARGS}
                          RANKS ${test_RANKS} TIMEOUT ${test_TIMEOUT} LABELS ${test_LABELS}
                          ENVIRONMENT ${test_ENVIRONMENT})
   if(threads IN_LIST test_LABELS)
     add_dependencies(threaded_tests test_${name})
+  endif()
+  if(emulated IN_LIST test_LABELS)
+    add_dependencies(emulated_tests test_${name})
   endif()
 endfunction()
 
@@ -68,8 +76,9 @@ function(cairn_add_bucket_test name)
                          LABELS long TIMEOUT 600 ENVIRONMENT ${test_ENVIRONMENT})
 endfunction()
 
-# What the ThreadSanitizer run needs built.
+# What the runs under ThreadSanitizer and under QEMU need built.
 add_custom_target(threaded_tests)
+add_custom_target(emulated_tests)
 
 # cairn_add_folder_tests(<name>... [INTERNAL] [LABELS <label>...])
 #
@@ -84,7 +93,7 @@ function(cairn_add_folder_tests)
   endif()
   foreach(name IN LISTS tests_UNPARSED_ARGUMENTS)
     cairn_add_test(${folder}_${name} SOURCES ${name}.c LIBRARIES test_support ${library}
-                   LABELS ${tests_LABELS})
+                   LABELS emulated ${tests_LABELS})
     target_compile_definitions(test_${folder}_${name} PRIVATE
                                FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   endforeach()
