@@ -3,6 +3,7 @@
 #include "history/retention.h"
 #include "operations/archiving.h"
 #include "operations/drain.h"
+#include "operations/dropping.h"
 #include "operations/edit.h"
 #include "operations/health.h"
 #include "operations/prune.h"
@@ -51,6 +52,19 @@ cairn_status cairn_annotate(cairn_store *store, const char *selector, const char
     return call_end(status, error);
 }
 
+cairn_status cairn_set_metrics(cairn_store *store, const char *selector,
+                               const cairn_metric *metrics, size_t count, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct selector parsed;
+    status = agree_on(store, check_metrics(metrics, count, error), digest_of("metrics"), selector,
+                      &parsed, error);
+    if (status == CAIRN_OK) status = edit_metrics(store, &parsed, metrics, count, error);
+    return call_end(status, error);
+}
+
 cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);
@@ -82,6 +96,27 @@ cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
     cairn_verdicts *result = NULL;
     status = handle_agree_on_call(store->handle, status, call, error);
     if (status == CAIRN_OK) status = prune(store, &own, &result, error);
+    if (verdicts != NULL) *verdicts = result;
+    if (verdicts == NULL) cairn_free(result);
+    return call_end(status, error);
+}
+
+cairn_status cairn_drop(cairn_store *store, const char *selector, const cairn_drop_options *options,
+                        cairn_verdicts **verdicts, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (verdicts != NULL) *verdicts = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+
+    cairn_drop_options own;
+    struct selector parsed;
+    status = TAKE(cairn_drop_options, &own, options, error);
+    if (status == CAIRN_OK) status = require(selector, "selector", error);
+    struct hash call = digest_number(digest_number(digest_of("drop"), own.branch), own.dry_run);
+    cairn_verdicts *result = NULL;
+    status = agree_on(store, status, call, selector, &parsed, error);
+    if (status == CAIRN_OK) status = drop_selected(store, &parsed, &own, &result, error);
     if (verdicts != NULL) *verdicts = result;
     if (verdicts == NULL) cairn_free(result);
     return call_end(status, error);

@@ -1,9 +1,13 @@
 /* The public functions that ask about a store and change nothing. */
+#include <stdlib.h>
+
 #include "call.h"
 #include "operations/diff.h"
+#include "operations/hold.h"
 #include "operations/names.h"
 #include "operations/query.h"
 #include "operations/results.h"
+#include "operations/status.h"
 
 cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
                        cairn_history **history, cairn_error *error) {
@@ -62,6 +66,39 @@ cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
         status = handle_agree_on_call(store->handle, status, digest_of("refresh"), error);
     if (status == CAIRN_OK) status = store_refresh(store, error);
     return call_end(status, error);
+}
+
+cairn_status cairn_get_status(cairn_store *store, cairn_store_status **status, cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (status != NULL) *status = NULL;
+    cairn_status outcome = begin_collective(store, error);
+    if (outcome != CAIRN_OK) return outcome;
+    outcome = handle_agree_on_call(store->handle, require(status, "status", error),
+                                   digest_of("status"), error);
+    return call_end(outcome == CAIRN_OK ? status_gather(store, status, error) : outcome, error);
+}
+
+cairn_status cairn_hold(cairn_store *store, const char *selector, cairn_version_info **version,
+                        cairn_error *error) {
+    cairn_error spare;
+    error = call_error(error, &spare);
+    if (version != NULL) *version = NULL;
+    cairn_status status = begin_collective(store, error);
+    if (status != CAIRN_OK) return status;
+    struct selector parsed;
+    status = require(version, "version", error);
+    if (status == CAIRN_OK) status = selector_parse(selector, &parsed, error);
+    struct hash call = digest_text(digest_of("hold"), selector != NULL ? selector : "latest");
+    status = handle_agree_on_call(store->handle, status, call, error);
+    if (status == CAIRN_OK) status = hold_and_describe(store, &parsed, version, error);
+    return call_end(status, error);
+}
+
+void cairn_release(cairn_store *store, const char *id) {
+    cairn_error ignored;
+    if (id != NULL && begin_local(store, &ignored) == CAIRN_OK)
+        hold_release(store, strtoull(id, NULL, 16));
 }
 
 enum question { INSPECT, TRACE, FIRST_BAD };

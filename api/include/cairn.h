@@ -347,6 +347,8 @@ typedef struct cairn_save_options {
     char padding[6]; /**< Ignored, since a program for release 0.1.0 may have left it unset. */
     bool partial;    /**< The state is only a part of what a resume needs, such as the weights. A
                           version that is not partial is full. See cairn_load(). */
+    bool detached;   /**< Leave the head where it is, as for an average or a fine-tune beside a
+                        running   job. The version keeps its data until cairn_drop(). */
 } cairn_save_options;
 
 /** Commit a version and make it the head. Its parent is the version that this handle last
@@ -459,7 +461,7 @@ typedef struct cairn_report {
  *  other selector fails. `report` may be NULL.
  *
  *  If a partial version lacks a wanted name, "latest", "clean", "min:" and "max:" choose again
- * among the full versions, with a warning. Any other selector fails with CAIRN_CAUSE_PARTIAL.
+ *  among the full versions, with a warning. Any other selector fails with CAIRN_CAUSE_PARTIAL.
  *
  *  A shard's `sharing` is ignored in favour of the saved one. A value may be loaded as a tensor
  *  with one axis of CAIRN_U8. Shards may share memory if their saved bytes are equal; if they are
@@ -527,6 +529,7 @@ typedef struct cairn_version_info {
     bool lost;      /**< Neither is so, although it was not pruned. */
     bool partial;   /**< It was saved as partial, or has been thinned. */
     bool thinned;   /**< Retention has deleted all but some of its names. */
+    bool detached;  /**< It was saved without moving the head. */
 } cairn_version_info;
 
 typedef struct cairn_history {
@@ -541,7 +544,8 @@ typedef struct cairn_log_options {
     const char *metric;  /**< List only versions that have this metric. */
     const double *above; /**< Exclusive bounds on that metric; NULL for none. */
     const double *below;
-    bool all; /**< Every branch, not only the head's line. */
+    bool all;       /**< Every branch, not only the head's line. */
+    uint64_t limit; /**< List at most this many, the newest. Default: all. */
 } cairn_log_options;
 
 /** List versions. Local, and as of this handle's last collective call; see cairn_refresh(). */
@@ -680,6 +684,65 @@ typedef struct cairn_store_info {
 CAIRN_API cairn_status cairn_describe(cairn_store *store, cairn_store_info **info,
                                       cairn_error *error);
 
+/** A process that has the store open for writing. */
+typedef struct cairn_writer {
+    const char *host;
+    uint64_t process;
+    bool is_job; /**< It moves the head, unlike a repair or a detached save. */
+} cairn_writer;
+
+typedef struct cairn_directory {
+    const char *path;
+    const char *host;
+    uint64_t used_bytes;
+    uint64_t free_bytes; /**< UINT64_MAX if that is unknown, as in a bucket. */
+} cairn_directory;
+
+/** A version whose data is kept. The archive counts as one more directory and one more domain. */
+typedef struct cairn_kept_version {
+    const cairn_version_info *version;
+    unsigned copies;   /**< Visible directories that hold the least copied part of it. */
+    int losses;        /**< Directories that can be lost, whichever they are. -1 if it is lost. */
+    int domain_losses; /**< The same for failure domains. */
+    bool is_short;     /**< It has fewer copies than it should. */
+} cairn_kept_version;
+
+typedef struct cairn_store_status {
+    uint64_t versions;                    /**< On all branches, pruned ones too. */
+    const cairn_version_info *head;       /**< NULL if there is no version, as are the next two. */
+    const cairn_version_info *last_saved; /**< The newest that is not detached. */
+    const char *saved_on; /**< The host of its rank 0, or NULL if that is unknown. */
+    bool has_archive;
+    const cairn_version_info *last_archived; /**< The newest on the head's line, or NULL. */
+    uint64_t iterations_behind;              /**< How far that is behind the head. */
+    double seconds_behind;
+    uint64_t used_bytes; /**< In all visible directories. */
+    size_t writer_count;
+    const cairn_writer *const *writers;
+    size_t directory_count;
+    const cairn_directory *const *directories;
+    size_t kept_count;
+    const cairn_kept_version *const *kept; /**< Newest first. */
+} cairn_store_status;
+
+/** Find out who writes to the store, how safe its versions are, and what space it takes.
+ *  Collective. Takes no lock, and looks only at which files are there; cairn_verify() reads them.
+ */
+CAIRN_API cairn_status cairn_get_status(cairn_store *store, cairn_store_status **status,
+                                        cairn_error *error);
+
+/** Hold a version, to read it in several calls beside a job that prunes. Until cairn_release() or
+ *  cairn_close(), this handle can load it as "id:ID" even if it is pruned. Collective.
+ *
+ *  A hold has no effect where the store cannot be written to, if the job makes its first save
+ * later, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
+ */
+CAIRN_API cairn_status cairn_hold(cairn_store *store, const char *selector,
+                                  cairn_version_info **version, cairn_error *error);
+
+/** End one hold of the version with that id, if there is one. All ranks call it, and none waits. */
+CAIRN_API void cairn_release(cairn_store *store, const char *id);
+
 /* ---- Editing history (collective, with matching arguments; durable on return) ---------------- */
 
 /** Tag a version, which keeps its data. A tag starts with a letter, has no colon or white space
@@ -694,6 +757,13 @@ CAIRN_API cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_er
 CAIRN_API cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
                                       cairn_error *error);
 
+/** Add rank 0's metrics to a version, in place of any with the same names. They count at once for
+ *  "min:", "max:" and `keep_best`. Every directory of the store must be visible.
+ */
+CAIRN_API cairn_status cairn_set_metrics(cairn_store *store, const char *selector,
+                                         const cairn_metric *metrics, size_t count,
+                                         cairn_error *error);
+
 typedef struct cairn_prune_options {
     size_t size;
     const cairn_retention *retention; /**< Default: the one in force. */
@@ -702,14 +772,21 @@ typedef struct cairn_prune_options {
 } cairn_prune_options;
 
 typedef struct cairn_verdict {
-    const cairn_version_info *version; /**< As it was before the prune. */
+    const cairn_version_info *version; /**< As it was before the prune or drop. */
     bool kept;
     const char *reason;
+    bool thinned; /**< It is kept, but only with the names of `thin_to`. */
+    uint64_t
+        needed_by; /**< If it is not kept: the newest kept version that needs some of its files,
+                        for unchanged chunks or as the base of deltas, or 0. Those files stay. */
 } cairn_verdict;
 
 typedef struct cairn_verdicts {
     size_t count;
     const cairn_verdict *const *items; /**< For each version that had data, newest first. */
+    uint64_t held_versions; /**< Pruned versions, earlier ones too, of which files stay for that
+                               reason. */
+    uint64_t held_bytes;    /**< Of those files, counting one copy. */
 } cairn_verdicts;
 
 /** Apply retention now and delete all that no version needs, leftovers of killed saves too.
@@ -718,6 +795,20 @@ typedef struct cairn_verdicts {
  */
 CAIRN_API cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
                                    cairn_verdicts **verdicts, cairn_error *error);
+
+typedef struct cairn_drop_options {
+    size_t size;
+    bool branch; /**< Also all that descends from it, and its ancestors that lead nowhere else. */
+    bool dry_run;
+} cairn_drop_options;
+
+/** Delete a version's data, whatever retention says, also in the archive. Its metrics and
+ * statistics stay. Every directory of the store must be visible. `verdicts` may be NULL.
+ *  CAIRN_INVALID: it is the head or is tagged or, with `branch`, is on the head's line.
+ */
+CAIRN_API cairn_status cairn_drop(cairn_store *store, const char *selector,
+                                  const cairn_drop_options *options, cairn_verdicts **verdicts,
+                                  cairn_error *error);
 
 /** Replace the store's rewrite table; NULL restores the default. One rule a line, matching whole
  *  dot-separated parts, and `#` starts a comment:
@@ -774,10 +865,10 @@ CAIRN_API cairn_status cairn_verify(cairn_store *store, const char *selector, ca
 /** Replace damaged files from sound copies, restore redundancy, and make the visible directories
  *  the store's. Deletes no data.
  *
- *  Where histories have diverged, `keep` is the directory whose head stays (its path, or "id:ID" as
- * the error gives it), and the other histories' versions become branches. A rank that does not see
- * it may pass NULL. CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even
- * then.
+ *  Where histories have diverged, `keep` is the directory whose head stays (its path, or "id:ID"
+ *  as the error gives it), and the other histories' versions become branches. A rank that does
+ *  not see it may pass NULL.
+ *  CAIRN_DAMAGED: faults remain. `health`, which may be NULL, lists them even then.
  */
 CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
                                     cairn_error *error);

@@ -26,15 +26,24 @@ struct job {
     char *config;
 };
 
+struct id_selector {
+    char text[sizeof "id:0123456789abcdef"];
+};
+
+static struct id_selector selector_of(const cairn_version_info *version) {
+    struct id_selector selector;
+    snprintf(selector.text, sizeof selector.text, "id:%s", version->id);
+    return selector;
+}
+
 static cairn_status load(const struct job *job, cairn_state *state, cairn_error *error) {
-    char selector[sizeof "id:0123456789abcdef"];
-    snprintf(selector, sizeof selector, "id:%s", job->request->listing->version->id);
     const cairn_load_options options = {.size = sizeof options,
                                         .exact = true,
                                         .cast = true,
                                         .peek = true,
                                         .update = job->request->follows};
-    return cairn_load(job->store, selector, state, &options, NULL, error);
+    return cairn_load(job->store, selector_of(job->request->listing->version).text, state, &options,
+                      NULL, error);
 }
 
 /* ---- The metadata and the config ------------------------------------------------------------- */
@@ -179,6 +188,23 @@ static cairn_status fill_own_files(const struct job *job, cairn_error *error) {
     if (status == CAIRN_OK) status = cairn_agree(job->store, sync_own_files(output, error), error);
     cairn_state_free(state);
     return status;
+}
+
+cairn_status safetensors_hold(cairn_store *store, const char *selector, cairn_listing **listing,
+                              cairn_error *error) {
+    cairn_version_info *held = NULL;
+    *listing = NULL;
+    cairn_status status = cairn_hold(store, selector, &held, error);
+    if (status != CAIRN_OK) return status;
+    status = cairn_inspect(store, selector_of(held).text, listing, error);
+    if (status != CAIRN_OK) cairn_release(store, held->id);
+    cairn_free(held);
+    return status;
+}
+
+void safetensors_release(cairn_store *store, cairn_listing *listing) {
+    if (listing != NULL) cairn_release(store, listing->version->id);
+    cairn_free(listing);
 }
 
 cairn_status safetensors_export(cairn_store *store, const struct safetensors_export *request,

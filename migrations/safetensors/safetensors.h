@@ -37,6 +37,12 @@ struct safetensors_import {
 cairn_status safetensors_import(cairn_store *store, const struct safetensors_import *request,
                                 struct safetensors_summary *summary, cairn_error *error);
 
+/* Hold a version and list it, so that a job cannot prune it while it is exported. Releasing ends
+ * the hold and frees the listing, which may be NULL. */
+cairn_status safetensors_hold(cairn_store *store, const char *selector, cairn_listing **listing,
+                              cairn_error *error);
+void safetensors_release(cairn_store *store, cairn_listing *listing);
+
 struct safetensors_export {
     const cairn_listing *listing; /* Of the version to write. */
     const char *path;             /* A file, the index of a set, or a folder. */

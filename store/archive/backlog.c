@@ -11,9 +11,9 @@ static struct version *choose_victim(const struct catalog *catalog, struct arena
         any_due ? retention_decide(&catalog->retention[OWN_TIER], catalog, arena) : NULL;
     uint64_t every = catalog->retention[OTHER_TIER].keep_every;
     struct version *milestone = NULL;
-    for (uint64_t number = 1; reasons != NULL && number <= catalog->version_count; number++) {
-        struct version *version = catalog_version(catalog, number);
-        if (reasons[number] != KEEP_FOR_ARCHIVE) continue;
+    for (size_t i = 0; reasons != NULL && i < catalog->version_count; i++) {
+        struct version *version = &catalog->versions[i];
+        if (reasons[i] != KEEP_FOR_ARCHIVE) continue;
         if (every == 0 || version->iteration % every != 0) return version;
         if (milestone == NULL) milestone = version;
     }

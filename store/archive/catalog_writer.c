@@ -1,22 +1,18 @@
 #include "archive/catalog_writer.h"
 
+#include "archive/history_copy.h"
 #include "archive/upload_list.h"
 #include "commit/change.h"
-#include "format/incoming_file.h"
-#include "format/store_files.h"
 #include "history/merge.h"
 #include "history/retention.h"
 #include "history/terms.h"
-#include "sites/required_files.h"
-
-/* So that a long history that is new to the archive does not hold up the commits after it. */
-enum { MOST_INDEX_FILES = 256 };
 
 struct catalog_writer {
     struct mailbox *mailbox;
     struct archive_view view;
     struct committer *committer;
     struct volume *home;
+    struct history_copy history;
     bool has_seen_archive;
 
     /* Taken from the mailbox. */
@@ -39,6 +35,8 @@ static cairn_status writer_begin(struct mailbox *mailbox, void **state, cairn_er
         archive_view_open(&writer->view, mailbox->address, mailbox->timeout, error);
     if (status == CAIRN_OK) status = volume_open(mailbox->home, &writer->home, error);
     if (status != CAIRN_OK) return status;
+    writer->history =
+        (struct history_copy){mailbox, writer->home, .archive = tier_home(writer->view.tier)};
     writer->committer = committer_new(writer->view.tier);
     return writer->committer != NULL ? CAIRN_OK : fail_memory(error);
 }
@@ -50,6 +48,7 @@ static void writer_free(void *state) {
     buffer_free(&writer->listed);
     buffer_free(&writer->queue);
     catalog_clear(&writer->nodes);
+    history_copy_free(&writer->history);
     volume_close(writer->home);
     committer_free(writer->committer);
     archive_view_close(&writer->view);
@@ -96,55 +95,22 @@ static cairn_status check_archive(struct catalog_writer *writer, cairn_error *er
     return fail(error, CAIRN_INVALID, "%s is one of the store's own directories", address);
 }
 
-static void merge_nodes(const struct catalog_writer *writer, struct catalog *next) {
+static cairn_status merge_nodes(struct catalog_writer *writer, struct catalog *next,
+                                cairn_error *error) {
     const struct catalog *own = next;
     struct catalog merged = {0};
     const struct catalog *winner = catalog_follows(&writer->nodes, next) ? &writer->nodes : next;
-    catalog_merge(&merged, &(struct merge){&own, 1, &writer->nodes, winner, .for_archive = true});
-    catalog_clear(next);
-    *next = merged;
-}
-
-static cairn_status list_files(const struct volume *volume, struct map *files, cairn_error *error) {
-    struct file_listing listing = {0};
-    cairn_status status = files_list(volume, &listing, error);
-    for (size_t i = 0; i < listing.count && status == CAIRN_OK; i++) {
-        const struct listed_file *listed = &listing.files[i];
-        if (!listed->is_draft && !map_put(files, &listed->file, sizeof listed->file, 0))
-            status = fail_memory(error);
+    struct page_source pages = history_copy_source(&writer->history);
+    struct merge merge = {
+        &own, 1, &writer->nodes, winner, .for_archive = true, .pages = pages.cache};
+    cairn_status status = merge_fetch_pages(&merge, &pages, error);
+    if (status == CAIRN_OK) {
+        catalog_merge(&merged, &merge);
+        catalog_clear(next);
+        *next = merged;
     }
-    file_listing_free(&listing);
-    return status;
-}
-
-/* Every version's index goes to the archive, so that its statistics outlive the nodes. One that is
- * damaged here is left out. Sets `is_done` unless more remain. */
-static cairn_status copy_indexes(const struct catalog_writer *writer, bool *is_done,
-                                 cairn_error *error) {
-    struct file_copy copy = {writer->home, tier_home(writer->view.tier),
-                             .label.store = writer->nodes.store};
-    struct map here = {0};
-    struct map there = {0};
-    size_t copied = 0;
-    cairn_status status = list_files(copy.from, &here, error);
-    if (status == CAIRN_OK) status = list_files(copy.to, &there, error);
-    for (size_t n = writer->nodes.version_count * INDEX_FILES;
-         n-- > 0 && status == CAIRN_OK && copied < MOST_INDEX_FILES;) {
-        struct file_id file = copy.label.file =
-            index_file(&writer->nodes.versions[n / INDEX_FILES], n % INDEX_FILES);
-        if (map_get(&here, &file, sizeof file) == MAP_ABSENT ||
-            map_get(&there, &file, sizeof file) != MAP_ABSENT)
-            continue;
-        status = file_copy(&copy, error);
-        copied += status == CAIRN_OK;
-        if (status == CAIRN_DAMAGED || status == CAIRN_NOT_FOUND) status = CAIRN_OK;
-        if (status == CAIRN_OK && !map_put(&there, &file, sizeof file, 0))
-            status = fail_memory(error);
-    }
-    *is_done = copied < MOST_INDEX_FILES;
-    map_free(&here);
-    map_free(&there);
-    return status;
+    page_cache_free(&writer->history.cache);
+    return next->arena.failed ? fail_memory(error) : status;
 }
 
 /* A job that claims the archive takes over the uploads that it can finish, and ends the rest. */
@@ -189,13 +155,13 @@ static cairn_status commit(struct catalog_writer *writer, bool *has_all_indexes,
     if (status == CAIRN_OK) status = check_archive(writer, error);
     if (status == CAIRN_OK) {
         change_announce(&change);
-        merge_nodes(writer, &change.next);
-        if (change.next.arena.failed) status = fail_memory(error);
+        status = merge_nodes(writer, &change.next, error);
     }
+    if (status == CAIRN_OK) status = history_copy_pages(&writer->history, &change.next, error);
     /* A job waits for its claim, so the indexes follow with the catalog of its save. */
     *has_all_indexes = writer->written == writer->posted;
     if (status == CAIRN_OK && !*has_all_indexes && !writer->is_claim)
-        status = copy_indexes(writer, has_all_indexes, error);
+        status = history_copy_indexes(&writer->history, &writer->nodes, has_all_indexes, error);
     if (status == CAIRN_OK) status = update_uploads(writer, &change.next, error);
     if (status == CAIRN_OK) status = change_commit(&change, status, error);
     change_end(&change);

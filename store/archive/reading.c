@@ -13,7 +13,7 @@ void archive_link(struct archive *archive) {
     struct archive_link link = {
         address_of(archive), catalog_has_store(&archive->catalog) ? &archive->catalog : NULL,
         .is_obeyed = archive->is_written || !committer_has_term(archive->committer),
-        .is_written = archive->is_written};
+        .is_written = archive->is_written, .tier = archive->is_readable ? archive->tier : NULL};
     if (!archive->is_copy) tier_link_archive(archive->nodes, &link);
 }
 

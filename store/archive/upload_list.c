@@ -20,7 +20,7 @@ struct known_files {
 static bool find_known_files(const struct tier *archive, struct known_files *known) {
     const struct catalog *catalog = tier_catalog(archive);
     struct garbage garbage = {0};
-    garbage_find(&garbage, catalog, tier_home(archive));
+    garbage_find(&garbage, catalog, tier_home(archive), false);
     bool fits = garbage.is_complete;
     for (size_t i = 0; i < garbage.listing.count && fits; i++) {
         const struct listed_file *listed = &garbage.listing.files[i];

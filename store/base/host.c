@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +57,11 @@ unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing
 uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing) {
     return min_u64(host->memory / max_u64(sharing.machine, 1),
                    host->limits.memory.amount / max_u64(sharing.memory_limit, 1));
+}
+
+uint64_t process_descriptor_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : 0;
 }
 
 bool process_is_gone(uint64_t pid) {

@@ -36,6 +36,9 @@ void host_count_rank(const struct host *host, const struct host *other,
 unsigned host_cpus_per_rank(const struct host *host, struct host_sharing sharing);
 uint64_t host_memory_per_rank(const struct host *host, struct host_sharing sharing);
 
+/* How many files this process may have open. */
+uint64_t process_descriptor_limit(void);
+
 /* Whether no process of this pid space is running under that id. */
 bool process_is_gone(uint64_t pid);
 

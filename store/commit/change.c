@@ -6,9 +6,13 @@
 #include "commit/garbage.h"
 #include "commit/publish.h"
 #include "history/drop.h"
+#include "history/page.h"
+#include "history/trim.h"
 #include "redundancy/presence.h"
 #include "redundancy/restore.h"
+#include "redundancy/restore_pages.h"
 #include "redundancy/spread.h"
+#include "sites/page_writer.h"
 #include "sites/refresh.h"
 
 static struct tier *tier_of(const struct change *change) {
@@ -156,10 +160,15 @@ static cairn_status draft_next(struct change *change, cairn_error *error) {
     return next->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
 
+/* Listing the pages takes longer as the history grows, so a job does it only when it starts. */
+static bool collects_pages(const struct change *change) {
+    return !is_of_job(change) || (change->kind == CHANGE_SAVE && !change->committer->has_reclaimed);
+}
+
 /* Local. A writer takes its lease before it writes, so leases are read after the listing. */
 static void find_garbage_in(const struct change *change, struct volume *volume,
                             struct garbage *garbage) {
-    garbage_find(garbage, &change->next, volume);
+    garbage_find(garbage, &change->next, volume, collects_pages(change));
     garbage_add_ended_uploads(garbage, tier_catalog(tier_of(change)), &change->next);
     if (garbage->strays > 0 && leases_site_has_rival(tier_of(change), volume, rivals_of(change)))
         garbage_spare_strays(garbage);
@@ -213,6 +222,7 @@ static cairn_status publish_next(struct change *change, bool may_use_reserve, ca
     uint64_t commit = commit_id(next->run, next->generation);
     drop_apply(next);
     cairn_status status = find_garbage(change, &garbage, &counts, error);
+    catalog_trim(next);
     next->epoch += counts.sites > 0;
     if (counts.with_strays > 0) next->reclaim = commit;
     struct publish_request request = {may_use_reserve, race_patience(change)};
@@ -443,10 +453,31 @@ cairn_status change_restore(struct change *change, const struct inventory *damag
     change_announce(change);
     cairn_status status =
         restore_redundancy(tier_of(change), &change->next, damaged, copied, error);
+    if (status == CAIRN_OK) {
+        const struct inventory *repaired = change->kind == CHANGE_REPAIR ? damaged : NULL;
+        status = restore_pages(tier_of(change), &change->next, repaired, copied, error);
+    }
     if (status != CAIRN_NO_SPACE) return status;
     handle_warn(tier_handle(tier_of(change)), "older versions are short of copies: %s",
                 error->message);
     change->next.unsettled = true;
+    return CAIRN_OK;
+}
+
+/* A page that cannot be written is left for the next save. */
+static cairn_status write_due_pages(struct change *change, cairn_error *error) {
+    struct tier *tier = tier_of(change);
+    struct catalog *next = &change->next;
+    cairn_status status = CAIRN_OK;
+    while (status == CAIRN_OK && page_is_due(next)) {
+        uint64_t id = tier_derive_id(tier, "page", next->generation << 32 | next->page_count).low;
+        status = page_write_due(tier, next, id, error);
+        if (status == CAIRN_OK)
+            status = group_vote(tier_group(tier),
+                                next->arena.failed ? fail_memory(error) : CAIRN_OK, error);
+    }
+    if (status != CAIRN_NO_SPACE && status != CAIRN_IO) return status;
+    handle_warn(tier_handle(tier), "cannot move old history into a page: %s", error->message);
     return CAIRN_OK;
 }
 
@@ -459,6 +490,7 @@ cairn_status change_commit(struct change *change, cairn_status status, cairn_err
         uint64_t copied = 0;
         status = change_restore(change, NULL, &copied, error);
     }
+    if (status == CAIRN_OK && change->kind == CHANGE_SAVE) status = write_due_pages(change, error);
     bool may_use_reserve = !is_save(change);
     return status == CAIRN_OK ? publish_next(change, may_use_reserve, error) : status;
 }

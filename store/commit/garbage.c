@@ -3,13 +3,15 @@
 #include "base/workers.h"
 #include "commit/held_files.h"
 #include "format/document.h"
+#include "history/trim.h"
 #include "model/table.h"
 
 struct search {
     const struct catalog *catalog;
     const struct volume *volume;
-    struct map versions; /* From a save's id to its version's number. */
+    struct map versions; /* From a save's id to its version's place. */
     struct map layouts;
+    struct map pages; /* Filled only if they are listed. */
     struct map uploads;
     struct map
         doubtful; /* Segments of versions that are not kept: 1 once a kept one refers to it. */
@@ -27,7 +29,7 @@ static bool index_uploads(const struct catalog *catalog, struct map *uploads) {
 static bool index_catalog(struct search *search) {
     for (size_t i = 0; i < search->catalog->version_count; i++) {
         const struct version *version = &search->catalog->versions[i];
-        if (!map_put(&search->versions, &version->id, sizeof version->id, version->number) ||
+        if (!map_put(&search->versions, &version->id, sizeof version->id, i) ||
             !map_put(&search->layouts, &version->layout, sizeof version->layout, 0)) {
             return false;
         }
@@ -35,22 +37,42 @@ static bool index_catalog(struct search *search) {
     return index_uploads(search->catalog, &search->uploads);
 }
 
+static bool index_pages(struct search *search) {
+    const struct catalog *catalog = search->catalog;
+    bool fits = true;
+    for (size_t i = 0; i < catalog->page_count && fits; i++)
+        fits = map_put(&search->pages, &catalog->pages[i].id, sizeof(uint64_t), 0);
+    for (size_t i = 0; i < catalog->version_count && fits; i++)
+        fits = map_put(&search->pages, &catalog->versions[i].page, sizeof(uint64_t), 0);
+    return fits;
+}
+
+/* The resident version whose save wrote the file, or NULL. */
+static const struct version *owner_of(const struct search *search, struct file_id file) {
+    size_t place = map_get(&search->versions, &file.id, sizeof file.id);
+    return place != MAP_ABSENT ? &search->catalog->versions[place] : NULL;
+}
+
 enum reach { REACHED, UNREACHED, IF_REFERRED };
 
+static enum reach reach_by(const struct map *ids, struct file_id file) {
+    return map_get(ids, &file.id, sizeof file.id) != MAP_ABSENT ? REACHED : UNREACHED;
+}
+
 static enum reach reach_of(const struct search *search, struct file_id file) {
-    /* An index comes to an archive only after its version has committed on the nodes, and its name
-     * has no epoch. So it is never deleted there. */
+    if (map_get(&search->uploads, &file, sizeof file) != MAP_ABSENT) return REACHED;
+    const struct version *version = owner_of(search, file);
+    if (file.kind == FILE_TABLE && version != NULL)
+        return trim_removes(search->catalog, version) ? UNREACHED : REACHED;
+    /* An index or a page comes to an archive only after it has been committed on the nodes, and its
+     * name has no epoch. So it is never a stray there. */
     if (file.kind == FILE_MARKER || (search->catalog->is_archive && !file_is_segment(file)))
         return REACHED;
-    if (map_get(&search->uploads, &file, sizeof file) != MAP_ABSENT) return REACHED;
-    if (file.kind == FILE_LAYOUT) {
-        return map_get(&search->layouts, &file.id, sizeof file.id) != MAP_ABSENT ? REACHED
-                                                                                 : UNREACHED;
-    }
-    const struct version *version =
-        catalog_version(search->catalog, map_get(&search->versions, &file.id, sizeof file.id));
-    if (version == NULL) return UNREACHED;
-    return file.kind == FILE_TABLE || version_is_kept(version) ? REACHED : IF_REFERRED;
+    if (file.kind == FILE_LAYOUT) return reach_by(&search->layouts, file);
+    if (file.kind == FILE_PAGE) return reach_by(&search->pages, file);
+    if (version != NULL) return version_is_kept(version) ? REACHED : IF_REFERRED;
+    /* It may be the segment of a version that is only in a page. */
+    return file_is_segment(file) && search->catalog->page_count > 0 ? IF_REFERRED : UNREACHED;
 }
 
 /* False if it cannot be told what the version refers to. */
@@ -88,34 +110,52 @@ static bool resolve_doubts(struct search *search) {
     return true;
 }
 
+/* Other drafts are left to garbage_remove_drafts(), which does not list pages. */
+static enum reach reach_of_listed(const struct search *search, const struct listed_file *listed) {
+    if (!listed->is_draft) return reach_of(search, listed->file);
+    return listed->file.kind == FILE_PAGE ? UNREACHED : REACHED;
+}
+
 static void select_garbage(struct search *search, struct garbage *garbage) {
     const struct listed_file *first = garbage->listing.files;
     const struct listed_file *end = first + garbage->listing.count;
+    struct buffer unreached = {0};
+    struct buffer owned = {0};
     bool is_sure = true;
     for (const struct listed_file *listed = first; listed < end; listed++) {
-        enum reach reach = listed->is_draft ? REACHED : reach_of(search, listed->file);
-        if (reach == UNREACHED) put_bytes(&garbage->files, listed, sizeof *listed);
+        enum reach reach = reach_of_listed(search, listed);
+        if (reach != REACHED) put_bytes(&unreached, listed, sizeof *listed);
         if (reach == IF_REFERRED)
             is_sure &= map_put(&search->doubtful, &listed->file, sizeof listed->file, 0);
     }
-    garbage->strays = garbage_count(garbage);
-    if (!is_sure || !resolve_doubts(search)) return;
-    for (const struct listed_file *listed = first; listed < end; listed++) {
-        if (map_get(&search->doubtful, &listed->file, sizeof listed->file) == 0)
-            put_bytes(&garbage->files, listed, sizeof *listed);
+    bool is_resolved = is_sure && resolve_doubts(search);
+    for (size_t i = 0; i < buffer_count(&unreached, struct listed_file) && is_sure; i++) {
+        const struct listed_file *listed = &buffer_items(&unreached, struct listed_file)[i];
+        size_t referred = map_get(&search->doubtful, &listed->file, sizeof listed->file);
+        if (referred != MAP_ABSENT && (referred != 0 || !is_resolved)) continue;
+        bool is_stray = owner_of(search, listed->file) == NULL ||
+                        listed->file.kind == FILE_LAYOUT || listed->file.kind == FILE_PAGE;
+        put_bytes(is_stray ? &garbage->files : &owned, listed, sizeof *listed);
     }
-    garbage->is_complete = !garbage->files.failed;
+    garbage->strays = garbage_count(garbage);
+    if (owned.size > 0) put_bytes(&garbage->files, owned.data, owned.size);
+    garbage->is_complete =
+        is_resolved && !garbage->files.failed && !unreached.failed && !owned.failed;
+    buffer_free(&owned);
+    buffer_free(&unreached);
 }
 
 void garbage_find(struct garbage *garbage, const struct catalog *catalog,
-                  const struct volume *volume) {
+                  const struct volume *volume, bool with_pages) {
     struct search search = {.catalog = catalog, .volume = volume};
     cairn_error ignored;
-    if (files_list(volume, &garbage->listing, &ignored) == CAIRN_OK && index_catalog(&search)) {
+    cairn_status status = with_pages ? files_list_with_pages(volume, &garbage->listing, &ignored)
+                                     : files_list(volume, &garbage->listing, &ignored);
+    if (status == CAIRN_OK && index_catalog(&search) && (!with_pages || index_pages(&search)))
         select_garbage(&search, garbage);
-    }
     map_free(&search.doubtful);
     map_free(&search.uploads);
+    map_free(&search.pages);
     map_free(&search.layouts);
     map_free(&search.versions);
 }

@@ -22,8 +22,10 @@ struct garbage {
     bool is_complete;    /* Nothing was in doubt. */
 };
 
+/* The catalog must not have been trimmed yet, since the tables of the versions that it then loses
+ * are garbage too. Pages are looked at only `with_pages`. */
 void garbage_find(struct garbage *garbage, const struct catalog *catalog,
-                  const struct volume *volume);
+                  const struct volume *volume, bool with_pages);
 /* Add the drafts of the uploads that `before` lists and `next` does not. */
 void garbage_add_ended_uploads(struct garbage *garbage, const struct catalog *before,
                                const struct catalog *next);

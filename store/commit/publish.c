@@ -179,7 +179,8 @@ static enum verdict judge(const struct publication *publication) {
             confirmed = catalog;
     }
     if (confirmed != NULL && confirmed->generation >= next->generation) {
-        return lineage_includes(confirmed, next) ? SUCCEEDED : FAILED;
+        if (lineage_includes(confirmed, next)) return SUCCEEDED;
+        return lineage_may_have_forgotten(confirmed, next) ? UNDECIDED : FAILED;
     }
     bool is_everywhere = true;
     for (size_t i = 0; i < tier_site_count(publication->tier) && publication->refused > 0; i++) {

@@ -90,6 +90,8 @@ cairn_status incoming_file_finish(struct incoming_file *incoming, unsigned threa
     if (status == CAIRN_OK) status = volume_publish(incoming->draft, PUBLISH_REPLACE, error);
     if (status == CAIRN_OK && incoming->epoch > 0 && file_is_segment(incoming->label.file))
         remove_earlier_epochs(incoming);
+    if (status == CAIRN_OK && incoming->label.file.kind == FILE_PAGE)
+        status = volume_sync(incoming->volume, PAGE_FOLDER, error);
     incoming_file_abandon(incoming);
     return status;
 }

@@ -7,7 +7,12 @@
 
 #include "base/numbers.h"
 
-enum record_kind { RECORD_CHUNK = 'c', RECORD_DOCUMENT = 'd', RECORD_METADATA = 'f' };
+enum record_kind {
+    RECORD_CHUNK = 'c',
+    RECORD_DOCUMENT = 'd',
+    RECORD_METADATA = 'f',
+    RECORD_PACKED = 'p' /* A document in a page of history. */
+};
 
 enum { LONGEST_KEY = 511 }; /* LMDB's limit. */
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/host.h"
+#include "base/numbers.h"
 #include "base/workers.h"
 
 /* One slot's chains of deltas can pass through 70 segments. */
@@ -17,6 +19,8 @@ struct cached_segment {
 
 void segment_cache_begin(struct segment_cache *cache, struct hash store) {
     *cache = (struct segment_cache){.store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    /* A segment may take two descriptors, and most of them are the trainer's. */
+    cache->most_descriptors = min_u64(process_descriptor_limit() / 8, MOST_DESCRIPTORS);
 }
 
 /* NULL when out of memory. A new entry has not been opened yet. */
@@ -44,7 +48,7 @@ static void open_entry(const struct segment_cache *cache, struct cached_segment 
     if (cached->status == CAIRN_NOT_FOUND) cached->status = cached->error.status = CAIRN_DAMAGED;
     if (cached->status == CAIRN_OK && cache->few_reads)
         sealed_hint(&cached->file, HINT_RANDOM, (struct extent){0});
-    if (cache->index.count > MOST_DESCRIPTORS) sealed_release_source(&cached->file);
+    if (cache->index.count > cache->most_descriptors) sealed_release_source(&cached->file);
 }
 
 static cairn_status open_unless_tried(void *context, unsigned worker, size_t index,
@@ -61,7 +65,7 @@ void segment_cache_open_all(struct segment_cache *cache, const struct volume *vo
                             const struct file_id *files, size_t count) {
     enum { WORTH_THREADS = 4, THREADS = 8 };
     size_t before = cache->index.count;
-    for (size_t i = 0; i < count && cache->index.count < MOST_DESCRIPTORS; i++)
+    for (size_t i = 0; i < count && cache->index.count < cache->most_descriptors; i++)
         (void)find_entry(cache, volume, files[i]);
     if (cache->index.count < before + WORTH_THREADS) return;
     struct work work = {buffer_count(&cache->segments, struct cached_segment *), THREADS, cache,

@@ -9,6 +9,7 @@
 struct segment_cache {
     struct hash store;
     bool few_reads; /* Set this to turn readahead off, if only a few chunks will be read. */
+    size_t most_descriptors; /* Further segments are opened again for each read. */
     pthread_mutex_t mutex;
     struct map index;       /* From a volume and a file to a position in `segments`. */
     struct buffer segments; /* Pointers to the open ones, and to those that failed to open. */

@@ -36,7 +36,8 @@ cairn_status file_last_epoch(const struct volume *volume, struct file_id file, u
 
 static bool is_harmless(const char *name) {
     return name[0] == '.' || strcmp(name, "lost+found") == 0 ||
-           strcmp(name, CATALOG_FOLDER_NAME) == 0 || strcmp(name, LEASE_FOLDER_NAME) == 0;
+           strcmp(name, CATALOG_FOLDER_NAME) == 0 || strcmp(name, LEASE_FOLDER_NAME) == 0 ||
+           strcmp(name, PAGE_FOLDER_NAME) == 0;
 }
 
 static cairn_status list_prefix(const struct volume *volume, const char *prefix,
@@ -75,6 +76,17 @@ cairn_status files_list_epochs(const struct volume *volume, struct file_id file,
 cairn_status files_list_catalogs(const struct volume *volume, struct file_listing *listing,
                                  cairn_error *error) {
     return list_prefix(volume, CATALOG_FOLDER, listing, error);
+}
+
+cairn_status files_list_pages(const struct volume *volume, struct file_listing *listing,
+                              cairn_error *error) {
+    return list_prefix(volume, PAGE_FOLDER, listing, error);
+}
+
+cairn_status files_list_with_pages(const struct volume *volume, struct file_listing *listing,
+                                   cairn_error *error) {
+    cairn_status status = volume_list(volume, PAGE_FOLDER, &listing->names, error);
+    return status == CAIRN_OK ? files_list(volume, listing, error) : status;
 }
 
 void file_listing_free(struct file_listing *listing) {

@@ -32,14 +32,20 @@ struct file_listing {
     const char *foreign_name; /* Some entry that is not the store's, or NULL. */
 };
 
-/* List the store's files and drafts, apart from catalogs. Free the listing whatever the status. */
+/* List the store's files and drafts, apart from catalogs and pages. Free the listing whatever the
+ * status. */
 cairn_status files_list(const struct volume *volume, struct file_listing *listing,
                         cairn_error *error);
-/* The same for one file in all its epochs, and for the folder of catalogs. */
+/* The same for one file in all its epochs, for the catalogs, for the pages, and for all but the
+ * catalogs. */
 cairn_status files_list_epochs(const struct volume *volume, struct file_id file,
                                struct file_listing *listing, cairn_error *error);
 cairn_status files_list_catalogs(const struct volume *volume, struct file_listing *listing,
                                  cairn_error *error);
+cairn_status files_list_pages(const struct volume *volume, struct file_listing *listing,
+                              cairn_error *error);
+cairn_status files_list_with_pages(const struct volume *volume, struct file_listing *listing,
+                                   cairn_error *error);
 void file_listing_free(struct file_listing *listing);
 
 /* CAIRN_NOT_A_STORE if the listing shows other files and no sign of a store. `holds_store` is then

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/numbers.h"
+
 struct version_text version_text(const struct version *version) {
     struct version_text out;
     (void)snprintf(out.text, sizeof out.text, "iteration %" PRIu64 " (@%" PRIu64 ")",
@@ -14,6 +16,28 @@ struct id_text id_text(uint64_t id) {
     struct id_text out;
     (void)snprintf(out.text, sizeof out.text, "%0*" PRIx64, ID_DIGITS, id);
     return out;
+}
+
+/* How many resident versions have at most that number. The newest ones have no gaps. */
+static size_t count_up_to(const struct catalog *catalog, uint64_t number) {
+    size_t high = catalog->version_count;
+    uint64_t newer = catalog_last_number(catalog) - min_u64(number, catalog_last_number(catalog));
+    size_t low = high - min_u64(newer, high);
+    if (low == high || catalog->versions[low].number > number) return low;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (catalog->versions[middle].number <= number) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+struct version *catalog_at_or_before(const struct catalog *catalog, uint64_t number) {
+    size_t count = count_up_to(catalog, number);
+    return count > 0 ? &catalog->versions[count - 1] : NULL;
 }
 
 struct version *catalog_find(const struct catalog *catalog, uint64_t id) {
@@ -50,21 +74,18 @@ const struct tag *catalog_tag(const struct catalog *catalog, const char *name) {
     return tag != NULL && tag->version != 0 ? tag : NULL;
 }
 
-bool catalog_lists(const struct catalog *catalog, uint64_t directory) {
-    for (size_t i = 0; i < catalog->directory_count; i++) {
-        if (catalog->directories[i] == directory) return true;
-    }
-    return false;
+static int compare_ids(const void *a, const void *b) {
+    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-bool *catalog_line(const struct catalog *catalog, struct arena *arena) {
-    bool *line = arena_new(arena, bool, catalog->version_count + 1);
-    if (line == NULL) return NULL;
-    for (const struct version *v = catalog_head(catalog); v != NULL;
-         v = catalog_parent(catalog, v)) {
-        line[v->number] = true;
-    }
-    return line;
+bool catalog_lists(const struct catalog *catalog, uint64_t directory) {
+    return catalog->directory_count > 0 &&
+           bsearch(&directory, catalog->directories, catalog->directory_count, sizeof directory,
+                   compare_ids) != NULL;
+}
+
+void catalog_sort_directories(struct catalog *catalog) {
+    sort(catalog->directories, catalog->directory_count, sizeof(uint64_t), compare_ids);
 }
 
 void version_copy_annotations(struct arena *arena, struct version *version) {
@@ -98,6 +119,7 @@ void catalog_copy(struct catalog *copy, const struct catalog *catalog) {
     copy->directories = COPY_LIST(arena, catalog->directories, catalog->directory_count);
     copy->uploads = COPY_LIST(arena, catalog->uploads, catalog->upload_count);
     copy->terms = COPY_LIST(arena, catalog->terms, catalog->term_count);
+    copy->pages = COPY_LIST(arena, catalog->pages, catalog->page_count);
     copy->versions = COPY_LIST(arena, catalog->versions, catalog->version_count);
     copy->tags = COPY_LIST(arena, catalog->tags, catalog->tag_count);
     copy->saved_on = arena_string(arena, catalog->saved_on);
@@ -115,21 +137,31 @@ void catalog_copy(struct catalog *copy, const struct catalog *catalog) {
         copy->tags[i].name = arena_string(arena, copy->tags[i].name);
 }
 
-uint64_t catalog_append(struct catalog *catalog, const struct version *version) {
+struct version *catalog_insert(struct catalog *catalog, const struct version *version) {
     size_t count = catalog->version_count;
     if (catalog->spare_versions == 0) {
         size_t spare = count / 8 + 1;
         struct version *versions =
             arena_extend(&catalog->arena, catalog->versions, count, spare, sizeof *versions);
-        if (versions == NULL) return 0;
+        if (versions == NULL) return NULL;
         catalog->versions = versions;
         catalog->spare_versions = spare;
     }
     catalog->spare_versions--;
-    catalog->versions[count] = *version;
-    catalog->versions[count].number = ++catalog->version_count;
-    version_copy_annotations(&catalog->arena, &catalog->versions[count]);
-    return catalog->version_count;
+    size_t place = count_up_to(catalog, version->number);
+    struct version *inserted = &catalog->versions[place];
+    memmove(inserted + 1, inserted, (count - place) * sizeof *inserted);
+    catalog->version_count++;
+    *inserted = *version;
+    version_copy_annotations(&catalog->arena, inserted);
+    return inserted;
+}
+
+uint64_t catalog_append(struct catalog *catalog, const struct version *version) {
+    struct version appended = *version;
+    appended.number = catalog_last_number(catalog) + 1;
+    appended.page_digest = 0;
+    return catalog_insert(catalog, &appended) != NULL ? appended.number : 0;
 }
 
 struct tag *catalog_tag_entry(struct catalog *catalog, const char *name) {

@@ -9,6 +9,8 @@
  *   term      One writer's run of head moves; see terms.h.
  *   edit      A change to a tag, a note, a metric or a setting. Edits are numbered, and where two
  *             catalogs differ, the higher number wins.
+ *   resident  A version that the catalog has a record of. Old ones without data are only in pages,
+ *             and nothing in this header sees them; see page.h and walk.h.
  *   upload    A file that is on its way into an archive.
  *
  * Functions that change a catalog copy their arguments. Running out of memory fails its arena. */
@@ -31,7 +33,7 @@ enum presence {
 };
 
 struct version {
-    uint64_t number; /* Its place in the catalog, from 1. No file records it. */
+    uint64_t number; /* Its place in the history, from 1. */
     uint64_t parent; /* A lower number, or 0. */
     uint64_t iteration;
     uint64_t id;     /* Of the save, and so of its table and segments. */
@@ -55,6 +57,18 @@ struct version {
     cairn_metric *metrics;
     uint64_t *metric_edits; /* One for each metric, or NULL if all are as they were saved. */
     size_t metric_count;
+    uint64_t page;        /* The id of a page that has it, or 0. */
+    uint64_t page_digest; /* The version_page_digest() of its record there, or 0 if it must stay. */
+};
+
+enum { PAGE_VERSIONS = 128 };
+
+/* What the catalog knows of a page's versions, so that a search can pass over them. */
+struct page {
+    uint64_t id;
+    uint64_t lowest_iteration;
+    uint64_t highest_iteration;
+    bool clean;
 };
 
 struct tag {
@@ -91,15 +105,16 @@ struct catalog {
     uint64_t generation;     /* 0 for the empty catalog that a store begins with. */
     struct commit_run *runs; /* Of this catalog and all its ancestors. */
     size_t run_count;
+    uint64_t forgotten_generations; /* The runs that ended before this one may be left out. */
 
     /* The tier. */
     bool is_archive;
-    bool has_archive;   /* The nodes have written to one. */
-    bool reads_archive; /* In memory only: this handle was given one. */
-    bool unsettled;     /* Older versions still wait for copies. */
-    uint64_t epoch;     /* Counts the commits that had segments deleted; see model/file.h. */
-    uint64_t reclaim;   /* The commit_id() of the last commit that reclaimed; see garbage.h. */
-    uint64_t *directories;
+    bool has_archive;      /* The nodes have written to one. */
+    bool reads_archive;    /* In memory only: this handle was given one. */
+    bool unsettled;        /* Older versions still wait for copies. */
+    uint64_t epoch;        /* Counts the commits that had segments deleted; see model/file.h. */
+    uint64_t reclaim;      /* The commit_id() of the last commit that reclaimed; see garbage.h. */
+    uint64_t *directories; /* In ascending order. */
     size_t directory_count;
     uint64_t domains; /* A digest of how the directories fall into failure domains, or 0. */
     struct upload *uploads;
@@ -110,7 +125,10 @@ struct catalog {
     const char *saved_on; /* The host of rank 0 at the last save that moved the head, or NULL. */
     struct term *terms;
     size_t term_count;
-    struct version *versions;
+    uint64_t forgotten_terms; /* How many came before them. */
+    struct page *pages;
+    size_t page_count;
+    struct version *versions; /* The resident ones, by number. The newest is always among them. */
     size_t version_count;
     size_t spare_versions; /* Room after them. */
     uint64_t last_edit;
@@ -126,18 +144,37 @@ static inline bool catalog_has_store(const struct catalog *catalog) {
     return !hash_equal(catalog->store, (struct hash){0});
 }
 
-/* NULL for a number that is not in the catalog, such as 0. */
+static inline uint64_t catalog_last_number(const struct catalog *catalog) {
+    return catalog->version_count > 0 ? catalog->versions[catalog->version_count - 1].number : 0;
+}
+
+/* Versions up to this number are in pages. All later ones are resident. */
+static inline uint64_t catalog_last_paged(const struct catalog *catalog) {
+    return (uint64_t)catalog->page_count * PAGE_VERSIONS;
+}
+
+/* A resident version's index in `versions`. */
+static inline size_t catalog_place(const struct catalog *catalog, const struct version *version) {
+    return (size_t)(version - catalog->versions);
+}
+
+/* The resident version of that number or the nearest lower one, or NULL. */
+struct version *catalog_at_or_before(const struct catalog *catalog, uint64_t number);
+
+/* NULL for a number that no resident version has, such as 0. */
 static inline struct version *catalog_version(const struct catalog *catalog, uint64_t number) {
-    return number >= 1 && number <= catalog->version_count ? &catalog->versions[number - 1] : NULL;
+    struct version *version = catalog_at_or_before(catalog, number);
+    return version != NULL && version->number == number ? version : NULL;
 }
 
 static inline struct version *catalog_head(const struct catalog *catalog) {
     return catalog_version(catalog, catalog->head);
 }
 
+/* The nearest resident ancestor, or NULL. */
 static inline struct version *catalog_parent(const struct catalog *catalog,
                                              const struct version *version) {
-    return catalog_version(catalog, version->parent);
+    return catalog_at_or_before(catalog, version->parent);
 }
 
 static inline bool version_is_whole(const struct version *version) {
@@ -147,6 +184,11 @@ static inline bool version_is_whole(const struct version *version) {
 /* Whether its own tier keeps whatever it has of the version's data. */
 static inline bool version_is_kept(const struct version *version) {
     return version_is_whole(version) || version->data[OWN_TIER] == DATA_MISSING;
+}
+
+static inline bool version_is_kept_anywhere(const struct version *version) {
+    return version_is_kept(version) || version->data[OTHER_TIER] == DATA_WHOLE ||
+           version->data[OTHER_TIER] == DATA_MISSING;
 }
 
 /* Whether this handle can get the version's data from its archive. */
@@ -188,9 +230,8 @@ const struct tag *catalog_tag(const struct catalog *catalog, const char *name);
 const cairn_metric *version_metric(const struct version *version, const char *name);
 
 bool catalog_lists(const struct catalog *catalog, uint64_t directory);
-
-/* By version number, whether it is on the head's line. NULL when out of memory. */
-bool *catalog_line(const struct catalog *catalog, struct arena *arena);
+/* Call this after filling in `directories`. */
+void catalog_sort_directories(struct catalog *catalog);
 
 /* Replace a version's note and metrics with copies. */
 void version_copy_annotations(struct arena *arena, struct version *version);
@@ -204,6 +245,9 @@ void catalog_clear(struct catalog *catalog);
 
 /* Returns the version's number. */
 uint64_t catalog_append(struct catalog *catalog, const struct version *version);
+/* The same under the version's own number, which no resident one has. NULL when out of memory.
+ * Pointers to other versions become invalid. */
+struct version *catalog_insert(struct catalog *catalog, const struct version *version);
 
 /* Each of these is an edit, unless it changes nothing. A `number` of 0 removes a tag. */
 void catalog_set_tag(struct catalog *catalog, const char *name, uint64_t number);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/numbers.h"
 #include "history/lineage.h"
 
 void put_annotations(struct buffer *buffer, const struct version *version) {
@@ -30,7 +31,7 @@ void get_annotations(struct reader *reader, struct arena *arena, struct version 
     }
 }
 
-static void put_version(struct buffer *buffer, const struct version *version) {
+void put_version(struct buffer *buffer, const struct version *version) {
     put_u64(buffer, version->parent);
     put_u64(buffer, version->iteration);
     put_u64(buffer, version->id);
@@ -70,6 +71,7 @@ static void put_tier(struct buffer *buffer, const struct catalog *catalog) {
         put_u64(buffer, catalog->runs[i].id);
         put_u64(buffer, catalog->runs[i].last);
     }
+    put_u64(buffer, catalog->forgotten_generations);
     put_u8(buffer, catalog->is_archive);
     put_u8(buffer, catalog->has_archive);
     put_u8(buffer, catalog->unsettled);
@@ -88,6 +90,23 @@ static void put_tier(struct buffer *buffer, const struct catalog *catalog) {
     }
 }
 
+static void put_pages(struct buffer *buffer, const struct catalog *catalog) {
+    put_u32(buffer, (uint32_t)catalog->page_count);
+    for (size_t i = 0; i < catalog->page_count; i++) {
+        put_u64(buffer, catalog->pages[i].id);
+        put_u64(buffer, catalog->pages[i].lowest_iteration);
+        put_u64(buffer, catalog->pages[i].highest_iteration);
+        put_u8(buffer, catalog->pages[i].clean);
+    }
+}
+
+static void put_resident(struct buffer *buffer, const struct version *version) {
+    put_u64(buffer, version->number);
+    put_u64(buffer, version->page);
+    put_u64(buffer, version->page_digest);
+    put_version(buffer, version);
+}
+
 static void put_history(struct buffer *buffer, const struct catalog *catalog) {
     put_u64(buffer, catalog->head);
     put_text(buffer, catalog->saved_on);
@@ -97,6 +116,8 @@ static void put_history(struct buffer *buffer, const struct catalog *catalog) {
         put_u64(buffer, catalog->terms[i].moves);
         put_u8(buffer, catalog->terms[i].is_rollback);
     }
+    put_u64(buffer, catalog->forgotten_terms);
+    put_pages(buffer, catalog);
     put_u64(buffer, catalog->last_edit);
     put_text(buffer, catalog->rules);
     put_u64(buffer, catalog->rules_edit);
@@ -105,7 +126,7 @@ static void put_history(struct buffer *buffer, const struct catalog *catalog) {
         put_u64(buffer, catalog->retention_edit[tier]);
     }
     put_u32(buffer, (uint32_t)catalog->version_count);
-    for (size_t i = 0; i < catalog->version_count; i++) put_version(buffer, &catalog->versions[i]);
+    for (size_t i = 0; i < catalog->version_count; i++) put_resident(buffer, &catalog->versions[i]);
     put_u32(buffer, (uint32_t)catalog->tag_count);
     for (size_t i = 0; i < catalog->tag_count; i++) {
         put_text(buffer, catalog->tags[i].name);
@@ -129,7 +150,14 @@ void catalog_encode(struct buffer *buffer, const struct catalog *catalog) {
 /* ---- Decoding -------------------------------------------------------------------------------- */
 
 /* The fewest bytes that an item of each list takes. */
-enum { RUN_BYTES = 16, TERM_BYTES = 17, UPLOAD_BYTES = 30, VERSION_BYTES = 75, TAG_BYTES = 13 };
+enum {
+    PAGE_BYTES = 25,
+    RUN_BYTES = 16,
+    TERM_BYTES = 17,
+    UPLOAD_BYTES = 30,
+    VERSION_BYTES = 75,
+    TAG_BYTES = 13
+};
 
 /* Read a list's length and allocate its items. The length is 0 if memory runs out. */
 static void *get_list(struct reader *reader, struct arena *arena, size_t smallest, size_t item_size,
@@ -168,8 +196,8 @@ static void get_marks(struct reader *reader, struct arena *arena, struct version
         get_u64s(reader, version->metric_edits, version->metric_count);
 }
 
-static void get_version(struct reader *reader, enum catalog_format format, struct arena *arena,
-                        struct version *version) {
+void get_version(struct reader *reader, enum catalog_format format, struct arena *arena,
+                 struct version *version) {
     version->parent = get_u64(reader);
     version->iteration = get_u64(reader);
     version->id = get_u64(reader);
@@ -212,24 +240,42 @@ static void get_settings(struct reader *reader, enum catalog_format format,
     }
 }
 
+/* Only versions that are in pages may be left out, and only those may have a digest. */
+static void get_place(struct reader *reader, const struct catalog *catalog, uint64_t previous,
+                      struct version *version) {
+    version->number = get_u64(reader);
+    version->page = get_u64(reader);
+    version->page_digest = get_u64(reader);
+    uint64_t paged = catalog_last_paged(catalog);
+    reader_require(reader, version->number > previous &&
+                               version->number - 1 <= max_u64(previous, paged) &&
+                               (version->page_digest == 0 || version->number <= paged));
+}
+
 static void get_versions_and_tags(struct reader *reader, enum catalog_format format,
                                   struct catalog *catalog) {
     struct arena *arena = &catalog->arena;
     catalog->versions =
         get_list(reader, arena, VERSION_BYTES, sizeof(struct version), &catalog->version_count);
     for (size_t i = 0; i < catalog->version_count; i++) {
-        catalog->versions[i].number = i + 1;
-        get_version(reader, format, arena, &catalog->versions[i]);
+        struct version *version = &catalog->versions[i];
+        version->number = i + 1;
+        if (format != CATALOG_FORMAT_1)
+            get_place(reader, catalog, i > 0 ? version[-1].number : 0, version);
+        get_version(reader, format, arena, version);
     }
+    if (!reader_require(reader, catalog->page_count == 0 ||
+                                    catalog_last_number(catalog) > catalog_last_paged(catalog)))
+        return;
     catalog->tags = get_list(reader, arena, TAG_BYTES, sizeof(struct tag), &catalog->tag_count);
     for (struct tag *tag = catalog->tags; tag < catalog->tags + catalog->tag_count; tag++) {
         tag->name = get_label(reader, arena);
         tag->version = get_u64(reader);
         tag->edit = get_edit(reader, format, true);
-        reader_require(reader, tag->version <= catalog->version_count);
+        reader_require(reader, tag->version == 0 || catalog_version(catalog, tag->version) != NULL);
     }
-    reader_require(reader, catalog->head <= catalog->version_count &&
-                               (catalog->head > 0) == (catalog->version_count > 0));
+    reader_require(reader,
+                   catalog->version_count > 0 ? catalog_head(catalog) != NULL : catalog->head == 0);
 }
 
 static void get_tier(struct reader *reader, struct catalog *catalog) {
@@ -240,12 +286,15 @@ static void get_tier(struct reader *reader, struct catalog *catalog) {
         catalog->runs[i].id = get_u64(reader);
         catalog->runs[i].last = get_u64(reader);
     }
+    catalog->forgotten_generations = get_u64(reader);
     catalog->is_archive = get_bool(reader);
     catalog->has_archive = get_bool(reader);
     catalog->unsettled = get_bool(reader);
     catalog->epoch = get_u64(reader);
     catalog->reclaim = get_u64(reader);
     catalog->directories = get_ids(reader, arena, &catalog->directory_count);
+    for (size_t i = 1; i < catalog->directory_count; i++)
+        reader_require(reader, catalog->directories[i - 1] <= catalog->directories[i]);
     catalog->domains = get_u64(reader);
     catalog->uploads =
         get_list(reader, arena, UPLOAD_BYTES, sizeof(struct upload), &catalog->upload_count);
@@ -255,6 +304,17 @@ static void get_tier(struct reader *reader, struct catalog *catalog) {
         upload->file = get_file(reader);
         upload->epoch = get_u64(reader);
         upload->is_reached = get_bool(reader);
+    }
+}
+
+static void get_pages(struct reader *reader, struct catalog *catalog) {
+    catalog->pages =
+        get_list(reader, &catalog->arena, PAGE_BYTES, sizeof(struct page), &catalog->page_count);
+    for (size_t i = 0; i < catalog->page_count; i++) {
+        catalog->pages[i].id = get_u64(reader);
+        catalog->pages[i].lowest_iteration = get_u64(reader);
+        catalog->pages[i].highest_iteration = get_u64(reader);
+        catalog->pages[i].clean = get_bool(reader);
     }
 }
 
@@ -269,6 +329,9 @@ static void get_format_2(struct reader *reader, struct catalog *catalog) {
         catalog->terms[i].moves = get_u64(reader);
         catalog->terms[i].is_rollback = get_bool(reader);
     }
+    catalog->forgotten_terms = get_u64(reader);
+    reader_require(reader, catalog->forgotten_terms <= (catalog->term_count > 0 ? INT64_MAX : 0));
+    get_pages(reader, catalog);
     get_settings(reader, CATALOG_FORMAT_2, catalog);
     get_versions_and_tags(reader, CATALOG_FORMAT_2, catalog);
 }
@@ -284,6 +347,7 @@ static void get_format_1(struct reader *reader, struct catalog *catalog) {
     size_t ancestor_count = 0;
     const uint64_t *ancestors = get_ids(reader, arena, &ancestor_count);
     catalog->directories = get_ids(reader, arena, &catalog->directory_count);
+    catalog_sort_directories(catalog);
     get_versions_and_tags(reader, CATALOG_FORMAT_1, catalog);
 
     catalog->runs = arena_new(arena, struct commit_run, ancestor_count + 1);

@@ -16,6 +16,12 @@ cairn_status catalog_decode(struct catalog *catalog, enum catalog_format format,
 /* The commit_id() of an encoding in either format, without decoding the rest. */
 uint64_t catalog_peek_id(const void *data, size_t size);
 
+/* A version's record, as catalogs and pages have it. Its number is not part of that, and must be
+ * set before it is decoded. */
+void put_version(struct buffer *buffer, const struct version *version);
+void get_version(struct reader *reader, enum catalog_format format, struct arena *arena,
+                 struct version *version);
+
 /* A version's annotations are what the caller gives with a save: its note and metrics. */
 void put_annotations(struct buffer *buffer, const struct version *version);
 void get_annotations(struct reader *reader, struct arena *arena, struct version *version);

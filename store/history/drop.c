@@ -24,29 +24,30 @@ const char *drop_obstacle(const struct catalog *catalog, const struct version *v
 
 static bool leads_elsewhere(const struct catalog *catalog, const bool *branch,
                             const struct version *parent) {
-    for (uint64_t number = parent->number + 1; number <= catalog->version_count; number++) {
-        const struct version *child = catalog_version(catalog, number);
-        if (child->parent == parent->number && child->detached == parent->detached &&
-            !branch[number] && !child->dropped)
+    for (size_t i = catalog_place(catalog, parent) + 1; i < catalog->version_count; i++) {
+        const struct version *child = &catalog->versions[i];
+        if (catalog_parent(catalog, child) == parent && child->detached == parent->detached &&
+            !branch[i] && !child->dropped)
             return true;
     }
     return false;
 }
 
-bool *drop_find_branch(const struct catalog *catalog, const bool *line,
+bool *drop_find_branch(const struct catalog *catalog, const struct line *line,
                        const struct version *version, struct arena *arena) {
-    bool *branch = arena_new(arena, bool, catalog->version_count + 1);
+    bool *branch = arena_new(arena, bool, catalog->version_count);
     if (branch == NULL) return NULL;
-    branch[version->number] = true;
-    for (uint64_t number = version->number + 1; number <= catalog->version_count; number++) {
-        const struct version *later = catalog_version(catalog, number);
-        branch[number] = branch[later->parent] && later->detached == version->detached;
+    branch[catalog_place(catalog, version)] = true;
+    for (size_t i = catalog_place(catalog, version) + 1; i < catalog->version_count; i++) {
+        const struct version *parent = catalog_parent(catalog, &catalog->versions[i]);
+        branch[i] = parent != NULL && branch[catalog_place(catalog, parent)] &&
+                    catalog->versions[i].detached == version->detached;
     }
     for (const struct version *v = catalog_parent(catalog, version);
-         v != NULL && !line[v->number] && v->detached == version->detached &&
+         v != NULL && !line_has(line, v->number) && v->detached == version->detached &&
          !leads_elsewhere(catalog, branch, v);
          v = catalog_parent(catalog, v)) {
-        branch[v->number] = true;
+        branch[catalog_place(catalog, v)] = true;
     }
     return branch;
 }

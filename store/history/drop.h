@@ -4,7 +4,7 @@
 #ifndef CAIRN_HISTORY_DROP_H
 #define CAIRN_HISTORY_DROP_H
 
-#include "history/catalog.h"
+#include "history/line.h"
 
 /* Why the catalog's tier must keep the version's data even if it is dropped, or NULL. A drop can
  * meet a tag or a rollback that was made meanwhile in the other tier, and then gives way. */
@@ -12,8 +12,8 @@ const char *drop_obstacle(const struct catalog *catalog, const struct version *v
 
 /* The branch of a version that is off the head's line: the version, all that descends from it, and
  * those of its ancestors that lead nowhere else. A branch has either detached versions or others.
- * By version number; NULL when out of memory. */
-bool *drop_find_branch(const struct catalog *catalog, const bool *line,
+ * Resident versions only, by catalog_place(); NULL when out of memory. */
+bool *drop_find_branch(const struct catalog *catalog, const struct line *line,
                        const struct version *version, struct arena *arena);
 
 /* Mark the data of dropped versions as pruned, and as no longer due to be archived. */

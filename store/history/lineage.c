@@ -46,6 +46,8 @@ void lineage_advance(struct catalog *catalog, uint64_t run, uint64_t generation)
 
 void lineage_join(struct catalog *catalog, const struct catalog *other) {
     if (!make_room_for_runs(catalog, other->run_count)) return;
+    catalog->forgotten_generations =
+        max_u64(catalog->forgotten_generations, other->forgotten_generations);
     struct map places = {0};
     for (size_t i = 0; i < catalog->run_count && !catalog->arena.failed; i++) {
         catalog->arena.failed = !map_put(&places, &catalog->runs[i].id, sizeof(uint64_t), i);

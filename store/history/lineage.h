@@ -2,7 +2,7 @@
  *
  * A commit is identified by its run and its generation. A run is the commits that one handle makes
  * one after another with no other writer in between, so a lineage grows with each change of writer,
- * not with each save.
+ * not with each save. Its oldest runs are forgotten (see trim.h).
  *
  * A candidate is a catalog that some directory has. It is confirmed once its file b exists
  * anywhere, which proves that every directory of that commit had it. */
@@ -22,6 +22,12 @@ uint64_t commit_id(uint64_t run, uint64_t generation);
 
 /* Whether `catalog` is `other`, or descends from it. */
 bool lineage_includes(const struct catalog *catalog, const struct catalog *other);
+
+/* Whether `other` is so old that `catalog` may have forgotten descending from it. */
+static inline bool lineage_may_have_forgotten(const struct catalog *catalog,
+                                              const struct catalog *other) {
+    return other->generation < catalog->forgotten_generations;
+}
 
 /* Whether the two have an ancestor in common. */
 bool lineage_is_shared(const struct catalog *a, const struct catalog *b);

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "history/line.h"
 #include "history/partial.h"
 #include "history/selector.h"
 #include "model/thinning.h"
@@ -20,6 +21,7 @@ const char *retention_reason_text(enum retention_reason reason) {
         [KEEP_BEST] = "among the best",
         [KEEP_CLEAN] = "the newest clean version",
         [KEEP_LAST] = "among the last",
+        [KEEP_DETACHED] = "it is detached, and stays until it is dropped",
         [KEEP_TAGGED] = "tagged",
         [KEEP_HEAD] = "the head"};
     return reasons[reason];
@@ -74,10 +76,10 @@ struct decision {
     const struct catalog *catalog;
     bool counts_missing; /* Treat missing versions as whole. */
     bool only_full;      /* Count no partial version. */
-    const bool *line;
+    const struct line *line;
     enum retention_reason *reasons;
     struct ranked *ranked; /* Room for every version. */
-    bool *has_descendant;  /* By number: a later version of its branch counts. */
+    bool *has_descendant;  /* By place: a later version of its branch counts. */
 };
 
 /* Sorted by score, lowest first, then by preference, and then newest first. */
@@ -95,7 +97,13 @@ static int compare_ranked(const void *left, const void *right) {
                                         : compare_u64(b->number, a->number);
 }
 
+/* A rollback makes a detached version an ordinary one, for as long as it is on the head's line. */
+static bool is_detached(const struct decision *d, const struct version *version) {
+    return version->detached && !line_has(d->line, version->number);
+}
+
 static bool counts(const struct decision *d, const struct version *version) {
+    if (is_detached(d, version)) return false;
     if (d->only_full && version_is_partial_here(version)) return false;
     return d->counts_missing ? version_is_kept(version) : version_is_whole(version);
 }
@@ -104,7 +112,8 @@ static bool counts(const struct decision *d, const struct version *version) {
 static void keep(const struct decision *d, uint64_t number, enum retention_reason reason) {
     const struct version *version = catalog_version(d->catalog, number);
     if (version == NULL || version_is_whole(version) == d->counts_missing) return;
-    if (reason > d->reasons[number]) d->reasons[number] = reason;
+    size_t place = catalog_place(d->catalog, version);
+    if (reason > d->reasons[place]) d->reasons[place] = reason;
 }
 
 static void keep_first_ranked(const struct decision *d, size_t count, uint64_t most,
@@ -150,19 +159,21 @@ static void keep_branches(const struct decision *d, const struct version *newest
     uint64_t most = max_u64(d->policy->keep_last, 1);
     uint64_t newer = 0;
     size_t tips = 0;
-    memset(d->has_descendant, 0, d->catalog->version_count + 1);
-    for (uint64_t number = d->catalog->version_count; number > 0; number--) {
-        const struct version *v = catalog_version(d->catalog, number);
-        if (!d->line[number] && counts(d, v)) {
-            if (newer < most) keep(d, number, KEEP_YOUNG_BRANCH);
+    memset(d->has_descendant, 0, d->catalog->version_count);
+    for (size_t i = d->catalog->version_count; i-- > 0;) {
+        const struct version *v = &d->catalog->versions[i];
+        if (counts(d, v) && !line_has(d->line, v->number)) {
+            if (newer < most) keep(d, v->number, KEEP_YOUNG_BRANCH);
             bool is_passed = newest != NULL && newest->iteration > v->iteration;
-            if (!d->has_descendant[number] && !is_passed) {
+            if (!d->has_descendant[i] && !is_passed) {
                 d->ranked[tips++] =
-                    (struct ranked){.score = -(double)v->iteration, .number = number};
+                    (struct ranked){.score = -(double)v->iteration, .number = v->number};
             }
         }
-        d->has_descendant[v->parent] |= d->has_descendant[number] || counts(d, v);
-        newer += v->data[OWN_TIER] != DATA_NONE;
+        const struct version *parent = catalog_parent(d->catalog, v);
+        if (parent != NULL && (d->has_descendant[i] || counts(d, v)))
+            d->has_descendant[catalog_place(d->catalog, parent)] = true;
+        newer += v->data[OWN_TIER] != DATA_NONE && !is_detached(d, v);
     }
     keep_first_ranked(d, tips, most, KEEP_BRANCH_TIP);
 }
@@ -173,7 +184,8 @@ static void keep_multiples(const struct decision *d) {
     for (size_t i = 0; i < d->catalog->version_count && d->policy->keep_every > 0; i++) {
         const struct version *v = &d->catalog->versions[i];
         if (!counts(d, v) || v->iteration % d->policy->keep_every != 0) continue;
-        d->ranked[count++] = (struct ranked){(double)v->iteration, d->line[v->number], v->number};
+        d->ranked[count++] =
+            (struct ranked){(double)v->iteration, line_has(d->line, v->number), v->number};
     }
     sort(d->ranked, count, sizeof *d->ranked, compare_ranked);
     for (size_t i = 0; i < count; i++) {
@@ -188,7 +200,7 @@ static void keep_best(const struct decision *d, bool only_line) {
     size_t count = 0;
     for (size_t i = 0; i < d->catalog->version_count; i++) {
         const struct version *v = &d->catalog->versions[i];
-        struct ranked entry = {.preferred = d->line[v->number], .number = v->number};
+        struct ranked entry = {.preferred = line_has(d->line, v->number), .number = v->number};
         if (counts(d, v) && (entry.preferred || !only_line) &&
             selector_score(&best, v, &entry.score)) {
             d->ranked[count++] = entry;
@@ -223,16 +235,17 @@ static enum retention_reason *decide(const cairn_retention *retention,
     struct decision d = {retention,
                          catalog,
                          .line = catalog_line(catalog, arena),
-                         .reasons = arena_new(arena, enum retention_reason, count + 1),
+                         .reasons = arena_new(arena, enum retention_reason, count),
                          .ranked = arena_new(arena, struct ranked, count),
-                         .has_descendant = arena_new(arena, bool, count + 1)};
+                         .has_descendant = arena_new(arena, bool, count)};
     if (arena->failed) return NULL;
-    for (size_t number = 1; number <= count; number++) {
-        const struct version *version = catalog_version(catalog, number);
-        d.reasons[number] = d.line[number] ? DROP_OLD : DROP_ABANDONED;
+    for (size_t i = 0; i < count; i++) {
+        const struct version *version = &catalog->versions[i];
+        d.reasons[i] = line_has(d.line, version->number) ? DROP_OLD : DROP_ABANDONED;
         if (version_is_whole(version) && version->data[OTHER_TIER] == DATA_DUE)
-            d.reasons[number] = KEEP_FOR_ARCHIVE;
-        if (rules == NULL) d.reasons[number] = KEEP_NO_POLICY;
+            d.reasons[i] = KEEP_FOR_ARCHIVE;
+        if (is_detached(&d, version)) d.reasons[i] = KEEP_DETACHED;
+        if (rules == NULL) d.reasons[i] = KEEP_NO_POLICY;
     }
     if (rules != NULL) {
         rules(&d);
@@ -250,17 +263,18 @@ enum retention_reason *retention_decide(const cairn_retention *retention,
 
 bool *retention_decide_thinning(const cairn_retention *retention, const struct catalog *catalog,
                                 struct arena *arena) {
-    bool *thins = arena_new(arena, bool, catalog->version_count + 1);
+    bool *thins = arena_new(arena, bool, catalog->version_count);
     if (retention->thin_to == NULL) return thins;
     const enum retention_reason *reasons = decide(retention, catalog, keep_for_resuming, arena);
     if (reasons == NULL) return NULL;
     uint64_t thinning = thinning_id(retention->thin_to);
     bool is_old = false; /* A newer version is full, and stays so. */
-    for (size_t number = catalog->version_count; number > 0; number--) {
-        const struct version *v = catalog_version(catalog, number);
-        bool is_spared = retention_keeps(reasons[number]) || v->detached;
-        thins[number] = is_old && !is_spared && v->thinning == thinning && !v->thinned[OWN_TIER];
-        is_old |= is_spared && version_is_whole(v) && !version_is_partial_here(v);
+    for (size_t i = catalog->version_count; i-- > 0;) {
+        const struct version *v = &catalog->versions[i];
+        bool is_spared = retention_keeps(reasons[i]);
+        thins[i] = is_old && !is_spared && v->thinning == thinning && !v->thinned[OWN_TIER];
+        is_old |= is_spared && reasons[i] != KEEP_DETACHED && version_is_whole(v) &&
+                  !version_is_partial_here(v);
     }
     return thins;
 }
@@ -274,8 +288,8 @@ cairn_status retention_apply(const cairn_retention *retention, struct catalog *c
     for (size_t i = 0; status == CAIRN_OK && i < catalog->version_count; i++) {
         struct version *version = &catalog->versions[i];
         if (!version_is_kept(version)) continue;
-        if (retention_keeps(reasons[i + 1])) {
-            version->thinned[OWN_TIER] |= thins[i + 1];
+        if (retention_keeps(reasons[i])) {
+            version->thinned[OWN_TIER] |= thins[i];
         } else {
             version->data[OWN_TIER] = DATA_PRUNED;
         }

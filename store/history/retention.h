@@ -19,6 +19,7 @@ enum retention_reason {
     KEEP_CLEAN,
     KEEP_LAST,
     KEEP_NEWEST,
+    KEEP_DETACHED,
     KEEP_TAGGED,
     KEEP_HEAD
 };
@@ -34,15 +35,15 @@ cairn_status retention_check(const cairn_retention *retention, cairn_error *erro
 /* Add a policy, which may be NULL, to a digest. */
 struct hash digest_retention(struct hash digest, const cairn_retention *retention);
 
-/* Whether the policy keeps the best by a metric that no version ever had. */
+/* Whether the policy keeps the best by a metric that no resident version has. */
 bool retention_lacks_metric(const cairn_retention *retention, const struct catalog *catalog);
 
-/* By version number; only those of versions that are kept now mean anything. NULL when out of
+/* By catalog_place(); only those of versions that are kept now mean anything. NULL when out of
  * memory. */
 enum retention_reason *retention_decide(const cairn_retention *retention,
                                         const struct catalog *catalog, struct arena *arena);
 
-/* By version number, whether the policy would now thin the version, if it keeps it. NULL when out
+/* By catalog_place(), whether the policy would now thin the version, if it keeps it. NULL when out
  * of memory. */
 bool *retention_decide_thinning(const cairn_retention *retention, const struct catalog *catalog,
                                 struct arena *arena);

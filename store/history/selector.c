@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "history/partial.h"
+#include "history/walk.h"
 
 static bool parse_number(const char *text, uint64_t *number) {
     *number = 0;
@@ -124,8 +125,6 @@ static const struct version *search_line(const struct selector *selector,
         if (selector->only_full && version_is_partial(catalog, v)) continue;
         if (selector->kind == SELECT_LATEST) {
             if (!catalog->is_archive || version_is_whole(v)) return v;
-        } else if (selector->kind == SELECT_ITERATION) {
-            if (v->iteration == selector->number) return v;
         } else if (selector->kind == SELECT_CLEAN) {
             if (v->clean && version_has_data(catalog, v)) return v;
         } else if (version_has_data(catalog, v) && selector_score(selector, v, &score) &&
@@ -160,7 +159,8 @@ static void explain_iteration(const struct catalog *catalog, uint64_t iteration,
     error_set(error, CAIRN_NOT_FOUND, "the head's line has no iteration %" PRIu64, iteration);
     for (size_t i = catalog->version_count; i > 0; i--) {
         if (catalog->versions[i - 1].iteration != iteration) continue;
-        error_append(error, ", but another branch has it as @%zu", i);
+        error_append(error, ", but another branch has it as @%" PRIu64,
+                     catalog->versions[i - 1].number);
         break;
     }
 }
@@ -190,9 +190,11 @@ static void explain(const struct selector *selector, const struct catalog *catal
         error_set(error, CAIRN_NOT_FOUND, "no full version on the head's line fits the selector");
     } else if (selector->kind == SELECT_ITERATION) {
         explain_iteration(catalog, selector->number, error);
+    } else if (selector->kind == SELECT_NUMBER && catalog_page_of(catalog, selector->number)) {
+        error_set(error, CAIRN_NOT_FOUND, "the record of @%" PRIu64 " is lost", selector->number);
     } else if (selector->kind == SELECT_NUMBER) {
-        error_set(error, CAIRN_NOT_FOUND, "there is no version @%" PRIu64 ", only @1 to @%zu",
-                  selector->number, catalog->version_count);
+        error_set(error, CAIRN_NOT_FOUND, "there is no version @%" PRIu64 ", only @1 to @%" PRIu64,
+                  selector->number, catalog_last_number(catalog));
     } else if (selector->kind == SELECT_ID) {
         error_set(error, CAIRN_NOT_FOUND, "no version has the id %s",
                   id_text(selector->number).text);
@@ -209,13 +211,25 @@ static void explain(const struct selector *selector, const struct catalog *catal
                  error);
 }
 
-static const struct version *search(const struct selector *selector,
-                                    const struct catalog *catalog) {
-    if (selector->kind == SELECT_NUMBER) return catalog_version(catalog, selector->number);
-    if (selector->kind == SELECT_ID) return catalog_find(catalog, selector->number);
-    if (selector->kind != SELECT_TAG) return search_line(selector, catalog);
-    const struct tag *tag = catalog_tag(catalog, selector->name);
-    return tag != NULL ? catalog_version(catalog, tag->version) : NULL;
+static cairn_status search(const struct selector *selector, const struct catalog *catalog,
+                           const struct page_source *pages, const struct version **version,
+                           cairn_error *error) {
+    if (selector->kind == SELECT_NUMBER)
+        return walk_to_number(catalog, pages, selector->number, version, error);
+    if (selector->kind == SELECT_ID)
+        return walk_to_id(catalog, pages, selector->number, version, error);
+    if (selector->kind == SELECT_ITERATION) {
+        struct walk walk = walk_begin(catalog, pages, true);
+        walk.lowest_iteration = walk.highest_iteration = selector->number;
+        return walk_next(&walk, version, error);
+    }
+    if (selector->kind == SELECT_TAG) {
+        const struct tag *tag = catalog_tag(catalog, selector->name);
+        *version = tag != NULL ? catalog_version(catalog, tag->version) : NULL;
+    } else {
+        *version = search_line(selector, catalog);
+    }
+    return CAIRN_OK;
 }
 
 static const char *why_no_data(const struct catalog *catalog, const struct version *version) {
@@ -225,9 +239,11 @@ static const char *why_no_data(const struct catalog *catalog, const struct versi
 }
 
 cairn_status selector_resolve(const struct selector *selector, const struct catalog *catalog,
-                              bool needs_data, const struct version **version, cairn_error *error) {
+                              const struct page_source *pages, bool needs_data,
+                              const struct version **version, cairn_error *error) {
     if (catalog_head(catalog) == NULL) return fail(error, CAIRN_EMPTY, "no version has been saved");
-    *version = search(selector, catalog);
+    cairn_status status = search(selector, catalog, pages, version, error);
+    if (status != CAIRN_OK) return status;
     if (*version == NULL) {
         explain(selector, catalog, error);
         return CAIRN_NOT_FOUND;

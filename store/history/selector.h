@@ -3,7 +3,7 @@
 #ifndef CAIRN_HISTORY_SELECTOR_H
 #define CAIRN_HISTORY_SELECTOR_H
 
-#include "history/catalog.h"
+#include "history/page.h"
 
 struct selector {
     enum {
@@ -32,9 +32,13 @@ cairn_status selector_parse(const char *text, struct selector *selector, cairn_e
 
 /* Find the version that a selector names. In an archive, "latest" is the newest archived version on
  * the head's line. CAIRN_EMPTY if there is no version at all. CAIRN_NOT_FOUND, naming the nearest
- * ones, if none answers or if `needs_data` and no tier keeps its data. */
+ * ones, if none answers or if `needs_data` and no tier keeps its data.
+ *
+ * The version need not be resident, unless it has data. A selector that chooses needs no `pages`.
+ */
 cairn_status selector_resolve(const struct selector *selector, const struct catalog *catalog,
-                              bool needs_data, const struct version **version, cairn_error *error);
+                              const struct page_source *pages, bool needs_data,
+                              const struct version **version, cairn_error *error);
 
 /* For a min or max selector: false if the version lacks the metric, or it is NaN. Otherwise
  * `score` is lower for better versions. */

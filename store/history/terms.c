@@ -1,23 +1,37 @@
 #include "history/terms.h"
 
+#include "base/numbers.h"
+
 struct position catalog_position(const struct catalog *catalog) {
     if (catalog->term_count == 0) return (struct position){0};
     const struct term *last = &catalog->terms[catalog->term_count - 1];
     return (struct position){last->id, last->moves};
 }
 
+static uint64_t chain_length(const struct catalog *catalog) {
+    return catalog->forgotten_terms + catalog->term_count;
+}
+
+/* The term at that place of the chain, from 0. NULL if there is none, or it is forgotten. */
+static const struct term *term_at(const struct catalog *catalog, uint64_t place) {
+    bool is_known = place >= catalog->forgotten_terms && place < chain_length(catalog);
+    return is_known ? &catalog->terms[place - catalog->forgotten_terms] : NULL;
+}
+
 bool catalog_follows(const struct catalog *catalog, const struct catalog *other) {
-    if (other->term_count == 0) return true;
-    if (catalog->term_count < other->term_count) return false;
-    const struct term *same_place = &catalog->terms[other->term_count - 1];
+    if (chain_length(other) <= catalog->forgotten_terms) return true;
+    const struct term *same_place = term_at(catalog, chain_length(other) - 1);
     struct position position = catalog_position(other);
-    return same_place->id == position.term && same_place->moves >= position.moves;
+    return same_place != NULL && same_place->id == position.term &&
+           same_place->moves >= position.moves;
 }
 
 static bool rolled_back_since_parting(const struct catalog *catalog, const struct catalog *other) {
-    for (size_t i = 0; i < catalog->term_count; i++) {
-        bool is_shared = i < other->term_count && other->terms[i].id == catalog->terms[i].id;
-        if (!is_shared && catalog->terms[i].is_rollback) return true;
+    for (uint64_t place = max_u64(catalog->forgotten_terms, other->forgotten_terms);
+         place < chain_length(catalog); place++) {
+        const struct term *ours = term_at(catalog, place);
+        const struct term *theirs = term_at(other, place);
+        if (ours->is_rollback && (theirs == NULL || theirs->id != ours->id)) return true;
     }
     return false;
 }

@@ -2,7 +2,10 @@
  *
  * A term is one writer's run of head moves, under a random id. A catalog's position is its chain of
  * terms, with the number of moves in each. One catalog follows another if its chain passes through
- * the other's position: it has seen every head move that the other has. */
+ * the other's position: it has seen every head move that the other has.
+ *
+ * A catalog forgets its oldest terms (see trim.h). It is taken to follow any catalog whose chain is
+ * no longer than the part that it forgot, since it has outlived that one by hundreds of writers. */
 #ifndef CAIRN_HISTORY_TERMS_H
 #define CAIRN_HISTORY_TERMS_H
 

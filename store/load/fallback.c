@@ -1,9 +1,8 @@
 #include "load/fallback.h"
 
 #include "history/partial.h"
-
-/* How often a reader starts over when a writer prunes what it was reading. */
-enum { MOST_RESTARTS = 8 };
+#include "sites/leases.h"
+#include "sites/pages.h"
 
 static cairn_status fail_elsewhere(const struct archive *archive, const struct catalog *catalog,
                                    const struct version *version, cairn_error *error) {
@@ -37,7 +36,8 @@ bool attempt_pass_over(struct attempt *attempt, const struct catalog *catalog, c
     among_full.only_full = true;
     const struct version *full = NULL;
     cairn_error ignored;
-    if (selector_resolve(&among_full, catalog, false, &full, &ignored) != CAIRN_OK) return false;
+    if (selector_resolve(&among_full, catalog, NULL, false, &full, &ignored) != CAIRN_OK)
+        return false;
     attempt->passed_over = *error;
     if (attempt->fallback.status != CAIRN_OK)
         error_append(&attempt->passed_over, "; this was a fallback: %s", attempt->fallback.message);
@@ -114,16 +114,35 @@ static const struct version *older_with_data(const struct catalog *catalog,
     return version;
 }
 
+/* The selector's version has been pruned, as `error` says. If this handle holds it, its files may
+ * still be there. */
+static cairn_status attempt_held(struct tier *nodes, struct archive *archive,
+                                 const struct attempt *attempt, cairn_error *error) {
+    if (attempt->selector->kind != SELECT_ID) return CAIRN_NOT_FOUND;
+    const struct version *held = leases_held(nodes, attempt->selector->number);
+    if (held == NULL && archive_tier(archive) != NULL)
+        held = leases_held(archive_tier(archive), attempt->selector->number);
+    if (held == NULL) return CAIRN_NOT_FOUND;
+    cairn_error pruned = *error;
+    cairn_status status = attempt_version(nodes, archive, attempt, held, error);
+    if (status != CAIRN_DAMAGED) return status;
+    *error = pruned;
+    return CAIRN_NOT_FOUND;
+}
+
 /* Sets `pruned` if the caller should start over. */
 static cairn_status attempt_line(struct tier *nodes, struct archive *archive,
                                  struct attempt *attempt, bool *pruned, cairn_error *error) {
     bool falls_back = attempt->selector->kind == SELECT_LATEST;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(attempt->selector, tier_catalog(nodes),
-                                           attempt->needs_data && !falls_back, &version, error);
+    cairn_status status = tier_select(nodes, tier_catalog(nodes), attempt->selector,
+                                      attempt->needs_data && !falls_back, &version, error);
+    if (status == CAIRN_NOT_FOUND) return attempt_held(nodes, archive, attempt, error);
     while (status == CAIRN_OK && version != NULL) {
         struct version tried = *version;
-        bool was_expected = version_has_data(tier_catalog(nodes), version);
+        /* A writer may also have moved its index into a page. */
+        bool was_expected = version_has_data(tier_catalog(nodes), version) ||
+                            (!attempt->needs_data && version->page == 0);
         status = attempt_version(nodes, archive, attempt, version, error);
         if (status != CAIRN_DAMAGED) return status;
         status = was_expected ? was_pruned(nodes, archive, &tried, pruned, error) : CAIRN_OK;
@@ -163,8 +182,15 @@ static cairn_status attempt_until_settled(struct tier *nodes, struct archive *ar
         if (attempt_pass_over(attempt, tier_catalog(nodes), status, error)) continue;
         if (status != CAIRN_DAMAGED || !pruned) return status;
     }
-    return fail(error, CAIRN_CONFLICT,
-                "versions are pruned faster than they can be read; tag one, and read that");
+    return fail_outrun(error);
+}
+
+cairn_status explain_empty_nodes(const struct archive *archive, cairn_error *error) {
+    const cairn_error *outage = archive_outage(archive);
+    if (outage == NULL) return CAIRN_EMPTY;
+    *error = *outage;
+    error_prefix(error, "the nodes have no checkpoint, and the archive cannot be read: ");
+    return error_status(error);
 }
 
 cairn_status attempt_selected(struct tier *nodes, struct archive *archive, struct attempt *attempt,
@@ -172,12 +198,8 @@ cairn_status attempt_selected(struct tier *nodes, struct archive *archive, struc
     cairn_status status = archive_refresh(archive, nodes, error);
     if (status == CAIRN_OK) status = attempt_until_settled(nodes, archive, attempt, error);
     attempt_tell_passing_over(attempt, tier_handle(nodes), status, error);
+    if (status == CAIRN_EMPTY) return explain_empty_nodes(archive, error);
     const cairn_error *outage = archive_outage(archive);
-    if (status == CAIRN_EMPTY && outage != NULL) {
-        *error = *outage;
-        error_prefix(error, "the nodes have no checkpoint, and the archive cannot be read: ");
-        return error_status(error);
-    }
     if (attempt->fallback.status == CAIRN_OK) return status;
     if (status == CAIRN_OK) {
         handle_warn(tier_handle(nodes), "fell back to an older version: %s",

@@ -41,6 +41,10 @@ cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
                              const struct attempt *attempt, const struct version *version,
                              cairn_error *error);
 
+/* Local. After CAIRN_EMPTY: an archive that cannot be read never means "no checkpoint", so its
+ * error is given instead. */
+cairn_status explain_empty_nodes(const struct archive *archive, cairn_error *error);
+
 /* Refresh, and run the attempt on the version that its selector names. If that is pruned meanwhile,
  * it is chosen anew. */
 cairn_status attempt_selected(struct tier *nodes, struct archive *archive, struct attempt *attempt,

@@ -28,6 +28,8 @@ struct file_name file_name_in_epoch(struct file_id file, uint64_t epoch) {
                        twin);
     } else if (file.kind == FILE_LAYOUT) {
         (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%c.layout", file.id, twin);
+    } else if (file.kind == FILE_PAGE) {
+        (void)snprintf(name.text, sizeof name.text, PAGE_FOLDER "%016" PRIx64 ".page", file.id);
     } else if (file.kind == FILE_TABLE) {
         (void)snprintf(name.text, sizeof name.text, "%016" PRIx64 ".table", file.id);
     } else {
@@ -51,6 +53,8 @@ bool file_parse_with_epoch(const char *name, struct file_id *file, uint64_t *epo
     if (strncmp(name, CATALOG_FOLDER, strlen(CATALOG_FOLDER)) == 0) {
         file->kind = FILE_CATALOG;
         file->id = strtoull(name + strlen(CATALOG_FOLDER), NULL, 10);
+    } else if (strncmp(name, PAGE_FOLDER, strlen(PAGE_FOLDER)) == 0) {
+        *file = page_file(strtoull(name + strlen(PAGE_FOLDER), NULL, 16));
     } else if (strncmp(name, "catalog.", strlen("catalog.")) != 0) {
         char *rest = NULL;
         file->id = strtoull(name, &rest, 16);

@@ -16,14 +16,17 @@ enum file_kind {
     FILE_MARKER = 5, /* catalog.a or catalog.b, which in format 1 are the catalog itself. */
     FILE_CATALOG = 6,
     /* With deltas, the slot's chunks that would make its own segment costly to keep as a base. */
-    FILE_WIDE = 7, /* Those of numbers with four or more bytes. */
-    FILE_WHOLE = 8 /* Those that do not gain from deltas. */
+    FILE_WIDE = 7,  /* Those of numbers with four or more bytes. */
+    FILE_WHOLE = 8, /* Those that do not gain from deltas. */
+    FILE_PAGE = 9   /* A page of history. */
 };
 
 enum { LAST_SEGMENT_KIND = FILE_WHOLE };
 
 #define CATALOG_FOLDER_NAME "catalogs"
 #define CATALOG_FOLDER CATALOG_FOLDER_NAME "/"
+#define PAGE_FOLDER_NAME "history"
+#define PAGE_FOLDER PAGE_FOLDER_NAME "/"
 
 /* A catalog is written twice in each directory, as twins a and b. So is a layout, which many
  * versions share. */
@@ -39,6 +42,10 @@ struct file_id {
 static inline bool file_is_segment(struct file_id file) {
     return file.kind == FILE_SEGMENT || file.kind == FILE_KEPT || file.kind == FILE_WIDE ||
            file.kind == FILE_WHOLE;
+}
+
+static inline struct file_id page_file(uint64_t id) {
+    return (struct file_id){.id = id, .kind = FILE_PAGE};
 }
 
 static inline bool file_has_twin(struct file_id file) {

@@ -3,13 +3,13 @@
  * loads the same ranges, so all take the same steps and reach the same answer. */
 #include "operations/diff.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/result.h"
 #include "load/load.h"
 #include "operations/diff_measure.h"
 #include "operations/diff_pairing.h"
+#include "operations/hold.h"
 #include "operations/query.h"
 
 enum { BEFORE, AFTER, SIDES };
@@ -31,6 +31,7 @@ struct diff {
     cairn_store *store;
     bool measure;
     cairn_listing *listings[SIDES];
+    uint64_t held[SIDES]; /* The versions' ids, or 0. */
     cairn_change *changes;
     size_t count;
 
@@ -189,14 +190,13 @@ static cairn_status compare_rank(struct diff *diff, int saved_rank, cairn_error 
 
 static cairn_status inspect(struct diff *diff, int side, const struct selector *selector,
                             cairn_error *error) {
-    cairn_status status = query_inspect(diff->store, selector, &diff->listings[side], error);
+    const struct version *version = NULL;
+    cairn_status status = hold_selected(diff->store, selector, &version, error);
+    if (status == CAIRN_NOT_FOUND) error_prefix(error, "cannot compare: ");
     if (status != CAIRN_OK) return status;
-    const cairn_version_info *version = diff->listings[side]->version;
-    if (version->has_data) return CAIRN_OK;
-    return fail(error, CAIRN_NOT_FOUND,
-                "cannot compare @%" PRIu64 " (iteration %" PRIu64
-                "): its data was pruned; only its metrics and statistics remain",
-                version->version, version->iteration);
+    diff->held[side] = version->id;
+    struct selector by_id = {.kind = SELECT_ID, .number = version->id};
+    return query_inspect(diff->store, &by_id, &diff->listings[side], error);
 }
 
 /* Make the result, with the changes that the listings show. Local. The changes point into the
@@ -237,6 +237,7 @@ static cairn_status run_diff(struct diff *diff, const struct selector *before,
         status = group_vote(handle_group(diff->store->handle), prepare(diff, result, error), error);
     if (status == CAIRN_OK) status = compare(diff, error);
     for (int side = 0; side < SIDES; side++) {
+        hold_release(diff->store, diff->held[side]);
         free(diff->buffers[side]);
         if (status == CAIRN_OK) {
             result_adopt(*result, diff->listings[side]);

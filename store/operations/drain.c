@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/result.h"
 #include "redundancy/restore.h"
+#include "redundancy/restore_pages.h"
 #include "redundancy/verify.h"
 
 /* Local. Encodes each name, and after it whether it fits, site by site. */
@@ -82,6 +83,8 @@ static cairn_status copy_away(struct tier *tier, const struct catalog *catalog, 
     cairn_health *health = NULL;
     cairn_status status = verify_files(tier, catalog, NULL, &damaged, &health, error);
     if (status == CAIRN_OK) status = restore_without(tier, catalog, leaving, &damaged, error);
+    uint64_t copied = 0;
+    if (status == CAIRN_OK) status = restore_pages(tier, catalog, &damaged, &copied, error);
     result_free(health);
     inventory_free(&damaged);
     return status;

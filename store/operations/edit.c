@@ -4,6 +4,7 @@
 
 #include "history/catalog_encoding.h"
 #include "sites/inventory_gather.h"
+#include "sites/pages.h"
 
 static cairn_status begin(cairn_store *store, struct change *change, cairn_error *error) {
     cairn_status status = archive_poll(store->archive, error);
@@ -51,6 +52,27 @@ cairn_status edit_run(cairn_store *store, struct change *change, edit_function e
     return status == CAIRN_OK ? archive_send(store->archive, error) : status;
 }
 
+cairn_status edit_dry_run(cairn_store *store, edit_function edit, void *context,
+                          cairn_error *error) {
+    cairn_status status = store_refresh(store, error);
+    if (status != CAIRN_OK) return status;
+    struct change change = {0};
+    catalog_copy(&change.next, tier_catalog(store->nodes));
+    handle_apply_settings(store->handle, &change.next);
+    status = group_vote(handle_group(store->handle),
+                        change.next.arena.failed ? fail_memory(error) : CAIRN_OK, error);
+    if (status == CAIRN_OK) status = edit(store, &change, context, error);
+    catalog_clear(&change.next);
+    return status;
+}
+
+cairn_status edit_select(cairn_store *store, struct change *change, const struct selector *selector,
+                         bool needs_data, const struct version **version, cairn_error *error) {
+    cairn_status status =
+        tier_select(store->nodes, &change->next, selector, needs_data, version, error);
+    return status == CAIRN_OK ? pages_recall(store->nodes, &change->next, version, error) : status;
+}
+
 /* What to set on the version that a selector names. */
 struct label {
     const struct selector *selector;
@@ -68,10 +90,9 @@ static struct change change_of_label(const struct selector *selector) {
 
 static cairn_status set_tag(cairn_store *store, struct change *change, void *context,
                             cairn_error *error) {
-    (void)store;
     const struct label *label = context;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(label->selector, &change->next, true, &version, error);
+    cairn_status status = edit_select(store, change, label->selector, true, &version, error);
     if (status != CAIRN_OK) return status;
     const struct tag *tag = catalog_tag(&change->next, label->text);
     if (tag != NULL && tag->version != version->number && !label->move) {
@@ -91,10 +112,9 @@ cairn_status edit_tag(cairn_store *store, const struct selector *selector, const
 
 static cairn_status remove_tag(cairn_store *store, struct change *change, void *context,
                                cairn_error *error) {
-    (void)store;
     const struct selector *tag = context;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(tag, &change->next, false, &version, error);
+    cairn_status status = edit_select(store, change, tag, false, &version, error);
     if (status == CAIRN_OK) catalog_set_tag(&change->next, tag->name, 0);
     return status;
 }
@@ -107,10 +127,9 @@ cairn_status edit_untag(cairn_store *store, const char *name, cairn_error *error
 
 static cairn_status set_note(cairn_store *store, struct change *change, void *context,
                              cairn_error *error) {
-    (void)store;
     const struct label *label = context;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(label->selector, &change->next, false, &version, error);
+    cairn_status status = edit_select(store, change, label->selector, false, &version, error);
     if (status == CAIRN_OK) catalog_set_note(&change->next, version->number, label->text);
     return status;
 }
@@ -125,7 +144,7 @@ static cairn_status set_metrics(cairn_store *store, struct change *change, void 
                                 cairn_error *error) {
     const struct label *label = context;
     const struct version *version = NULL;
-    cairn_status status = selector_resolve(label->selector, &change->next, false, &version, error);
+    cairn_status status = edit_select(store, change, label->selector, false, &version, error);
     if (status != CAIRN_OK) return status;
     for (size_t i = 0; i < label->metrics.metric_count; i++)
         catalog_set_metric(&change->next, version->number, label->metrics.metrics[i]);

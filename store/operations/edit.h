@@ -24,6 +24,11 @@ typedef cairn_status (*edit_function)(cairn_store *store, struct change *change,
 cairn_status edit_run(cairn_store *store, struct change *change, edit_function edit, void *context,
                       cairn_error *error);
 
+/* Make the same edit to a copy of the catalog, which is then thrown away. It gets a change of which
+ * only `next` is set. */
+cairn_status edit_dry_run(cairn_store *store, edit_function edit, void *context,
+                          cairn_error *error);
+
 /* Whether a selector means what its caller meant although another writer has moved the head. */
 static inline bool names_own_version(const struct selector *selector) {
     return selector->kind != SELECT_LATEST;
@@ -32,5 +37,9 @@ static inline bool names_own_version(const struct selector *selector) {
 /* Local. Turn the damage of a version into the reason why an edit that keeps it as the head fails.
  */
 void explain_broken_head(const struct version *head, cairn_error *error);
+
+/* Find a version for an edit, and make it resident in the next catalog. */
+cairn_status edit_select(cairn_store *store, struct change *change, const struct selector *selector,
+                         bool needs_data, const struct version **version, cairn_error *error);
 
 #endif

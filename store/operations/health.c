@@ -3,6 +3,7 @@
 #include "base/result.h"
 #include "redundancy/verify.h"
 #include "sites/leases.h"
+#include "sites/pages.h"
 #include "sites/refresh.h"
 
 static cairn_status summarise(const cairn_health *health, cairn_error *error) {
@@ -18,7 +19,7 @@ static cairn_status verify_once(cairn_store *store, const struct selector *selec
     const struct version *only = NULL;
     cairn_status status = CAIRN_OK;
     if (!catalog_has_store(catalog)) return fail(error, CAIRN_EMPTY, "no version has been saved");
-    if (selector != NULL) status = selector_resolve(selector, catalog, true, &only, error);
+    if (selector != NULL) status = tier_select(store->nodes, catalog, selector, true, &only, error);
     if (only != NULL && status == CAIRN_OK) status = require_on_nodes(only, error);
     const struct version *held = only != NULL ? only : catalog_newest_whole(catalog);
     if (held != NULL && status == CAIRN_OK) status = leases_hold(store->nodes, held, error);
@@ -36,6 +37,7 @@ static bool is_stale(const cairn_fault *fault, const struct catalog *before,
                      const struct catalog *now) {
     if (now->generation == before->generation) return false;
     const struct version *then = catalog_version(before, fault->version);
+    if (then == NULL && fault->version != 0) return false; /* A page's. */
     const struct version *version = then != NULL ? catalog_find(now, then->id) : NULL;
     return version == NULL || (version_is_kept(then) && !version_is_kept(version));
 }

@@ -1,17 +1,23 @@
 #include "operations/prune.h"
 
 #include "base/result.h"
+#include "history/partial.h"
 #include "history/retention.h"
 #include "operations/edit.h"
+#include "operations/held_bases.h"
 #include "operations/results.h"
 #include "redundancy/verify.h"
 #include "sites/leases.h"
+
+static bool loses_data(const cairn_verdict *verdict) {
+    return !verdict->kept || verdict->thinned;
+}
 
 static bool was_to_go(const cairn_verdicts *verdicts, const struct version *version) {
     struct id_text id = id_text(version->id);
     for (size_t i = 0; i < verdicts->count; i++) {
         const cairn_verdict *verdict = verdicts->items[i];
-        if (!verdict->kept && strcmp(verdict->version->id, id.text) == 0) return true;
+        if (loses_data(verdict) && strcmp(verdict->version->id, id.text) == 0) return true;
     }
     return false;
 }
@@ -25,16 +31,18 @@ static cairn_verdicts *list_verdicts(const struct catalog *catalog,
     if (verdicts == NULL) return NULL;
     struct arena *arena = result_arena(verdicts);
     const enum retention_reason *reasons = retention_decide(retention, catalog, arena);
-    const bool *line = catalog_line(catalog, arena);
+    const bool *thins = retention_decide_thinning(retention, catalog, arena);
+    const struct line *line = catalog_line(catalog, arena);
     const cairn_verdict **items = arena_new(arena, const cairn_verdict *, catalog->version_count);
-    for (size_t number = catalog->version_count; number > 0 && !arena->failed; number--) {
-        const struct version *version = &catalog->versions[number - 1];
+    for (size_t i = catalog->version_count; i-- > 0 && !arena->failed;) {
+        const struct version *version = &catalog->versions[i];
         if (!version_is_kept(version)) continue;
         cairn_verdict verdict = {describe_version(arena, catalog, line, version),
-                                 retention_keeps(reasons[number]),
-                                 retention_reason_text(reasons[number])};
-        if (!verdict.kept && earlier != NULL && !was_to_go(earlier, version))
-            verdict = (cairn_verdict){verdict.version, true, "it was needed when the prune began"};
+                                 retention_keeps(reasons[i]), retention_reason_text(reasons[i]),
+                                 .thinned = retention_keeps(reasons[i]) && thins[i]};
+        if (loses_data(&verdict) && earlier != NULL && !was_to_go(earlier, version))
+            verdict = (cairn_verdict){verdict.version, true,
+                                      .reason = "it was needed when the prune began"};
         items[verdicts->count++] = arena_copy(arena, &verdict, sizeof verdict);
     }
     verdicts->items = items;
@@ -43,7 +51,7 @@ static cairn_verdicts *list_verdicts(const struct catalog *catalog,
 
 static bool drops_any(const cairn_verdicts *verdicts) {
     bool drops = false;
-    for (size_t i = 0; i < verdicts->count; i++) drops |= !verdicts->items[i]->kept;
+    for (size_t i = 0; i < verdicts->count; i++) drops |= loses_data(verdicts->items[i]);
     return drops;
 }
 
@@ -54,30 +62,49 @@ static cairn_status check_metric(const struct catalog *catalog, const cairn_rete
     struct selector best;
     const struct version *none = NULL;
     cairn_status status = selector_parse(retention->best_metric, &best, error);
-    return status == CAIRN_OK ? selector_resolve(&best, catalog, true, &none, error) : status;
+    return status == CAIRN_OK ? selector_resolve(&best, catalog, NULL, true, &none, error) : status;
 }
 
-/* A load falls back to older versions, so none is deleted before the newest has been read. That
- * takes long, so a job may go on saving meanwhile. */
-static cairn_status check_every_byte(cairn_store *store, struct change *change,
-                                     cairn_error *error) {
-    const struct catalog *next = &change->next;
-    const struct version *newest = catalog_newest_whole(next);
-    if (newest == NULL) return CAIRN_OK;
+/* CAIRN_DAMAGED unless the version has a sound copy. The caller holds it. */
+static cairn_status check_every_byte(cairn_store *store, const struct catalog *catalog,
+                                     const struct version *version, cairn_error *error) {
     struct inventory damaged = {0};
     cairn_health *health = NULL;
-    cairn_status status = leases_hold(store->nodes, newest, error);
-    if (status != CAIRN_OK) return status;
-    change_release_locks(change);
-    status = verify_files(store->nodes, next, newest, &damaged, &health, error);
-    leases_release(store->nodes, newest->id);
+    cairn_status status = verify_files(store->nodes, catalog, version, &damaged, &health, error);
     for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
         if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
         status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
-        explain_broken_head(newest, error);
+        if (version == catalog_newest_whole(catalog)) {
+            explain_broken_head(version, error);
+        } else {
+            error_prefix(error, "a resume would load %s, but ", version_text(version).text);
+        }
     }
     result_free(health);
     inventory_free(&damaged);
+    return status;
+}
+
+/* A load falls back to older versions, so none is deleted before the newest has been read, and the
+ * newest full one. That takes long, so a job may go on saving meanwhile. */
+static cairn_status check_newest(cairn_store *store, struct change *change, cairn_error *error) {
+    const struct catalog *next = &change->next;
+    const struct version *newest = catalog_newest_whole(next);
+    if (newest == NULL) return CAIRN_OK;
+    const struct version *full = newest;
+    while (full != NULL && (!version_is_whole(full) || version_is_partial_here(full)))
+        full = catalog_parent(next, full);
+    const struct version *versions[] = {newest, full};
+    size_t count = full != NULL && full != newest ? 2 : 1;
+    size_t held = 0;
+    cairn_status status = CAIRN_OK;
+    while (held < count && (status = leases_hold(store->nodes, versions[held], error)) == CAIRN_OK)
+        held++;
+    change_release_locks(change);
+    for (size_t i = 0; i < held; i++) {
+        if (status == CAIRN_OK) status = check_every_byte(store, next, versions[i], error);
+        leases_release(store->nodes, versions[i]->id);
+    }
     return status;
 }
 
@@ -105,8 +132,8 @@ static cairn_status apply(cairn_store *store, struct change *change, void *conte
     cairn_verdicts *verdicts = NULL;
     const cairn_verdicts *earlier = prune->has_read_newest ? prune->verdicts : NULL;
     cairn_status status = decide(store, next, retention, earlier, &verdicts, error);
-    if (status == CAIRN_OK && earlier == NULL && drops_any(verdicts))
-        status = check_every_byte(store, change, error);
+    if (status == CAIRN_OK && earlier == NULL && drops_any(verdicts) && !prune->options->dry_run)
+        status = check_newest(store, change, error);
     if (status != CAIRN_OK) {
         result_free(verdicts);
         return status;
@@ -116,38 +143,22 @@ static cairn_status apply(cairn_store *store, struct change *change, void *conte
     if (prune->options->remember) catalog_set_retention(next, OWN_TIER, retention);
     for (size_t i = 0; i < verdicts->count; i++) {
         const cairn_verdict *verdict = verdicts->items[i];
-        if (!verdict->kept)
-            catalog_version(next, verdict->version->version)->data[OWN_TIER] = DATA_PRUNED;
+        struct version *version = catalog_version(next, verdict->version->version);
+        if (!verdict->kept) version->data[OWN_TIER] = DATA_PRUNED;
+        version->thinned[OWN_TIER] |= verdict->thinned;
     }
-    return CAIRN_OK;
-}
-
-static cairn_status prune_now(cairn_store *store, const cairn_prune_options *options,
-                              cairn_verdicts **verdicts, cairn_error *error) {
-    struct prune prune = {.options = options};
-    /* Remembering a policy needs no version yet. */
-    struct change change = {.kind = options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT,
-                            .may_pass = true};
-    cairn_status status = edit_run(store, &change, apply, &prune, error);
-    *verdicts = prune.verdicts;
-    return status;
-}
-
-static cairn_status dry_run(cairn_store *store, const cairn_prune_options *options,
-                            cairn_verdicts **verdicts, cairn_error *error) {
-    cairn_status status = store_refresh(store, error);
-    if (status != CAIRN_OK) return status;
-    const struct catalog *catalog = tier_catalog(store->nodes);
-    const cairn_retention *retention =
-        options->retention != NULL ? options->retention : handle_retention(store->handle, catalog);
-    return decide(store, catalog, retention, NULL, verdicts, error);
+    return held_bases_describe(store->nodes, next, verdicts, error);
 }
 
 cairn_status prune(cairn_store *store, const cairn_prune_options *options,
                    cairn_verdicts **verdicts, cairn_error *error) {
-    cairn_verdicts *result = NULL;
-    cairn_status status = (options->dry_run ? dry_run : prune_now)(store, options, &result, error);
+    struct prune prune = {.options = options};
+    /* Remembering a policy needs no version yet. */
+    struct change change = {.kind = options->remember ? CHANGE_CONFIGURE : CHANGE_EDIT,
+                            .may_pass = true};
+    cairn_status status = options->dry_run ? edit_dry_run(store, apply, &prune, error)
+                                           : edit_run(store, &change, apply, &prune, error);
     if (status != CAIRN_OK) error_prefix(error, "cannot prune: ");
-    *verdicts = result_if(status, result);
+    *verdicts = result_if(status, prune.verdicts);
     return status;
 }

@@ -1,11 +1,14 @@
 #include "operations/query.h"
 
+#include "base/numbers.h"
 #include "base/result.h"
 #include "history/partial.h"
+#include "history/walk.h"
 #include "load/fallback.h"
 #include "model/match.h"
 #include "model/thinning.h"
 #include "operations/results.h"
+#include "sites/pages.h"
 
 struct query {
     cairn_store *store;
@@ -18,6 +21,8 @@ struct query {
     struct hash matched_in;
     size_t match;
     bool ever_matched;
+    bool lacks_statistics; /* Of some version without data. */
+    bool was_repeated;
 };
 
 static cairn_status query_begin(cairn_store *store, struct query *query, cairn_error *error) {
@@ -119,21 +124,13 @@ static cairn_status visit(cairn_store *store, struct query *query, const struct 
     cairn_status status = attempt_version(store->nodes, store->archive, &attempt, version, error);
     *read = status == CAIRN_OK;
     if (status == CAIRN_DAMAGED && !version_has_data(tier_catalog(store->nodes), version)) {
-        handle_warn(store->handle,
-                    "the statistics of some versions without data are not in this store");
+        query->lacks_statistics = true;
         return CAIRN_OK;
     }
     if (status != CAIRN_OK) return status;
     status = match_in_layout(store, query, error);
     if (status != CAIRN_OK) explain(version, error);
     return status;
-}
-
-static cairn_status begin_on_line(cairn_store *store, struct query *query, cairn_error *error) {
-    cairn_status status = query_begin(store, query, error);
-    if (status == CAIRN_OK) status = store_refresh(store, error);
-    if (status != CAIRN_OK || tier_catalog(store->nodes)->head != 0) return status;
-    return fail(error, CAIRN_EMPTY, "no version has been saved");
 }
 
 static cairn_status refuse_name(const struct query *query, cairn_error *error) {
@@ -144,21 +141,18 @@ static cairn_status refuse_name(const struct query *query, cairn_error *error) {
     return CAIRN_NOT_FOUND;
 }
 
-cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **listing,
-                         cairn_error *error) {
-    struct query query = {.name = name};
-    cairn_status status = begin_on_line(store, &query, error);
-    const struct catalog *catalog = tier_catalog(store->nodes);
-    for (const struct version *version = catalog_head(catalog);
-         version != NULL && status == CAIRN_OK; version = catalog_parent(catalog, version)) {
+static cairn_status trace_line(cairn_store *store, struct query *query, cairn_error *error) {
+    struct page_source pages = tier_pages(store->nodes);
+    struct walk walk = walk_begin(tier_catalog(store->nodes), &pages, true);
+    for (;;) {
+        const struct version *version = NULL;
         bool read = false;
-        status = visit(store, &query, version, &read, error);
-        if (status == CAIRN_OK && read && query.match != MAP_ABSENT) {
-            add_tensor(&query, version, query.match);
-        }
+        cairn_status status = walk_next(&walk, &version, error);
+        if (version != NULL) status = visit(store, query, version, &read, error);
+        if (status != CAIRN_OK) return status;
+        if (version == NULL) return query->ever_matched ? CAIRN_OK : refuse_name(query, error);
+        if (read && query->match != MAP_ABSENT) add_tensor(query, version, query->match);
     }
-    if (status == CAIRN_OK && !query.ever_matched) status = refuse_name(&query, error);
-    return query_end(store, &query, status, listing, error);
 }
 
 /* Local. */
@@ -174,30 +168,66 @@ static bool list_bad(struct query *query, const struct version *version) {
     return found;
 }
 
-static cairn_status search_line(cairn_store *store, struct query *query, const bool *line,
-                                cairn_error *error) {
+static cairn_status search_line(cairn_store *store, struct query *query, cairn_error *error) {
     const struct catalog *catalog = tier_catalog(store->nodes);
-    for (uint64_t number = 1; number <= catalog->head; number++) {
-        const struct version *version = catalog_version(catalog, number);
+    struct page_source pages = tier_pages(store->nodes);
+    const struct line *line = catalog_line(catalog, result_arena(query->listing));
+    cairn_status status = group_vote(handle_group(store->handle),
+                                     line != NULL ? CAIRN_OK : fail_memory(error), error);
+    for (uint64_t number = 1; number <= catalog->head && status == CAIRN_OK; number++) {
         /* A mistyped name must not pass for a healthy tensor, so one is looked for until found. */
-        bool telling = !version->clean || (query->name != NULL && !query->ever_matched);
+        bool seeks_name = query->name != NULL && !query->ever_matched;
+        const struct page *page = catalog_page_of(catalog, number);
+        if (page != NULL && page->clean && !seeks_name) {
+            number = round_up(number, PAGE_VERSIONS);
+            continue;
+        }
+        const struct version *version = NULL;
         bool read = false;
-        if (!line[number] || !telling) continue;
-        cairn_status status = visit(store, query, version, &read, error);
-        if (status != CAIRN_OK || (read && list_bad(query, version))) return status;
+        if (line_has(line, number))
+            status = walk_to_number(catalog, &pages, number, &version, error);
+        if (version != NULL && (!version->clean || seeks_name))
+            status = visit(store, query, version, &read, error);
+        if (status == CAIRN_OK && read && list_bad(query, version)) return CAIRN_OK;
     }
-    return query->name == NULL || query->ever_matched ? CAIRN_OK : refuse_name(query, error);
+    if (status != CAIRN_OK || query->name == NULL || query->ever_matched) return status;
+    return refuse_name(query, error);
+}
+
+/* An index that is gone may have just been moved into a page, so the question is then asked again.
+ */
+static cairn_status ask_of_line(cairn_store *store, const char *name,
+                                cairn_status (*ask)(cairn_store *, struct query *, cairn_error *),
+                                cairn_listing **listing, cairn_error *error) {
+    struct query query = {.name = name};
+    cairn_status status = query_begin(store, &query, error);
+    if (status == CAIRN_OK) status = store_refresh(store, error);
+    if (status == CAIRN_OK && tier_catalog(store->nodes)->head == 0)
+        status = fail(error, CAIRN_EMPTY, "no version has been saved");
+    while (status == CAIRN_OK) {
+        size_t page_count = tier_catalog(store->nodes)->page_count;
+        status = ask(store, &query, error);
+        if (status != CAIRN_OK || !query.lacks_statistics) break;
+        status = store_refresh(store, error);
+        if (tier_catalog(store->nodes)->page_count == page_count || query.was_repeated) break;
+        query.items.size = 0;
+        query.listing->version = NULL;
+        query = (struct query){store, .listing = query.listing, .items = query.items, .name = name,
+                               .was_repeated = true};
+    }
+    if (query.lacks_statistics) {
+        handle_warn(store->handle,
+                    "the statistics of some versions without data are not in this store");
+    }
+    return query_end(store, &query, status, listing, error);
+}
+
+cairn_status query_trace(cairn_store *store, const char *name, cairn_listing **listing,
+                         cairn_error *error) {
+    return ask_of_line(store, name, trace_line, listing, error);
 }
 
 cairn_status query_first_bad(cairn_store *store, const char *name, cairn_listing **listing,
                              cairn_error *error) {
-    struct query query = {.name = name};
-    cairn_status status = begin_on_line(store, &query, error);
-    if (status == CAIRN_OK) {
-        const bool *line = catalog_line(tier_catalog(store->nodes), result_arena(query.listing));
-        status = group_vote(handle_group(store->handle),
-                            line != NULL ? CAIRN_OK : fail_memory(error), error);
-        if (status == CAIRN_OK) status = search_line(store, &query, line, error);
-    }
-    return query_end(store, &query, status, listing, error);
+    return ask_of_line(store, name, search_line, listing, error);
 }

@@ -7,7 +7,9 @@
 #include "base/numbers.h"
 #include "base/result.h"
 #include "history/partial.h"
+#include "history/walk.h"
 #include "kernels/dtype.h"
+#include "sites/pages.h"
 
 static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, uint64_t number) {
     size_t count = 0;
@@ -22,7 +24,7 @@ static cairn_names tags_of(struct arena *arena, const struct catalog *catalog, u
 }
 
 const cairn_version_info *describe_version(struct arena *arena, const struct catalog *catalog,
-                                           const bool *line, const struct version *version) {
+                                           const struct line *line, const struct version *version) {
     enum presence on_nodes = version->data[catalog->is_archive ? OTHER_TIER : OWN_TIER];
     enum presence archived = version->data[catalog->is_archive ? OWN_TIER : OTHER_TIER];
     struct version own = *version;
@@ -36,7 +38,7 @@ const cairn_version_info *describe_version(struct arena *arena, const struct cat
                                .ranks = (int)version->ranks,
                                .copies = version->copies,
                                .is_head = version->number == catalog->head,
-                               .on_line = line != NULL && line[version->number],
+                               .on_line = line_has(line, version->number),
                                .has_data = version_has_data(catalog, version),
                                .clean = version->clean,
                                .note = own.note,
@@ -47,7 +49,8 @@ const cairn_version_info *describe_version(struct arena *arena, const struct cat
                                .on_nodes = on_nodes == DATA_WHOLE,
                                .archived = archived == DATA_WHOLE,
                                .partial = version_is_partial(catalog, version),
-                               .thinned = version_is_thinned(catalog, version)};
+                               .thinned = version_is_thinned(catalog, version),
+                               .detached = version->detached};
     info.lost =
         !info.on_nodes && !info.archived && (on_nodes == DATA_MISSING || archived == DATA_MISSING);
     return arena_copy(arena, &info, sizeof info);
@@ -113,43 +116,55 @@ const cairn_tensor_info *describe_tensor(struct arena *arena, const struct index
     return arena_copy(arena, &info, sizeof info);
 }
 
-static bool passes(const cairn_log_options *filter, const struct version *version) {
-    if (filter->first_iteration != NULL && version->iteration < *filter->first_iteration)
-        return false;
-    if (filter->last_iteration != NULL && version->iteration > *filter->last_iteration)
-        return false;
+static bool passes_by_metric(const cairn_log_options *filter, const struct version *version) {
     if (filter->metric == NULL) return true;
     const cairn_metric *metric = version_metric(version, filter->metric);
     return metric != NULL && (filter->above == NULL || metric->value > *filter->above) &&
            (filter->below == NULL || metric->value < *filter->below);
 }
 
+/* Fills `items` with pointers. */
+static cairn_status list_versions(const struct tier *tier, const cairn_log_options *options,
+                                  struct arena *arena, struct buffer *items, cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(tier);
+    const struct line *line = catalog_line(catalog, arena);
+    struct local_pages pages;
+    local_pages_begin(&pages, tier);
+    struct walk walk = walk_begin(catalog, &pages.source, !options->all);
+    if (options->first_iteration != NULL) walk.lowest_iteration = *options->first_iteration;
+    if (options->last_iteration != NULL) walk.highest_iteration = *options->last_iteration;
+    cairn_status status = CAIRN_OK;
+    for (uint64_t listed = 0; options->limit == 0 || listed < options->limit;) {
+        const struct version *version = NULL;
+        status = walk_next(&walk, &version, error);
+        if (version == NULL) break;
+        if (!passes_by_metric(options, version)) continue;
+        const cairn_version_info *info = describe_version(arena, catalog, line, version);
+        put_bytes(items, &info, sizeof(const cairn_version_info *));
+        listed++;
+    }
+    local_pages_end(&pages);
+    return status == CAIRN_OK ? buffer_status(items, error) : status;
+}
+
 cairn_status describe_history(const cairn_store *store, const cairn_log_options *options,
                               cairn_history **history, cairn_error *error) {
-    const struct catalog *catalog = tier_catalog(store->nodes);
     cairn_history *result = result_new(sizeof *result);
     if (result == NULL) return fail_memory(error);
     struct arena *arena = result_arena(result);
-    const bool *line = catalog_line(catalog, arena);
-    const cairn_version_info **items =
-        arena_new(arena, const cairn_version_info *, catalog->version_count);
-    for (size_t number = catalog->version_count; number > 0 && !arena->failed; number--) {
-        const struct version *version = &catalog->versions[number - 1];
-        if ((options->all || line[number]) && passes(options, version)) {
-            items[result->count++] = describe_version(arena, catalog, line, version);
-        }
-    }
-    result->items = items;
-    cairn_status status = result_status(result, error);
+    struct buffer items = {0};
+    cairn_status status = list_versions(store->nodes, options, arena, &items, error);
+    result->count = buffer_count(&items, const cairn_version_info *);
+    result->items = arena_copy(arena, items.data, items.size);
+    buffer_free(&items);
+    if (status == CAIRN_OK) status = result_status(result, error);
     *history = result_if(status, result);
     return status;
 }
 
-cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **info,
-                                 cairn_error *error) {
+cairn_status describe_one_version(const cairn_store *store, const struct version *version,
+                                  cairn_version_info **info, cairn_error *error) {
     const struct catalog *catalog = tier_catalog(store->nodes);
-    const struct version *version = catalog_find(catalog, saver_last_id(store->saver));
-    if (version == NULL) return fail(error, CAIRN_NOT_FOUND, "this handle has saved no version");
     cairn_version_info *result = result_new(sizeof *result);
     if (result == NULL) return fail_memory(error);
     struct arena *arena = result_arena(result);
@@ -159,6 +174,14 @@ cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **
     cairn_status status = result_status(result, error);
     *info = result_if(status, result);
     return status;
+}
+
+cairn_status describe_last_saved(const cairn_store *store, cairn_version_info **info,
+                                 cairn_error *error) {
+    const struct version *version =
+        catalog_find(tier_catalog(store->nodes), saver_last_id(store->saver));
+    if (version == NULL) return fail(error, CAIRN_NOT_FOUND, "this handle has saved no version");
+    return describe_one_version(store, version, info, error);
 }
 
 static const cairn_retention *describe_retention(struct arena *arena,

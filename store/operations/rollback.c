@@ -22,7 +22,7 @@ static cairn_status move_head(cairn_store *store, struct change *change, void *c
     const struct version *version = NULL;
     cairn_status status = CAIRN_OK;
     do {
-        status = selector_resolve(attempt->selector, &change->next, true, &version, error);
+        status = edit_select(store, change, attempt->selector, true, &version, error);
         if (status == CAIRN_OK)
             status = attempt_version(store->nodes, store->archive, attempt, version, error);
     } while (attempt_pass_over(attempt, &change->next, status, error));

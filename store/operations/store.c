@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "sites/pages.h"
+
 /* Local. */
 static cairn_status make_parts(cairn_store *store, const char *path, const cairn_options *options,
                                cairn_error *error) {
@@ -18,7 +20,8 @@ static cairn_status make_parts(cairn_store *store, const char *path, const cairn
 }
 
 cairn_status store_refresh(cairn_store *store, cairn_error *error) {
-    return archive_refresh(store->archive, store->nodes, error);
+    cairn_status status = archive_refresh(store->archive, store->nodes, error);
+    return status == CAIRN_OK ? pages_share(store->nodes, error) : status;
 }
 
 cairn_status require_on_nodes(const struct version *version, cairn_error *error) {

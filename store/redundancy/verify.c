@@ -120,11 +120,26 @@ static bool should_be_whole(const struct verification *run, const struct version
            (version_is_whole(files->version) || !is_routine || run->only != NULL);
 }
 
-/* A directory that took part in the last change has the index of every version with data. */
+/* New nodes get their pages from the archive, which may have been down. */
+static void find_missing_pages(struct verification *run, uint32_t site) {
+    for (size_t i = 0; i < buffer_count(&run->needs.pages, struct file_id); i++) {
+        struct file_id file = buffer_items(&run->needs.pages, struct file_id)[i];
+        bool is_listed = i < run->catalog->page_count;
+        bool is_expected =
+            (is_listed && !run->catalog->has_archive && !run->catalog->reads_archive) ||
+            inventory_find(&run->inventory, file).count > 0;
+        if (is_expected && !inventory_has(&run->inventory, file, site))
+            add_file_fault(run, (struct copy){.file = file, .site = site}, NULL, NULL);
+    }
+}
+
+/* A directory that took part in the last change has the pages, and the index of every version with
+ * data. */
 static void find_missing_indexes(struct verification *run) {
     for (uint32_t s = 0; s < tier_site_count(run->tier) && !run->catalog->unsettled; s++) {
         const struct site *site = tier_site(run->tier, s);
         if (!site->is_current || !catalog_lists(tier_catalog(run->tier), site->id)) continue;
+        find_missing_pages(run, s);
         for (size_t v = 0; v < required_version_count(&run->needs); v++) {
             const struct version_files *needs = &required_versions(&run->needs)[v];
             for (size_t i = 0; should_be_whole(run, needs) && i < INDEX_FILES; i++) {
@@ -171,7 +186,8 @@ static void check_version(struct verification *run, const struct version_files *
             of_file.file = name.text;
             add_fault(run, of_file, &text);
         } else {
-            fewest = min_u64(fewest, spread_of_bundle(run->tier, &run->inventory, &needs->bundles[i]).copies);
+            fewest = min_u64(
+                fewest, spread_of_bundle(run->tier, &run->inventory, &needs->bundles[i]).copies);
         }
     }
     size_t due = spread_copies_due(run->catalog, version);
@@ -211,6 +227,7 @@ cairn_status verify_files(struct tier *tier, const struct catalog *catalog,
     struct inventory_request request = {tier_sites(tier), tier_site_count(tier),
                                         .needs = &run.needs};
     struct gathered findings = {0};
+    if (only == NULL) required_files_add_pages(&run.needs, catalog);
     cairn_status status =
         required_files_gather(tier, catalog, only, only == NULL, &run.needs, error);
     if (status == CAIRN_OK) {

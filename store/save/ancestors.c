@@ -80,9 +80,8 @@ static bool is_as_studied(const struct version *ancestor, const struct table *ta
 }
 
 bool ancestors_are_kept(const struct save *save, const struct catalog *catalog) {
-    const struct version *parent = catalog_find(catalog, save->parent_id);
-    if (!save->version.refers) return save->parent_id == 0 || parent != NULL;
-    return is_as_studied(parent, &save->parent_table) &&
+    if (!save->version.refers) return true;
+    return is_as_studied(catalog_find(catalog, save->parent_id), &save->parent_table) &&
            (save->full_id == 0 ||
             is_as_studied(catalog_find(catalog, save->full_id), &save->full_table));
 }

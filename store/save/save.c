@@ -11,6 +11,7 @@
 #include "redundancy/scrub.h"
 #include "save/ancestors.h"
 #include "save/extra_slot.h"
+#include "save/parent.h"
 #include "save/save_index.h"
 #include "save/snapshot.h"
 #include "save/write.h"
@@ -89,35 +90,15 @@ void save_begin(struct save *save, struct saver *saver, cairn_status status, uin
         .status = status};
     save->call = digest_number(digest_number(digest_of("save"), iteration), options->new_root);
     save->version.partial = options->partial;
-    save->call = digest_number(save->call, options->partial);
+    save->version.detached = save->detached = options->detached;
+    if (options->detached)
+        save->change = (struct change){
+            .kind = CHANGE_DETACHED, .ignores_head = true, .may_pass = true, .needs_all = true};
+    save->call = digest_number(digest_number(save->call, options->partial), options->detached);
     if (status != CAIRN_OK) save->error = *error;
     if (save->status == CAIRN_OK) save->status = encode_annotations(save, options, &save->error);
     if (save->status == CAIRN_OK)
         save->status = stream_events_record(&save->events, state, &save->error);
-}
-
-/* Local. */
-static cairn_status choose_parent(struct save *save, const struct catalog *next,
-                                  cairn_error *error) {
-    const struct committer *committer = save->saver->committer;
-    uint64_t id = save->detached ? committer_detached_id(committer) : 0;
-    if (id == 0) id = committer_parent_id(committer, next);
-    if (save->new_root) id = 0;
-    const struct version *parent = id != 0 ? catalog_find(next, id) : NULL;
-    if (id != 0 && parent == NULL) {
-        return fail(error, CAIRN_CONFLICT,
-                    "the version that this job last loaded is not in the store's history; load "
-                    "again, or start a new root");
-    }
-    while (save->detached && parent != NULL && parent->iteration > save->iteration)
-        parent = catalog_parent(next, parent);
-    save->version.parent = parent != NULL ? parent->number : 0;
-    save->parent_id = parent != NULL ? parent->id : 0;
-    if (parent == NULL || parent->iteration <= save->iteration) return CAIRN_OK;
-    return fail(error, CAIRN_INVALID,
-                "it would follow the later %s; load or roll back to an earlier version first, or "
-                "start a new root (new_root, --new-root)",
-                version_text(parent).text);
 }
 
 /* Local. */
@@ -192,7 +173,7 @@ static cairn_status begin_change(struct save *save, cairn_error *error) {
     struct committer *committer = save->saver->committer;
     cairn_status status = change_lock(committer, &save->change, error);
     if (status != CAIRN_OK) return status;
-    status = choose_parent(save, tier_catalog(save->tier), error);
+    status = parent_check(save, error);
     if (status == CAIRN_OK) status = choose_copies(save, error);
     status = group_vote(tier_group(save->tier), status, error);
     return status == CAIRN_OK ? change_begin(committer, &save->change, error) : status;
@@ -209,9 +190,7 @@ void save_prepare(struct save *save) {
     if (status == CAIRN_OK && save->change.next.reads_archive && !save->detached)
         status = backlog_make_room(&save->change, save->saver->ran_out_of_space, error);
     /* Again, since the change may have lost a race and gone on from another catalog. */
-    if (status == CAIRN_OK)
-        status =
-            group_vote(tier_group(tier), choose_parent(save, &save->change.next, error), error);
+    if (status == CAIRN_OK) status = parent_choose(save, error);
     if (status == CAIRN_OK)
         status = group_vote(tier_group(tier), divide_for_thinning(save, error), error);
     if (status == CAIRN_OK) {
@@ -271,7 +250,7 @@ static cairn_status apply_retention(struct save *save, cairn_error *error) {
     return retention_apply(retention, next, error);
 }
 
-/* Local, after a lost race. The winner may have built on an earlier attempt of this very save. */
+/* After a lost race. The winner may have built on an earlier attempt of this very save. */
 static cairn_status add_again(struct save *save, cairn_error *error) {
     const struct catalog *next = &save->change.next;
     const struct version *own = catalog_find(next, save->version.id);
@@ -279,12 +258,12 @@ static cairn_status add_again(struct save *save, cairn_error *error) {
         save->version.number = own->number;
         return CAIRN_OK;
     }
-    const struct version *parent = catalog_find(next, save->parent_id);
+    cairn_status status = parent_find_again(save, error);
+    if (status != CAIRN_OK) return status;
     if (!ancestors_are_kept(save, next)) {
         return fail(error, CAIRN_CONFLICT,
                     "another writer has pruned the version that this save builds on; save again");
     }
-    save->version.parent = parent != NULL ? parent->number : 0;
     if (!save->detached) (void)change_enter_term(&save->change);
     return save_add_to_catalog(save, error);
 }

@@ -2,13 +2,15 @@
 
 #include "history/merge.h"
 #include "history/terms.h"
+#include "sites/pages.h"
 #include "sites/refusal.h"
 
 struct choice {
-    const struct tier *tier;
+    struct tier *tier;
     struct belief *belief;
     const struct catalog *archive;
     const struct candidate **tips; /* See lineage_tips(). */
+    const struct catalog **own;    /* Room for their catalogs. */
     size_t count;
 };
 
@@ -72,6 +74,19 @@ static bool has_had_archive(const struct choice *choice) {
     return has;
 }
 
+/* Whether all tips but one are so old that this one may well descend from them. Merging them loses
+ * nothing if it does not. */
+static bool are_others_forgotten(const struct choice *choice) {
+    for (size_t t = 0; t < choice->count; t++) {
+        size_t forgotten = 0;
+        for (size_t i = 0; i < choice->count; i++)
+            forgotten +=
+                lineage_may_have_forgotten(&choice->tips[t]->catalog, &choice->tips[i]->catalog);
+        if (forgotten + 1 == choice->count) return true;
+    }
+    return false;
+}
+
 /* Old nodes are routine. A head that the winner has never heard of is worth a word. */
 static void warn_of_branches(const struct choice *choice, const struct catalog *winner) {
     for (size_t t = 0; t < choice->count; t++) {
@@ -91,8 +106,7 @@ static void warn_of_branches(const struct choice *choice, const struct catalog *
 
 static cairn_status merge_tips(const struct choice *choice, const struct catalog *winner,
                                bool keep_both, cairn_error *error) {
-    const struct catalog **own = calloc(choice->count + 1, sizeof *own);
-    if (own == NULL) return fail_memory(error);
+    const struct catalog **own = choice->own;
     for (size_t t = 0; t < choice->count; t++) {
         own[t] = &choice->tips[t]->catalog;
         if (own[t] != winner) continue;
@@ -100,12 +114,15 @@ static cairn_status merge_tips(const struct choice *choice, const struct catalog
         own[0] = winner;
     }
     struct catalog *merged = &choice->belief->merged;
-    catalog_merge(merged, &(struct merge){own, choice->count, choice->archive, winner,
-                                          .keep_both = keep_both});
+    struct page_source pages = tier_pages(choice->tier);
+    struct merge merge = {own,    choice->count,          choice->archive,
+                          winner, .keep_both = keep_both, .pages = pages.cache};
+    cairn_status status = merge_fetch_pages(&merge, &pages, error);
+    if (status != CAIRN_OK) return status;
+    catalog_merge(merged, &merge);
     merged->has_archive |= choice->archive != NULL && choice->tier->link.is_written;
     merged->reads_archive = choice->tier->link.address != NULL;
     choice->belief->base = own[0];
-    free(own);
     return merged->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
 
@@ -123,7 +140,7 @@ static cairn_status choose_among_tips(struct choice *choice, bool for_repair, ca
     const struct catalog *kept = for_repair ? find_kept(choice) : NULL;
     if (kept != NULL && is_eligible(choice, kept))
         return merge_tips(choice, kept, choice->count > 1, error);
-    if (has_had_archive(choice)) {
+    if (has_had_archive(choice) || are_others_forgotten(choice)) {
         const struct catalog *winner = find_highest_ranked(choice);
         warn_of_branches(choice, winner);
         return merge_tips(choice, winner, false, error);
@@ -134,19 +151,35 @@ static cairn_status choose_among_tips(struct choice *choice, bool for_repair, ca
     return status;
 }
 
-cairn_status catalog_choose(const struct tier *tier, struct belief *belief, bool for_repair,
+static bool may_fetch_pages(const struct choice *choice) {
+    bool has_pages = choice->archive != NULL && choice->archive->page_count > 0;
+    bool has_versions = false;
+    for (size_t i = 0; i < choice->belief->count; i++) {
+        has_pages |= choice->belief->candidates[i].catalog.page_count > 0;
+        has_versions |= choice->belief->candidates[i].catalog.version_count > 0;
+    }
+    return has_pages && has_versions;
+}
+
+cairn_status catalog_choose(struct tier *tier, struct belief *belief, bool for_repair,
                             cairn_error *error) {
     for (size_t i = 0; i < belief->count; i++) {
         belief->candidates[i].catalog.reads_archive = tier->link.address != NULL;
     }
-    struct choice choice = {tier, belief, tier->link.catalog,
-                            calloc(belief->count + 1, sizeof(struct candidate *)), 0};
-    cairn_status status =
-        choice.tips != NULL ? check_one_store(&choice, error) : fail_memory(error);
+    struct choice choice = {tier,
+                            belief,
+                            tier->link.catalog,
+                            calloc(belief->count + 1, sizeof(struct candidate *)),
+                            calloc(belief->count + 1, sizeof(struct catalog *)),
+                            0};
+    cairn_status status = choice.tips != NULL && choice.own != NULL ? CAIRN_OK : fail_memory(error);
+    if (may_fetch_pages(&choice)) status = group_vote(tier_group(tier), status, error);
+    if (status == CAIRN_OK) status = check_one_store(&choice, error);
     if (status == CAIRN_OK) {
         choice.count = lineage_tips(belief->candidates, belief->count, choice.tips);
         status = choose_among_tips(&choice, for_repair, error);
     }
+    free(choice.own);
     free(choice.tips);
     return status;
 }

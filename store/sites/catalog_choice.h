@@ -8,9 +8,9 @@
 
 #include "sites/tier_private.h"
 
-/* Local, and alike on all ranks. From the belief's candidates, set its base and its merged catalog.
- */
-cairn_status catalog_choose(const struct tier *tier, struct belief *belief, bool for_repair,
+/* From the belief's candidates, set its base and its merged catalog. All ranks call it, since a
+ * merge may read pages, and then vote on its status. */
+cairn_status catalog_choose(struct tier *tier, struct belief *belief, bool for_repair,
                             cairn_error *error);
 
 #endif

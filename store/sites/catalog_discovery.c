@@ -146,7 +146,7 @@ static cairn_status fetch_candidates(struct discovery *discovery, cairn_error *e
 }
 
 /* Local. */
-static void classify_site(struct tier *tier, size_t index) {
+static void classify_site(struct tier *tier, size_t index, size_t first_with_id) {
     struct site *site = &tier->sites[index];
     for (size_t slot = 0; slot < CATALOG_SLOTS; slot++) {
         const struct candidate *held = belief_find(&tier->belief, site->slots[slot].commit);
@@ -157,12 +157,23 @@ static void classify_site(struct tier *tier, size_t index) {
         handle_warn(tier->handle, "%s on rank %d is damaged; the next change replaces it",
                     file_address(site->address, site->slots[slot].file).text, site->leader);
     }
-    for (size_t i = 0; i < index && site->id != 0 && !site->is_repeat; i++) {
-        site->is_repeat = tier->sites[i].id == site->id;
-        site->original = i;
-    }
+    site->is_repeat = first_with_id != MAP_ABSENT;
+    site->original = first_with_id;
     if (site->is_repeat) site->is_silent = ++tier->sites[site->original].repeats > MOST_LISTING;
     if (!site->has_catalog || site->is_repeat) site->id = 0;
+}
+
+/* Local. A site that has no catalog of this store gives up its id, and so is repeated by none. */
+static cairn_status classify_sites(struct tier *tier, cairn_error *error) {
+    struct map firsts = {0};
+    bool fits = true;
+    for (size_t i = 0; i < tier->site_count; i++) {
+        const uint64_t *id = &tier->sites[i].id;
+        classify_site(tier, i, map_get(&firsts, id, sizeof *id));
+        if (*id != 0) fits &= map_put(&firsts, id, sizeof *id, i);
+    }
+    map_free(&firsts);
+    return fits ? CAIRN_OK : fail_memory(error);
 }
 
 /* Local. */
@@ -178,7 +189,6 @@ static void adopt(struct tier *tier, struct belief *belief) {
     belief_clear(&tier->belief);
     tier->belief = *belief;
     *belief = (struct belief){0};
-    for (size_t i = 0; i < tier->site_count; i++) classify_site(tier, i);
 }
 
 /* Local. A folder with other files in it, such as a new node's log, may join a store but not begin
@@ -211,7 +221,10 @@ cairn_status catalogs_discover(struct tier *tier, const struct lock_request *req
     }
     if (status == CAIRN_OK)
         status = orphans_check(tier, belief, request->for_repair, &needs_repair, error);
-    if (status == CAIRN_OK) adopt(tier, belief);
+    if (status == CAIRN_OK) {
+        adopt(tier, belief);
+        status = group_vote(tier_group(tier), classify_sites(tier, error), error);
+    }
 
     error_clear(&tier->refusal);
     if (status == CAIRN_DIVERGED || needs_repair) tier->refusal = *error;

@@ -2,6 +2,7 @@
 
 #include "format/document.h"
 #include "model/thinning.h"
+#include "sites/pages.h"
 
 static bool may_hold_files(const struct site *site) {
     return site->has_catalog || site->has_data;
@@ -55,6 +56,21 @@ static cairn_status fetch_document(struct tier *tier, struct file_id file, struc
     return CAIRN_DAMAGED;
 }
 
+/* A version with data has its files. One without has mostly lost them to its page. */
+cairn_status index_fetch_file(struct tier *tier, const struct version *version, struct file_id file,
+                              struct buffer *bytes, cairn_error *error) {
+    if (version->page == 0) return fetch_document(tier, file, bytes, error);
+    bool page_first = !version_is_kept(version);
+    cairn_status status = page_first ? pages_fetch(tier, version->page, &file, bytes, error)
+                                     : fetch_document(tier, file, bytes, error);
+    if (status != CAIRN_DAMAGED) return status;
+    cairn_error first = *error;
+    status = page_first ? fetch_document(tier, file, bytes, error)
+                        : pages_fetch(tier, version->page, &file, bytes, error);
+    if (status == CAIRN_DAMAGED) *error = first;
+    return status;
+}
+
 /* The version may be of the other tier's catalog. */
 static bool is_thinned(const struct tier *tier, const struct version *version) {
     const struct version *own =
@@ -66,7 +82,7 @@ cairn_status index_fetch_table(struct tier *tier, const struct version *version,
                                struct table *table, cairn_error *error) {
     struct buffer bytes = {0};
     table_clear(table);
-    cairn_status status = fetch_document(tier, version_table(version), &bytes, error);
+    cairn_status status = index_fetch_file(tier, version, version_table(version), &bytes, error);
     if (status == CAIRN_OK) {
         status =
             group_vote(tier_group(tier), table_decode(table, bytes.data, bytes.size, error), error);
@@ -80,7 +96,8 @@ static cairn_status fetch_layout(struct tier *tier, const struct version *versio
                                  struct layout *layout, cairn_error *error) {
     struct buffer bytes = {0};
     layout_clear(layout);
-    cairn_status status = fetch_document(tier, version_layout(version, TWIN_A), &bytes, error);
+    cairn_status status =
+        index_fetch_file(tier, version, version_layout(version, TWIN_A), &bytes, error);
     if (status == CAIRN_OK) {
         status = group_vote(tier_group(tier), layout_decode(layout, bytes.data, bytes.size, error),
                             error);

@@ -13,6 +13,9 @@ struct index {
 
 /* These give CAIRN_DAMAGED if no visible directory has a sound copy. */
 
+/* Replaces `bytes` with the version's table or layout, from its file or else from its page. */
+cairn_status index_fetch_file(struct tier *tier, const struct version *version, struct file_id file,
+                              struct buffer *bytes, cairn_error *error);
 /* Replaces `table`. */
 cairn_status index_fetch_table(struct tier *tier, const struct version *version,
                                struct table *table, cairn_error *error);

@@ -21,7 +21,9 @@ static cairn_status list_site(struct tier *tier, const struct inventory_request 
     const struct volume *volume = request->sites[site].volume;
     struct file_listing listing = {0};
     struct map seen = {0}; /* An archive can have one segment under the names of two epochs. */
-    cairn_status status = files_list(volume, &listing, error);
+    cairn_status status = request->needs->pages.size > 0
+                              ? files_list_with_pages(volume, &listing, error)
+                              : files_list(volume, &listing, error);
 
     for (size_t i = 0; i < listing.count && status == CAIRN_OK; i++) {
         struct file_id file = listing.files[i].file;

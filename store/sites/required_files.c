@@ -27,6 +27,21 @@ void required_files_add(struct required_files *needs, const struct version *vers
     needs->arena.failed |= needs->versions.failed;
 }
 
+static void need_page(struct required_files *needs, uint64_t id, uint64_t number) {
+    struct file_id file = page_file(id);
+    if (id == 0 || map_get(&needs->files, &file, sizeof file) != MAP_ABSENT) return;
+    put_bytes(&needs->pages, &file, sizeof file);
+    needs->arena.failed |=
+        needs->pages.failed || !map_put(&needs->files, &file, sizeof file, number);
+}
+
+void required_files_add_pages(struct required_files *needs, const struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->page_count; i++)
+        need_page(needs, catalog->pages[i].id, (i + 1) * PAGE_VERSIONS);
+    for (size_t i = 0; i < catalog->version_count; i++)
+        need_page(needs, catalog->versions[i].page, catalog->versions[i].number);
+}
+
 cairn_status required_files_gather(struct tier *tier, const struct catalog *catalog,
                                    const struct version *only, bool every_index,
                                    struct required_files *needs, cairn_error *error) {
@@ -56,6 +71,7 @@ cairn_status required_files_gather(struct tier *tier, const struct catalog *cata
 
 void required_files_free(struct required_files *needs) {
     map_free(&needs->files);
+    buffer_free(&needs->pages);
     buffer_free(&needs->versions);
     arena_free(&needs->arena);
 }

@@ -19,6 +19,7 @@ struct version_files {
 struct required_files {
     struct arena arena;
     struct buffer versions; /* Of struct version_needs. */
+    struct buffer pages;    /* Of struct file_id. */
     struct map files;       /* From each file to the newest version that needs it. */
 };
 
@@ -39,8 +40,11 @@ struct file_id index_file(const struct version *version, size_t which);
 void required_files_add(struct required_files *needs, const struct version *version,
                         const struct table *table);
 
+/* Local. Add the pages of history that the catalog reaches. */
+void required_files_add_pages(struct required_files *needs, const struct catalog *catalog);
+
 /* Add the data of `only` or, if that is NULL, of every version that the tier keeps. With
- * `every_index`, add the indexes of all other versions too. */
+ * `every_index`, add the indexes of all other resident versions too. */
 cairn_status required_files_gather(struct tier *tier, const struct catalog *catalog,
                                    const struct version *only, bool every_index,
                                    struct required_files *needs, cairn_error *error);

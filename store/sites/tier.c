@@ -33,6 +33,7 @@ void tier_free(struct tier *tier) {
     buffer_free(&tier->holds);
     arena_free(&tier->arena);
     belief_clear(&tier->belief);
+    page_cache_free(&tier->pages);
     layout_clear(&tier->index.layout);
     table_clear(&tier->index.table);
     for (size_t i = 0; i < tier->volume_count; i++) volume_close(tier->volumes[i].volume);
@@ -47,6 +48,10 @@ struct handle *tier_handle(const struct tier *tier) {
 
 void tier_link_archive(struct tier *tier, const struct archive_link *link) {
     tier->link = *link;
+}
+
+struct tier *tier_archive(const struct tier *tier) {
+    return tier->link.tier;
 }
 
 const struct catalog *tier_catalog(const struct tier *tier) {

@@ -43,8 +43,11 @@ struct archive_link {
     const struct catalog *catalog; /* Borrowed. NULL if it does not exist, or cannot be read. */
     bool is_obeyed;                /* It decides which line of history is current. */
     bool is_written;
+    struct tier *tier; /* Borrowed. NULL unless its last refresh found the archive. */
 };
 void tier_link_archive(struct tier *tier, const struct archive_link *link);
+/* The link's tier. */
+struct tier *tier_archive(const struct tier *tier);
 
 /* The history that the job believes: the newest catalog of its directories, merged with any others
  * that have diverged from it and with the archive's. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "format/lease_keeper.h"
+#include "history/page.h"
 #include "sites/index.h"
 #include "sites/tier.h"
 
@@ -50,6 +51,7 @@ struct tier {
     struct belief belief;
 
     struct index index;
+    struct page_cache pages; /* The same on all ranks. */
     bool met_damage;
 
     /* See leases.h. */

@@ -1,4 +1,4 @@
-cairn_add_folder_tests(archive requeue stalled LABELS threads)
+cairn_add_folder_tests(archive long_history requeue stalled LABELS threads)
 
 cairn_add_test(archive_allocations LIBRARIES fault_jobs
                SOURCES allocations.c allocations/archive.c allocations/job.c allocations/oracle.c

@@ -1,8 +1,8 @@
-add_library(fuzz_support STATIC fuzz.c history.c)
+add_library(fuzz_support STATIC fuzz.c history.c ../kernels/plain_delta.c)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_support PUBLIC cairn_safetensors cairn_static)
 
-foreach(name catalog chunk index rules safetensors seal selector)
+foreach(name catalog chunk delta index page rules safetensors seal selector)
   cairn_add_test(fuzz_${name} SOURCES ${name}.c replay.c LIBRARIES fuzz_support test_support)
   if(CAIRN_FUZZ)
     add_executable(fuzz_${name} ${name}.c libfuzzer.c)

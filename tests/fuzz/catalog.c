@@ -3,32 +3,7 @@
 #include "fuzz/history.h"
 #include "history/catalog_encoding.h"
 #include "history/lineage.h"
-#include "history/merge.h"
-#include "history/retention.h"
 #include "history/terms.h"
-
-static void require_decodes(const struct catalog *catalog) {
-    struct buffer encoded = {0};
-    struct catalog decoded = {0};
-    cairn_error error;
-    catalog_encode(&encoded, catalog);
-    REQUIRE(catalog_decode(&decoded, CATALOG_FORMAT_2, encoded.data, encoded.size, &error) ==
-            CAIRN_OK);
-    catalog_clear(&decoded);
-    buffer_free(&encoded);
-}
-
-static void merge_and_prune(const struct merge *merge) {
-    struct catalog next = {0};
-    cairn_error error;
-    catalog_merge(&next, merge);
-    bool head_was_whole = version_is_whole(catalog_head(&next));
-    (void)retention_apply(&next.retention[OWN_TIER], &next, &error);
-    REQUIRE(version_is_whole(catalog_head(&next)) == head_was_whole);
-    REQUIRE(catalog_follows(&next, merge->winner));
-    require_decodes(&next);
-    catalog_clear(&next);
-}
 
 static void change(const struct catalog *catalog) {
     struct candidate candidates[] = {{.catalog = *catalog, .confirmed = true}, {.confirmed = true}};
@@ -58,7 +33,7 @@ static bool try_format(enum catalog_format format, const uint8_t *data, size_t s
         if (format == CATALOG_FORMAT_2) require_same(&encoded, data, size);
         buffer_free(&encoded);
         for (size_t i = 0; i < sizeof selectors / sizeof *selectors; i++)
-            REQUIRE(try_selector(selectors[i], &catalog));
+            REQUIRE(try_selector(selectors[i], &catalog, NULL));
         change(&catalog);
     }
     catalog_clear(&catalog);

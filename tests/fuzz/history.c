@@ -3,9 +3,12 @@
 #include <math.h>
 
 #include "fuzz/fuzz.h"
+#include "history/catalog_encoding.h"
 #include "history/lineage.h"
+#include "history/retention.h"
 #include "history/selector.h"
 #include "history/terms.h"
+#include "history/trim.h"
 
 void sample_history(struct catalog *catalog) {
     static uint64_t directories[] = {11, 12};
@@ -40,7 +43,6 @@ void sample_history(struct catalog *catalog) {
 
 static void check_answer(const struct selector *selector, const struct catalog *catalog,
                          const struct version *version) {
-    REQUIRE(version == catalog_version(catalog, version->number));
     if (selector->kind == SELECT_LATEST && !catalog->is_archive && !selector->only_full)
         REQUIRE(version->number == catalog->head);
     if (selector->kind == SELECT_CLEAN) REQUIRE(version->clean);
@@ -50,17 +52,52 @@ static void check_answer(const struct selector *selector, const struct catalog *
         REQUIRE(!isnan(version_metric(version, selector->name)->value));
 }
 
-bool try_selector(const char *text, const struct catalog *catalog) {
+cairn_status fetch_nothing(void *context, uint64_t id, uint64_t first, cairn_error *error) {
+    (void)context;
+    (void)id;
+    (void)first;
+    (void)error;
+    return CAIRN_OK;
+}
+
+bool try_selector(const char *text, const struct catalog *catalog, const struct page_cache *cache) {
+    struct page_source pages = {cache, fetch_nothing, NULL};
     struct selector selector;
     cairn_error error;
     if (!fuzz_accepted(selector_parse(text, &selector, &error), CAIRN_INVALID, &error))
         return false;
     for (int needs_data = 0; needs_data <= 1; needs_data++) {
         const struct version *version = NULL;
-        cairn_status status = selector_resolve(&selector, catalog, needs_data, &version, &error);
+        cairn_status status =
+            selector_resolve(&selector, catalog, &pages, needs_data, &version, &error);
         if (!fuzz_accepted(status, catalog->head ? CAIRN_NOT_FOUND : CAIRN_EMPTY, &error)) continue;
         REQUIRE(version_is_kept(version) || !needs_data);
+        REQUIRE(version == page_cache_version(cache, catalog, version->number));
         check_answer(&selector, catalog, version);
     }
     return true;
+}
+
+static void require_decodes(const struct catalog *catalog) {
+    struct buffer encoded = {0};
+    struct catalog decoded = {0};
+    cairn_error error;
+    catalog_encode(&encoded, catalog);
+    REQUIRE(catalog_decode(&decoded, CATALOG_FORMAT_2, encoded.data, encoded.size, &error) ==
+            CAIRN_OK);
+    catalog_clear(&decoded);
+    buffer_free(&encoded);
+}
+
+void merge_and_prune(const struct merge *merge) {
+    struct catalog next = {0};
+    cairn_error error;
+    catalog_merge(&next, merge);
+    bool head_was_whole = version_is_whole(catalog_head(&next));
+    (void)retention_apply(&next.retention[OWN_TIER], &next, &error);
+    REQUIRE(version_is_whole(catalog_head(&next)) == head_was_whole);
+    REQUIRE(catalog_follows(&next, merge->winner));
+    catalog_trim(&next);
+    require_decodes(&next);
+    catalog_clear(&next);
 }

@@ -14,16 +14,20 @@ static void try_tag(const char *text) {
     REQUIRE(fuzz_accepted(check_tag(text, &error), CAIRN_INVALID, &error) == selects_tag);
 }
 
+static const char *folder_of(struct file_id file) {
+    if (file.kind == FILE_PAGE) return PAGE_FOLDER;
+    return file.kind == FILE_CATALOG ? CATALOG_FOLDER : "";
+}
+
 bool fuzz_one(const uint8_t *data, size_t size) {
     static struct catalog catalog;
     if (catalog.run == 0) sample_history(&catalog);
     char *text = fuzz_text(data, size);
     struct file_id file;
     bool is_file = file_parse(text, &file);
-    REQUIRE(!is_file ||
-            !strchr(text + (file.kind == FILE_CATALOG ? strlen(CATALOG_FOLDER) : 0), '/'));
+    REQUIRE(!is_file || !strchr(text + strlen(folder_of(file)), '/'));
     try_tag(text);
-    bool accepted = try_selector(text, &catalog) || is_file;
+    bool accepted = try_selector(text, &catalog, NULL) || is_file;
     free(text);
     return accepted;
 }

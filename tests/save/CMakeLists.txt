@@ -1,4 +1,4 @@
-cairn_add_folder_tests(reuse statistics)
+cairn_add_folder_tests(reuse statistics thinning)
 cairn_add_folder_tests(deltas tied LABELS threads)
 cairn_add_folder_tests(large LABELS plain)
 set_tests_properties(save_large PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)

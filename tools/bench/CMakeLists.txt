@@ -5,7 +5,12 @@ target_link_libraries(bench_merge PRIVATE cairn_static)
 add_executable(bench_slow_archive slow_archive.c)
 target_link_libraries(bench_slow_archive PRIVATE cairn_static)
 target_link_options(bench_slow_archive PRIVATE -Wl,--wrap=pwrite64)
-add_custom_target(benchmarks DEPENDS cairn cairn_cli bench_merge bench_slow_archive)
+add_executable(bench_history history.c)
+target_link_libraries(bench_history PRIVATE cairn)
+add_executable(bench_directories directories.c)
+target_link_libraries(bench_directories PRIVATE cairn Threads::Threads)
+add_custom_target(benchmarks DEPENDS cairn cairn_cli bench_directories bench_history bench_merge
+                                     bench_slow_archive)
 
 if(CAIRN_HAVE_MPI)
   add_executable(bench_peer peer.c)

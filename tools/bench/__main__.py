@@ -33,6 +33,8 @@ PARTS = {
     "small": Part("Many tensors of 1 KiB", 3),
     "merge": Part("Merging the layouts of simulated ranks", 3),
     "history": Part("Short and long histories", 7),
+    "directories": Part("A rank's bookkeeping among many directories", 3),
+    "deltas": Part("Keeping every step of distilgpt2", 5, by_default=False),
     "compression": Part("Compressing GPT-2's weights in bf16", 5),
     "cuda": Part("A state of 8 GiB in CUDA memory", 5),
     "training": Part("Training a 1B model on a GPU, with and without saves", 3),

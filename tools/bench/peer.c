@@ -71,16 +71,10 @@ static void save_on_rank_0(struct side *side, const char *folder) {
     snprintf(path, sizeof path, "%s/node%d", folder, side->rank);
 
     cairn_options options = {.size = sizeof options, .copies = 1};
-    cairn_shard shard = {.size = sizeof shard,
-                         .name = "weight",
-                         .dtype = CAIRN_F32,
-                         .ndim = 1,
-                         .shape = &count,
-                         .data = side->words};
     require_ok(cairn_open_mpi(MPI_COMM_WORLD, path, &options, &side->store, &error), &error);
     require_ok(cairn_state_new(&side->state, &error), &error);
     require_ok(cairn_state_new(&side->empty, &error), &error);
-    require_ok(cairn_state_add(side->state, &shard, &error), &error);
+    add_vector(side->state, side->words, count, 0, 1);
     require_ok(
         cairn_save(side->store, 1, side->rank == 0 ? side->state : side->empty, NULL, &error),
         &error);

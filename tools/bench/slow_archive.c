@@ -58,17 +58,11 @@ static double median(double *numbers, size_t count) {
 static double time_saves(const char *path, const char *archive, float *weights, uint64_t count) {
     cairn_options options = {
         .size = sizeof options, .archive = archive, .archive_every = archive != NULL};
-    cairn_shard shard = {.size = sizeof shard,
-                         .name = "weights",
-                         .dtype = CAIRN_F32,
-                         .ndim = 1,
-                         .shape = &count,
-                         .data = weights};
     cairn_error error;
     cairn_store *store = NULL;
     cairn_state *state = NULL;
     require_ok(cairn_state_new(&state, &error), &error);
-    require_ok(cairn_state_add(state, &shard, &error), &error);
+    add_vector(state, weights, count, 0, 1);
     require_ok(cairn_open(path, &options, &store, &error), &error);
     double seconds = 0;
     for (uint64_t iteration = 1; iteration <= SAVES; iteration++) {

@@ -169,3 +169,23 @@ void arguments_parse(int argc, char **argv, struct arguments *arguments) {
 void arguments_free(struct arguments *arguments) {
     free(arguments->settings);
 }
+
+cairn_names texts_of(const struct arguments *arguments, enum option option) {
+    const char **items = must(calloc(arguments->count, sizeof *items));
+    cairn_names texts = {.items = items};
+    for (const struct setting *setting = setting_of(arguments, option); setting != NULL;
+         setting = setting_after(arguments, setting)) {
+        items[texts.count++] = setting->text;
+    }
+    return texts;
+}
+
+cairn_metric *metrics_of(const struct arguments *arguments, size_t *count) {
+    cairn_metric *metrics = must(calloc(arguments->count, sizeof *metrics));
+    *count = 0;
+    for (const struct setting *metric = setting_of(arguments, OPT_METRIC_VALUE); metric != NULL;
+         metric = setting_after(arguments, metric)) {
+        metrics[(*count)++] = (cairn_metric){metric->text, metric->number};
+    }
+    return metrics;
+}

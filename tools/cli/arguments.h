@@ -17,11 +17,14 @@ enum option {
     OPT_ABOVE,
     OPT_ALL,
     OPT_BELOW,
+    OPT_BRANCH,
     OPT_CANONICAL,
     OPT_CAST,
+    OPT_CHECK,
     OPT_COMPRESS,
     OPT_COPIES,
     OPT_DELTA,
+    OPT_DETACHED,
     OPT_DRY_RUN,
     OPT_FIRST_BAD,
     OPT_FOLLOW,
@@ -34,8 +37,11 @@ enum option {
     OPT_KEEP_EVERY,
     OPT_KEEP_FULL,
     OPT_KEEP_LAST,
+    OPT_LEAVING,
     OPT_LIMIT,
+    OPT_MAX_AGE,
     OPT_MAX_FILE_SIZE,
+    OPT_MAX_LAG,
     OPT_MEASURE,
     OPT_METRIC_FILTER,
     OPT_METRIC_VALUE,
@@ -109,5 +115,10 @@ const struct setting *setting_after(const struct arguments *arguments,
 bool has(const struct arguments *arguments, enum option option);
 const char *text_of(const struct arguments *arguments, enum option option); /* Or NULL. */
 uint64_t count_of(const struct arguments *arguments, enum option option, uint64_t otherwise);
+
+/* The values of every use of an option. The caller frees `items`. */
+cairn_names texts_of(const struct arguments *arguments, enum option option);
+/* Those of --metric NAME=VALUE. The caller frees the result. */
+cairn_metric *metrics_of(const struct arguments *arguments, size_t *count);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "safetensors/failure.h"
+#include "safetensors/safetensors.h"
 #include "terminal.h"
 
 struct follower {
@@ -28,13 +29,13 @@ static cairn_status take(struct follower *follower, const char *id, cairn_error 
     char selector[sizeof "id:" + sizeof follower->after];
     snprintf(selector, sizeof selector, "id:%s", id);
     cairn_listing *listing = NULL;
-    cairn_status status = cairn_inspect(follower->store, selector, &listing, error);
+    cairn_status status = safetensors_hold(follower->store, selector, &listing, error);
     if (status == CAIRN_OK) {
         status = follower->work(follower->store, follower->arguments, listing,
                                 !follower->has_succeeded, error);
     }
     bool lacks_tensors = status == CAIRN_MISMATCH && listing != NULL && listing->version->partial;
-    cairn_free(listing);
+    safetensors_release(follower->store, listing);
     follower->outcome = *error;
     follower->outcome.status = status;
     follower->has_succeeded |= status == CAIRN_OK;

@@ -74,6 +74,7 @@ json_t *json_of_version(const cairn_version_info *version) {
     json_put(object, "lost", json_boolean(version->lost));
     json_put(object, "partial", json_boolean(version->partial));
     json_put(object, "thinned", json_boolean(version->thinned));
+    json_put(object, "detached", json_boolean(version->detached));
     json_put(object, "clean", json_boolean(version->clean));
     return object;
 }

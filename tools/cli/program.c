@@ -13,10 +13,11 @@
 
 enum { EXIT_USAGE = 2 };
 
-const struct verb *const verbs[] = {&import_verb, &export_verb, &log_verb,      &show_verb,
-                                    &status_verb, &diff_verb,   &rollback_verb, &tag_verb,
-                                    &untag_verb,  &note_verb,   &prune_verb,    &rules_verb,
-                                    &verify_verb, &repair_verb, &archive_verb,  NULL};
+const struct verb *const verbs[] = {
+    &import_verb,  &export_verb,   &log_verb,     &show_verb,  &status_verb,
+    &diff_verb,    &rollback_verb, &tag_verb,     &untag_verb, &note_verb,
+    &metrics_verb, &prune_verb,    &drop_verb,    &rules_verb, &verify_verb,
+    &repair_verb,  &drain_verb,    &archive_verb, NULL};
 
 /* Returns a copy of `text` with this rank's number in place of each "{rank}", or NULL for NULL. The
  * caller frees it. */

@@ -27,7 +27,7 @@ struct verb {
 extern const struct verb *const verbs[];
 
 extern const struct verb import_verb, export_verb, log_verb, show_verb, status_verb, diff_verb,
-    rollback_verb, tag_verb, untag_verb, note_verb, prune_verb, rules_verb, verify_verb,
-    repair_verb, archive_verb;
+    rollback_verb, tag_verb, untag_verb, note_verb, metrics_verb, prune_verb, drop_verb, rules_verb,
+    verify_verb, repair_verb, drain_verb, archive_verb;
 
 #endif

@@ -8,6 +8,19 @@
 #include "text.h"
 #include "words.h"
 
+struct table summary_new(void) {
+    struct table summary = {0};
+    table_column(&summary, "", LEFT);
+    table_column(&summary, "", LEFT);
+    return summary;
+}
+
+struct table *add_label(struct table *summary, const char *label) {
+    table_row(summary, PLAIN);
+    table_cell(summary, "%s", label);
+    return summary;
+}
+
 enum style style_of_version(const cairn_version_info *version) {
     if (!version->clean) return RED;
     return version->has_data ? PLAIN : DIM;
@@ -17,6 +30,7 @@ char *marks_of_version(const cairn_version_info *version) {
     struct builder marks;
     builder_begin(&marks);
     if (version->is_head) builder_add(&marks, ", ", "head");
+    if (version->detached) builder_add(&marks, ", ", "detached");
     if (!version->clean) builder_add(&marks, ", ", "bad");
     if (version->partial) builder_add(&marks, ", ", version->thinned ? "thinned" : "partial");
     if (!version->has_data) builder_add(&marks, ", ", version->lost ? "lost" : "pruned");

@@ -6,6 +6,11 @@
 #include "cairn.h"
 #include "table.h"
 
+/* A summary is a table of labels and values. add_label() begins a row, and the caller adds the
+ * value's cell. */
+struct table summary_new(void);
+struct table *add_label(struct table *summary, const char *label);
+
 /* The style of a version's row: red if it has a bad tensor, and dim if its data was pruned. */
 enum style style_of_version(const cairn_version_info *version);
 

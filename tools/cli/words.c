@@ -36,6 +36,11 @@ struct words as_count(uint64_t count, const char *noun) {
     return words_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+struct words as_duration(double seconds) {
+    if (seconds < 120) return words_of("%.0f s", fmax(seconds, 0));
+    return seconds < 7200 ? words_of("%.0f min", seconds / 60) : words_of("%.1f h", seconds / 3600);
+}
+
 struct words as_time(double seconds) {
     struct words words = {"?"};
     time_t whole = fabs(seconds) < 1e12 ? (time_t)seconds : 0;

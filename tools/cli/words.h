@@ -13,6 +13,7 @@ struct words as_bytes(uint64_t bytes);                      /* 1.39 GiB */
 struct words as_number(double number);                      /* 0.00125, nan */
 struct words as_count(uint64_t count, const char *noun);    /* 1 tensor, 2 tensors */
 struct words as_time(double seconds);                       /* 2025-03-01 14:05:09, local */
+struct words as_duration(double seconds);                   /* 45 s, 20 min, 3.5 h */
 struct words as_shape(int ndim, const uint64_t *shape);     /* [768, 3072] */
 struct words as_version(const cairn_version_info *version); /* @17 (iteration 300) */
 

@@ -41,15 +41,19 @@ from ._markers import RNG, FlatShard, LowestRank, PerRank, Shard, Shards
 from ._preemption import Preempted, Preemption
 from ._results import (
     Change,
+    Directory,
     Fault,
     Health,
+    KeptVersion,
     Report,
     Retention,
     Statistics,
     StoreInfo,
+    StoreStatus,
     TensorInfo,
     Verdict,
     Version,
+    Writer,
 )
 from ._store import PendingSave, Store
 
@@ -74,6 +78,7 @@ __all__ = [
     "ConflictError",
     "DamagedError",
     "DeviceError",
+    "Directory",
     "DisconnectedError",
     "DivergedError",
     "EmptyError",
@@ -83,6 +88,7 @@ __all__ = [
     "FlatShard",
     "Health",
     "InvalidError",
+    "KeptVersion",
     "LowestRank",
     "MismatchError",
     "NoMemoryError",
@@ -101,11 +107,13 @@ __all__ = [
     "Statistics",
     "Store",
     "StoreInfo",
+    "StoreStatus",
     "StoreWarning",
     "TensorInfo",
     "TimedOutError",
     "UnsupportedError",
     "Verdict",
     "Version",
+    "Writer",
     "__version__",
 ]

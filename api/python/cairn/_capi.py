@@ -135,6 +135,7 @@ SaveOptions = _struct(
     lazy=c_bool,
     padding=c_char * 6,
     partial=c_bool,
+    detached=c_bool,
 )
 LoadOptions = _struct(
     "cairn_load_options",
@@ -195,6 +196,7 @@ VersionInfo = _struct(
     lost=c_bool,
     partial=c_bool,
     thinned=c_bool,
+    detached=c_bool,
 )
 History = _struct("cairn_history", **_list_of(VersionInfo))
 LogOptions = _struct(
@@ -206,6 +208,7 @@ LogOptions = _struct(
     above=POINTER(c_double),
     below=POINTER(c_double),
     all=c_bool,
+    limit=c_uint64,
 )
 Statistics = _struct(
     "cairn_statistics",
@@ -266,6 +269,37 @@ StoreInfo = _struct(
     archive_retention=POINTER(Retention),
     is_archive=c_bool,
 )
+Writer = _struct("cairn_writer", host=c_char_p, process=c_uint64, is_job=c_bool)
+Directory = _struct(
+    "cairn_directory", path=c_char_p, host=c_char_p, used_bytes=c_uint64, free_bytes=c_uint64
+)
+KeptVersion = _struct(
+    "cairn_kept_version",
+    version=POINTER(VersionInfo),
+    copies=c_uint,
+    losses=c_int,
+    domain_losses=c_int,
+    is_short=c_bool,
+)
+StoreStatus = _struct(
+    "cairn_store_status",
+    versions=c_uint64,
+    head=POINTER(VersionInfo),
+    last_saved=POINTER(VersionInfo),
+    saved_on=c_char_p,
+    has_archive=c_bool,
+    last_archived=POINTER(VersionInfo),
+    iterations_behind=c_uint64,
+    seconds_behind=c_double,
+    used_bytes=c_uint64,
+    writer_count=c_size_t,
+    writers=POINTER(POINTER(Writer)),
+    directory_count=c_size_t,
+    directories=POINTER(POINTER(Directory)),
+    kept_count=c_size_t,
+    kept=POINTER(POINTER(KeptVersion)),
+)
+DropOptions = _struct("cairn_drop_options", size=c_size_t, branch=c_bool, dry_run=c_bool)
 PruneOptions = _struct(
     "cairn_prune_options",
     size=c_size_t,
@@ -273,8 +307,17 @@ PruneOptions = _struct(
     remember=c_bool,
     dry_run=c_bool,
 )
-Verdict = _struct("cairn_verdict", version=POINTER(VersionInfo), kept=c_bool, reason=c_char_p)
-Verdicts = _struct("cairn_verdicts", **_list_of(Verdict))
+Verdict = _struct(
+    "cairn_verdict",
+    version=POINTER(VersionInfo),
+    kept=c_bool,
+    reason=c_char_p,
+    thinned=c_bool,
+    needed_by=c_uint64,
+)
+Verdicts = _struct(
+    "cairn_verdicts", **_list_of(Verdict), held_versions=c_uint64, held_bytes=c_uint64
+)
 Fault = _struct(
     "cairn_fault",
     kind=c_int,
@@ -371,10 +414,15 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_first_bad": _fallible(_store, c_char_p, _out(Listing)),
     "cairn_diff": _fallible(_store, c_char_p, c_char_p, POINTER(DiffOptions), _out(Changes)),
     "cairn_describe": _fallible(_store, _out(StoreInfo)),
+    "cairn_get_status": _fallible(_store, _out(StoreStatus)),
+    "cairn_hold": _fallible(_store, c_char_p, _out(VersionInfo)),
+    "cairn_release": (None, _store, c_char_p),
     "cairn_tag": _fallible(_store, c_char_p, c_char_p, c_bool),
     "cairn_untag": _fallible(_store, c_char_p),
     "cairn_annotate": _fallible(_store, c_char_p, c_char_p),
     "cairn_prune": _fallible(_store, POINTER(PruneOptions), _out(Verdicts)),
+    "cairn_set_metrics": _fallible(_store, c_char_p, POINTER(Metric), c_size_t),
+    "cairn_drop": _fallible(_store, c_char_p, POINTER(DropOptions), _out(Verdicts)),
     "cairn_set_rules": _fallible(_store, c_char_p),
     "cairn_canonical_name": _fallible(_store, c_char_p, POINTER(LoadOptions), _out(c_char)),
     "cairn_verify": _fallible(_store, c_char_p, _out(Health)),

@@ -122,7 +122,7 @@ class Checkpoints:
         self._store = Store(self.folder / STORE, **{"keep_last": 1, **options})
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="cairn-checkpoints")
         self._jobs: list[Future[None]] = []
-        line = self._store.history()
+        line = self._store.history(limit=1)
         self._parent_step = line[0].iteration if line else 0
         self._names: list[str] = []
         self._deleted: set[str] = set()

@@ -55,6 +55,12 @@ def _library() -> ctypes.CDLL:
         POINTER(c_void_p),
         POINTER(_capi.Error),
     )
+    library.safetensors_hold.argtypes = (
+        c_void_p,
+        c_char_p,
+        POINTER(POINTER(_capi.Listing)),
+        POINTER(_capi.Error),
+    )
     return library
 
 
@@ -107,12 +113,13 @@ def export(
                 warn=_Warn(warnings.append),
                 path=_output(path, handle.rank),
             )
-        handle.call("cairn_inspect", chosen, ctypes.byref(listing))
+        handle.call_function(_library().safetensors_hold, chosen, ctypes.byref(listing))
         request.listing = listing
         written = c_void_p()
         try:
             handle.call_function(_library().safetensors_export, request, Summary(), written)
         finally:
             ctypes.CDLL(None).free(written)
+            handle.release(_capi.text(listing.contents.version.contents.id))
     for message in warnings:
         warn(_capi.text(message))

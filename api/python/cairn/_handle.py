@@ -273,6 +273,9 @@ class Handle:
     def last_saved(self) -> _results.Version:
         return self.fetch("cairn_last_saved", _results.version)
 
+    def release(self, version_id: str) -> None:
+        self._library.cairn_release(self._pointer, version_id.encode())
+
     def poll(self) -> bool:
         self._refuse_child()
         return not self._pointer or bool(self._library.cairn_poll(self._pointer))

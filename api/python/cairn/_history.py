@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, SupportsFloat, TypeVar
 
 from . import _capi, _export, _options, _results, _values
 from ._capi import optional_string, path_string, string
+from ._errors import InvalidError
 from ._handle import Handle
 from ._options import AnyPath, Selector, optional_selector, selector
-from ._results import Change, Health, StoreInfo, TensorInfo, Verdict, Version
+from ._results import Change, Health, StoreInfo, StoreStatus, TensorInfo, Verdict, Version
 
 _Result = TypeVar("_Result")
 _Arguments = Callable[[], tuple[Any, ...]]
@@ -33,19 +35,21 @@ class History:
         metric: str | None = None,
         above: float | None = None,
         below: float | None = None,
+        limit: int | None = None,
     ) -> list[Version]:
         """The versions on the head's line or, with `all`, on every branch, newest first.
 
-        With `metric`, only those that have it, strictly between `above` and `below`. Local: on
-        several ranks it is as of the last collective call; see `refresh`.
+        With `metric`, only those that have it, strictly between `above` and `below`. With `limit`,
+        at most so many. Local: on several ranks it is as of the last collective call; see
+        `refresh`.
         """
         with self._handle.local():
             options = _options.log(
-                first_iteration, last_iteration, metric, above, below, all_branches=all
+                first_iteration, last_iteration, metric, above, below, all_branches=all, most=limit
             )
             if self._handle.ranks == 1 and not self._handle.flight:
                 self._handle.call("cairn_refresh")
-            return self._handle.fetch("cairn_log", _results.history, options)
+            return self._handle.fetch("cairn_log", _results.history, options)[:limit]
 
     def refresh(self) -> None:
         """Read the catalog again, to see what other writers did."""
@@ -55,6 +59,21 @@ class History:
         """The store's id, head, rules and retention, and this handle's traffic. Local."""
         with self._handle.local():
             return self._handle.fetch("cairn_describe", _results.store_info)
+
+    def status(self) -> StoreStatus:
+        """Who writes to the store, how safe its versions are, and what space it takes."""
+        return self._ask("cairn_get_status", _results.store_status, tuple)
+
+    @contextlib.contextmanager
+    def hold(self, version: Selector = "latest") -> Iterator[Version]:
+        """Keep a version readable by this handle for a `with` block, even if a job prunes it."""
+        held = self._ask("cairn_hold", _results.version, lambda: (selector(version),))
+        try:
+            yield held
+        finally:
+            # Closing the store has ended the hold already.
+            with contextlib.suppress(InvalidError), self._handle.local():
+                self._handle.release(held.id)
 
     def inspect(self, version: Selector = "latest") -> dict[str, TensorInfo]:
         """The tensors and values of a version by name, also after its data was pruned."""
@@ -91,6 +110,20 @@ class History:
     def annotate(self, version: Selector, note: str | None) -> None:
         """Replace a version's note, or remove it."""
         self._do("cairn_annotate", lambda: (selector(version), optional_string(note, "note")))
+
+    def set_metrics(self, version: Selector, metrics: Mapping[str, SupportsFloat]) -> None:
+        """Add rank 0's metrics to a version, in place of any with the same names."""
+        self._do(
+            "cairn_set_metrics",
+            lambda: (selector(version), _options.metrics(metrics), len(metrics)),
+        )
+
+    def drop(
+        self, version: Selector, *, branch: bool = False, dry_run: bool = False
+    ) -> list[Verdict]:
+        """Delete the data of a version or, with `branch`, of the branch that it is on."""
+        options = _capi.sized(_capi.DropOptions, branch=branch, dry_run=dry_run)
+        return self._ask("cairn_drop", _results.verdicts, lambda: (selector(version), options))
 
     def prune(
         self,
@@ -153,6 +186,13 @@ class History:
             _results.health,
             lambda: (None if keep is None else path_string(keep, "keep"),),
         )
+
+    def drain(self, *leaving: AnyPath) -> None:
+        """Copy what some directories hold to the others, and take them off the store's list.
+
+        Each is a path as this rank sees it, or "host:NAME". Ranks may name different ones, or none.
+        """
+        self._do("cairn_drain", lambda: tuple(_options.directories(leaving).values()))
 
     def archive(self, path: AnyPath, version: Selector | None = None) -> None:
         """Copy one version, or all that have data, into a store at `path` on rank 0."""

@@ -70,20 +70,25 @@ def real(number: Any, what: str) -> float:
         raise InvalidError(f"{what} must be one number, not {_capi.shown(number)}") from None
 
 
+def metrics(numbers: Mapping[str, SupportsFloat] | None) -> Any:
+    pairs = [
+        (_capi.string(name, "a metric's name"), real(number, f'the metric "{name}"'))
+        for name, number in (numbers or {}).items()
+    ]
+    return (_capi.Metric * len(pairs))(*pairs)
+
+
 def save(
-    metrics: Mapping[str, SupportsFloat] | None,
+    numbers: Mapping[str, SupportsFloat] | None,
     note: str | None,
     tag: str | None,
     **flags: bool,
 ) -> Any:
-    pairs = [
-        (_capi.string(name, "a metric's name"), real(number, f'the metric "{name}"'))
-        for name, number in (metrics or {}).items()
-    ]
+    array = metrics(numbers)
     return sized(
         _capi.SaveOptions,
-        metrics=(_capi.Metric * len(pairs))(*pairs),
-        metric_count=len(pairs),
+        metrics=array,
+        metric_count=len(array),
         note=optional_string(note, "note"),
         tag=optional_string(tag, "tag"),
         **flags,
@@ -108,6 +113,7 @@ def log(
     below: float | None,
     *,
     all_branches: bool,
+    most: int | None,
 ) -> Any:
     def iteration(bound: int | None) -> Any:
         return (
@@ -125,4 +131,5 @@ def log(
         above=limit(above),
         below=limit(below),
         all=all_branches,
+        limit=unsigned(most or 0, "limit"),
     )

@@ -58,6 +58,8 @@ class Version:
     partial: bool = False
     """It was saved as partial, or has been thinned."""
     thinned: bool = False
+    detached: bool = False
+    """It was saved without moving the head."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,10 @@ class Verdict:
     version: Version
     kept: bool
     reason: str
+    thinned: bool = False
+    """It is kept, but only with the names of `thin_to`."""
+    needed_by: int | None = None
+    """If it is not kept: the newest kept version that needs some of its files, which stay."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +175,55 @@ class StoreInfo:
     bytes_received: int
     archive_retention: Retention = Retention()
     is_archive: bool = False
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A process that has the store open for writing. A job is one that moves the head."""
+
+    host: str
+    process: int
+    is_job: bool
+
+
+@dataclass(frozen=True)
+class Directory:
+    """One of a store's directories. `free_bytes` is None for a bucket."""
+
+    path: str
+    host: str
+    used_bytes: int
+    free_bytes: int | None
+
+
+@dataclass(frozen=True)
+class KeptVersion:
+    """How many losses of a directory or a failure domain a version survives; -1 if it is lost."""
+
+    version: Version
+    copies: int
+    losses: int
+    domain_losses: int
+    is_short: bool
+
+
+@dataclass(frozen=True)
+class StoreStatus:
+    """Who writes to a store, how safe its versions are, and what space it takes."""
+
+    versions: int
+    head: Version | None
+    last_saved: Version | None
+    saved_on: str | None
+    has_archive: bool
+    last_archived: Version | None
+    iterations_behind: int
+    """How far `last_archived` is behind the head."""
+    seconds_behind: float
+    used_bytes: int
+    writers: list[Writer]
+    directories: list[Directory]
+    kept: list[KeptVersion]
 
 
 def _copy(kind: type[_Result], struct: Any, /, **converted: Any) -> _Result:
@@ -234,7 +289,10 @@ def changes(struct: Any) -> list[Change]:
 
 
 def verdicts(struct: Any) -> list[Verdict]:
-    return [_copy(Verdict, item, version=version(item.version.contents)) for item in items(struct)]
+    return [
+        _copy(Verdict, each, version=version(each.version.contents), needed_by=each.needed_by or None)
+        for each in items(struct)
+    ]
 
 
 def _fault(struct: Any) -> Fault:
@@ -258,4 +316,23 @@ def store_info(struct: Any) -> StoreInfo:
         head=struct.head or None,
         retention=_copy(Retention, struct.retention.contents),
         archive_retention=_copy(Retention, struct.archive_retention.contents),
+    )
+
+
+def _directory(struct: Any) -> Directory:
+    is_known = struct.free_bytes != 2**64 - 1
+    return _copy(Directory, struct, free_bytes=struct.free_bytes if is_known else None)
+
+
+def store_status(struct: Any) -> StoreStatus:
+    versions = {name: getattr(struct, name) for name in ("head", "last_saved", "last_archived")}
+    kept = (each.contents for each in struct.kept[: struct.kept_count])
+    directories = struct.directories[: struct.directory_count]
+    return _copy(
+        StoreStatus,
+        struct,
+        **{name: version(each.contents) if each else None for name, each in versions.items()},
+        writers=[_copy(Writer, each.contents) for each in struct.writers[: struct.writer_count]],
+        directories=[_directory(each.contents) for each in directories],
+        kept=[_copy(KeptVersion, each, version=version(each.version.contents)) for each in kept],
     )

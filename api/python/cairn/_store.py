@@ -184,12 +184,14 @@ class Store(History):
         tag: str | None = None,
         new_root: bool = False,
         partial: bool = False,
+        detached: bool = False,
         allow_pickle: bool = False,
     ) -> Version:
         """Commit `state` as a version, make it the head and return it. Durable on return.
 
         Rank 0's metrics, note and tag are the version's. `new_root` starts a line with no parent.
         `partial` says that `state` is only a part of what a resume needs, such as the weights.
+        `detached` leaves the head where it is, as for an average saved beside a running job.
         """
         with self._handle.collective():
             arguments = self._prepare(
@@ -200,6 +202,7 @@ class Store(History):
                 tag,
                 new_root=new_root,
                 partial=partial,
+                detached=detached,
                 allow_pickle=allow_pickle,
             )
             self._handle.call("cairn_save", *arguments)
@@ -216,6 +219,7 @@ class Store(History):
         tag: str | None = None,
         new_root: bool = False,
         partial: bool = False,
+        detached: bool = False,
         allow_pickle: bool = False,
     ) -> PendingSave:
         """Like `save`, but return once a snapshot is taken or, if `lazy`, before: then call
@@ -234,6 +238,7 @@ class Store(History):
                 allow_pickle=allow_pickle,
                 lazy=lazy,
                 partial=partial,
+                detached=detached,
             )
             return PendingSave(self, self._handle.save_async(arguments, lazy=lazy))
 
@@ -242,9 +247,7 @@ class Store(History):
         stalls no longer than the rest. An optimizer has its state only after its first step.
         """
         with self._handle.collective():
-            _, buffers, _ = self._prepare(
-                0, state, None, None, None, new_root=False, allow_pickle=allow_pickle
-            )
+            _, buffers, _ = self._prepare(0, state, None, None, None, allow_pickle=allow_pickle)
             self._handle.call("cairn_prepare_save", buffers)
 
     def fence(self) -> None:
@@ -399,10 +402,9 @@ class Store(History):
         note: str | None,
         tag: str | None,
         *,
-        new_root: bool,
         allow_pickle: bool,
         lazy: bool = False,
-        partial: bool = False,
+        **flags: bool,
     ) -> tuple[Any, ...]:
         """The arguments of a save."""
         with self._handle.agreed():
@@ -410,9 +412,7 @@ class Store(History):
             if self._expects_no_job:
                 warn_if_one_of_several_tasks()
             number = unsigned(iteration, "the iteration")
-            options = _options.save(
-                metrics, note, tag, new_root=new_root, lazy=lazy, partial=partial
-            )
+            options = _options.save(metrics, note, tag, lazy=lazy, **flags)
             saver = Saver(state, ranks=self._handle.ranks, allow_pickle=allow_pickle, lazy=lazy)
         return number, saver.finish(self._handle), options
 

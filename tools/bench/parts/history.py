@@ -1,74 +1,39 @@
-"""How the cost of a small save, and of each query, grows with the number of versions."""
+"""How the costs of a job and of queries grow with the history. See history.c."""
 
-import itertools
-import os
-import shutil
-import tempfile
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from .. import system, tables
+from ..measure import Settings, run_program
 
-import torch
+MOST_FILES = 1000
+SLACK = 1.2
+"""Time may grow this much faster than the answer, and still count as in proportion."""
 
-import cairn
-
-from .. import tables
-from ..measure import Rounds, Settings, Trial
-
-_iterations = itertools.count(1)
-
-
-def _save(store: cairn.Store) -> None:
-    iteration = next(_iterations)
-    state = {"weight": torch.full((256,), float(iteration)), "step": iteration}
-    store.save(iteration, state, metrics={"loss": 1 + iteration * 7919 % 1000 / 1000})
-
-
-def _reopen(path: Path) -> None:
-    cairn.Store(path).close()
-
-
-TASKS: dict[str, Callable[[cairn.Store], object]] = {
-    "Small save": _save,
-    "The whole log": lambda store: store.history(),
-    "List `min:loss`": lambda store: store.inspect("min:loss"),
-    "First bad version": lambda store: store.first_bad(),
-    "One tensor through time": lambda store: store.trace("weight"),
+JOB = {"save": "Save", "open": "Open", "load": "Load"}
+FEW_ANSWERS = {
+    "newest": "The newest 10 of the log",
+    "oldest": "The oldest 10, by iteration",
+    "show": "List an old version",
+    "bad": "First bad version",
 }
-
-
-def _grow(paths: dict[int, Path]) -> None:
-    """Make a store of each length. It grows in memory, where its many syncs are free."""
-    with (
-        tempfile.TemporaryDirectory(
-            dir="/dev/shm" if Path("/dev/shm").is_dir() else None
-        ) as folder,
-        cairn.Store(folder) as store,
-    ):
-        for count in range(1, max(paths) + 1):
-            _save(store)
-            if count in paths:
-                shutil.copytree(folder, paths[count])
-    os.sync()
+ALL_ANSWERS = {"log": "The whole log", "trace": "One tensor through time"}
 
 
 def run(settings: Settings) -> None:
-    short = settings.scaled(1000)
-    paths = {count: settings.folder / str(count) for count in (short, 10 * short)}
-    _grow(paths)
-    labels = {f"{count:,} versions": path for count, path in paths.items()}
-    stores = {label: cairn.Store(path) for label, path in labels.items()}
-    rounds = Rounds(settings.rounds)
-    few, many = labels
-    tables.growth_heading("No version is pruned.", settings.rounds, few, many)
-    samples = rounds.interleave(
-        {label: Trial(partial(_reopen, path)) for label, path in labels.items()}
-    )
-    tables.growth_row("Open", samples[few], samples[many], 12)
-    for task, action in TASKS.items():
-        samples = rounds.interleave(
-            {label: Trial(partial(action, store)) for label, store in stores.items()}
-        )
-        tables.growth_row(task, samples[few], samples[many], 12)
-    for store in stores.values():
-        store.close()
+    short, middle = 100, 1000
+    long = max(settings.scaled(100_000), middle)
+    with system.memory_folder(settings.folder) as folder:
+        program = settings.programs / "bench_history"
+        found = run_program(program, folder, short, middle, long, settings.rounds)
+
+    caption = "In memory, with keep-last 2."
+    tables.growth_heading(caption, settings.rounds, f"{short:,} saves", f"{long:,} saves")
+    for task, name in JOB.items():
+        tables.growth_row(name, found[f"short {task}"], found[f"long {task}"], 2)
+    files = found["long files"][0]
+    judged = tables.verdict(f"under {MOST_FILES:,}", met=files < MOST_FILES)
+    tables.row("Files", "", f"{files:,.0f}", "", judged)
+    print()
+    caption = "Each with an open and a close."
+    tables.growth_heading(caption, settings.rounds, f"{middle:,} saves", f"{long:,} saves")
+    for tasks, most in ((FEW_ANSWERS, 2), (ALL_ANSWERS, SLACK * long / middle)):
+        for task, name in tasks.items():
+            tables.growth_row(name, found[f"middle {task}"], found[f"long {task}"], most)

@@ -1,6 +1,6 @@
-/* rollback, tag, untag and note: changes to the history that touch no data. */
+/* rollback, tag, untag, note and metrics: changes to the history that touch no data. */
 #include <inttypes.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "json.h"
 #include "terminal.h"
@@ -23,12 +23,13 @@ static void report_rollback(const struct arguments *arguments, const cairn_versi
 
 static cairn_status run_rollback(cairn_store *store, const struct arguments *arguments,
                                  cairn_error *error) {
+    const cairn_log_options head = {.size = sizeof head, .limit = 1};
     cairn_history *before = NULL;
     cairn_history *after = NULL;
-    cairn_status status = cairn_agree(store, cairn_log(store, NULL, &before, error), error);
+    cairn_status status = cairn_agree(store, cairn_log(store, &head, &before, error), error);
     if (status == CAIRN_OK)
         status = cairn_rollback(store, arguments->operands[1], NULL, NULL, NULL, error);
-    if (status == CAIRN_OK) status = cairn_log(store, NULL, &after, error);
+    if (status == CAIRN_OK) status = cairn_log(store, &head, &after, error);
     if (status == CAIRN_OK)
         report_rollback(arguments, (before->count > 0 ? before : after)->items[0], after->items[0]);
     cairn_free(before);
@@ -50,19 +51,12 @@ const struct verb rollback_verb = {
 static cairn_status run_tag(cairn_store *store, const struct arguments *arguments,
                             cairn_error *error) {
     const char *tag = arguments->operands[2];
-    const cairn_log_options all = {.size = sizeof all, .all = true};
-    cairn_history *history = NULL;
     cairn_status status =
         cairn_tag(store, arguments->operands[1], tag, has(arguments, OPT_MOVE), error);
-    if (status == CAIRN_OK) status = cairn_log(store, &all, &history, error);
-    for (size_t i = 0; status == CAIRN_OK && i < history->count; i++) {
-        const cairn_version_info *version = history->items[i];
-        for (size_t j = 0; j < version->tags.count; j++) {
-            if (strcmp(version->tags.items[j], tag) == 0)
-                say("Tagged %s as %s.", as_version(version).text, tag);
-        }
-    }
-    cairn_free(history);
+    cairn_version_info *version = NULL;
+    if (status == CAIRN_OK) status = cairn_hold(store, tag, &version, error);
+    if (status == CAIRN_OK) say("Tagged %s as %s.", as_version(version).text, tag);
+    cairn_free(version);
     return status;
 }
 
@@ -109,4 +103,27 @@ const struct verb note_verb = {
     .summary = "set or remove a version's note",
     .details = "Replace the note of a version. An empty TEXT removes it.",
     .run = run_note,
+};
+
+static cairn_status run_metrics(cairn_store *store, const struct arguments *arguments,
+                                cairn_error *error) {
+    const char *selector = arguments->operands[1];
+    size_t count = 0;
+    cairn_metric *metrics = metrics_of(arguments, &count);
+    cairn_status status = cairn_set_metrics(store, selector, metrics, count, error);
+    if (status == CAIRN_OK) say("Set %s of %s.", as_count(count, "metric").text, selector);
+    free(metrics);
+    return status;
+}
+
+const struct verb metrics_verb = {
+    .name = "metrics",
+    .operands = {"STORE", "VERSION"},
+    .options = OPTIONS(OPT_METRIC_VALUE),
+    .required = OPT_METRIC_VALUE,
+    .summary = "add metrics to a version",
+    .details =
+        "Add metrics to a version, in place of any with the same names, as an evaluation job "
+        "does. They count at once for min:, max: and --keep-best.",
+    .run = run_metrics,
 };

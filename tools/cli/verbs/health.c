@@ -1,5 +1,6 @@
-/* verify and repair: find damaged files, and replace them from sound copies. */
+/* verify, repair and drain: check the copies of files, and make new ones. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "json.h"
 #include "table.h"
@@ -98,4 +99,27 @@ const struct verb repair_verb = {
                "in for the lost. Deletes no data. The exit status is 1 if a fault remains.",
     .activity = "repairing",
     .run = run_repair,
+};
+
+static cairn_status run_drain(cairn_store *store, const struct arguments *arguments,
+                              cairn_error *error) {
+    cairn_names leaving = texts_of(arguments, OPT_LEAVING);
+    cairn_status status = cairn_drain(store, leaving.items, leaving.count, error);
+    if (status == CAIRN_OK)
+        say("The other directories have everything. Those that leave may be deleted.");
+    free((void *)leaving.items);
+    return status;
+}
+
+const struct verb drain_verb = {
+    .name = "drain",
+    .operands = {"STORE"},
+    .options = OPTIONS(OPT_LEAVING, OPT_PROGRESS),
+    .required = OPT_LEAVING,
+    .summary = "move the data of directories that leave to the others",
+    .details =
+        "Shrink the store: copy what the leaving directories hold to the others, and take them "
+        "off its list. Name every directory, those that leave too. Nothing is deleted in them.",
+    .activity = "draining",
+    .run = run_drain,
 };

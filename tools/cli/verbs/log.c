@@ -23,7 +23,7 @@ struct entry {
 
 struct log {
     const struct arguments *arguments;
-    cairn_history *whole; /* Unfiltered, for the graph. */
+    cairn_history *whole; /* Unfiltered, for the graph, or NULL if the filter leaves no gaps. */
     cairn_history *filtered;
     cairn_listing *trace;
     struct entry *entries; /* Newest first. */
@@ -58,19 +58,29 @@ static void choose_entries(struct log *log) {
     }
 }
 
+/* Whether versions may be left out between those that are shown. The graph must know of them. */
+static bool leaves_gaps(const struct arguments *arguments) {
+    bool has_bounds = has(arguments, OPT_FROM) || has(arguments, OPT_TO);
+    return has(arguments, OPT_METRIC_FILTER) || (has_bounds && has(arguments, OPT_ALL));
+}
+
 static cairn_status read_log(cairn_store *store, struct log *log, cairn_error *error) {
     const struct arguments *arguments = log->arguments;
-    const cairn_log_options whole = {.size = sizeof whole, .all = has(arguments, OPT_ALL)};
-    cairn_log_options filter = whole;
-    filter.first_iteration = count_bound(arguments, OPT_FROM);
-    filter.last_iteration = count_bound(arguments, OPT_TO);
-    filter.metric = text_of(arguments, OPT_METRIC_FILTER);
-    filter.above = number_bound(arguments, OPT_ABOVE);
-    filter.below = number_bound(arguments, OPT_BELOW);
     const char *tensor = text_of(arguments, OPT_TENSOR);
+    const cairn_log_options filter = {.size = sizeof filter,
+                                      .first_iteration = count_bound(arguments, OPT_FROM),
+                                      .last_iteration = count_bound(arguments, OPT_TO),
+                                      .metric = text_of(arguments, OPT_METRIC_FILTER),
+                                      .above = number_bound(arguments, OPT_ABOVE),
+                                      .below = number_bound(arguments, OPT_BELOW),
+                                      .all = has(arguments, OPT_ALL),
+                                      .limit =
+                                          tensor == NULL ? count_of(arguments, OPT_LIMIT, 0) : 0};
     cairn_status status =
         tensor != NULL ? cairn_trace(store, tensor, &log->trace, error) : CAIRN_OK;
-    if (status == CAIRN_OK) status = cairn_log(store, &whole, &log->whole, error);
+    const cairn_log_options whole = {.size = sizeof whole, .all = filter.all};
+    if (status == CAIRN_OK && leaves_gaps(arguments))
+        status = cairn_log(store, &whole, &log->whole, error);
     if (status == CAIRN_OK) status = cairn_log(store, &filter, &log->filtered, error);
     if (status == CAIRN_OK) choose_entries(log);
     return status;
@@ -149,8 +159,9 @@ static void print_versions(const struct log *log) {
     table_column(&table, "STORED", RIGHT);
     table_column(&table, "", LEFT);
     struct graph graph = {0};
-    for (size_t i = 0, shown = 0; i < log->whole->count && shown < log->count; i++) {
-        const cairn_version_info *version = log->whole->items[i];
+    const cairn_history *whole = log->whole != NULL ? log->whole : log->filtered;
+    for (size_t i = 0, shown = 0; i < whole->count && shown < log->count; i++) {
+        const cairn_version_info *version = whole->items[i];
         if (version->version != log->entries[shown].version->version) {
             graph_skip(&graph, version);
             continue;
@@ -280,7 +291,9 @@ static cairn_status print_log(const struct log *log, cairn_error *error) {
     if (has(log->arguments, OPT_JSON)) {
         print_json(log);
     } else if (log->count == 0) {
-        say("%s", log->whole->count > 0 ? "No version matches." : "The store has no version yet.");
+        bool filters =
+            log->whole != NULL || has(log->arguments, OPT_FROM) || has(log->arguments, OPT_TO);
+        say("%s", filters ? "No version matches." : "The store has no version yet.");
     } else if (log->trace != NULL) {
         print_trace(log);
     } else {

@@ -1,4 +1,4 @@
-/* prune: apply a retention policy. */
+/* prune and drop: delete the data of versions, by a policy or by choice. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -16,26 +16,39 @@ static bool has_policy(const struct arguments *arguments) {
     return has_counts(arguments) || has(arguments, OPT_KEEP_ALL) || has(arguments, OPT_THIN_TO);
 }
 
-static void print_verdicts(const cairn_verdicts *verdicts, const cairn_prune_options *options) {
+/* Returns how many go. */
+static size_t print_verdicts(const cairn_verdicts *verdicts, const char *deletion) {
     struct table table = {0};
     table_column(&table, "VERSION", RIGHT);
     table_column(&table, "ITERATION", RIGHT);
     table_column(&table, "STORED", RIGHT);
     table_column(&table, "DATA", LEFT);
     table_column(&table, "REASON", LEFT);
-    size_t pruned = 0;
+    size_t going = 0;
     for (size_t i = 0; i < verdicts->count; i++) {
         const cairn_verdict *verdict = verdicts->items[i];
-        pruned += !verdict->kept;
+        going += !verdict->kept;
         table_row(&table, verdict->kept ? PLAIN : YELLOW);
         table_cell(&table, "@%" PRIu64, verdict->version->version);
         table_cell(&table, "%" PRIu64, verdict->version->iteration);
         table_cell(&table, "%s", as_bytes(verdict->version->stored_bytes).text);
-        table_cell(&table, "%s", verdict->kept ? "keep" : "prune");
-        table_cell(&table, "%s", verdict->reason);
+        table_cell(&table, "%s", verdict->thinned ? "thin" : verdict->kept ? "keep" : deletion);
+        table_cell(&table,
+                   verdict->needed_by != 0 ? "%s; @%" PRIu64 " still needs some of its files"
+                                           : "%s",
+                   verdict->reason, verdict->needed_by);
     }
     table_finish(&table);
     if (verdicts->count > 0) say_blank();
+    if (verdicts->held_versions > 0) {
+        say("Kept versions refer to %s of %s, which stays.", as_bytes(verdicts->held_bytes).text,
+            as_count(verdicts->held_versions, "pruned version").text);
+    }
+    return going;
+}
+
+static void print_prune(const cairn_verdicts *verdicts, const cairn_prune_options *options) {
+    size_t pruned = print_verdicts(verdicts, "prune");
     say(options->dry_run ? "Would prune %s and keep %zu. Nothing was changed."
                          : "Pruned %s and kept %zu.",
         as_count(pruned, "version").text, verdicts->count - pruned);
@@ -51,6 +64,9 @@ static json_t *json_of_verdicts(const cairn_verdicts *verdicts) {
         json_t *object = json_of_version(verdicts->items[i]->version);
         json_put(object, "kept", json_boolean(verdicts->items[i]->kept));
         json_put(object, "reason", json_of_text(verdicts->items[i]->reason));
+        json_put(object, "thins", json_boolean(verdicts->items[i]->thinned));
+        uint64_t needed_by = verdicts->items[i]->needed_by;
+        json_put(object, "needed_by", needed_by != 0 ? json_of_count(needed_by) : json_null());
         json_push(array, object);
     }
     return array;
@@ -75,7 +91,7 @@ static cairn_status run_prune(cairn_store *store, const struct arguments *argume
     if (has(arguments, OPT_JSON)) {
         json_print(json_of_verdicts(verdicts));
     } else {
-        print_verdicts(verdicts, &options);
+        print_prune(verdicts, &options);
     }
     cairn_free(verdicts);
     return CAIRN_OK;
@@ -102,9 +118,39 @@ const struct verb prune_verb = {
         "Delete the data of every version that no --keep option keeps, and what killed saves "
         "left behind. With no such option, apply the store's own policy. The head, the "
         "newest clean version, the newest full one and tagged ones always stay. A pruned version "
-        "keeps its "
-        "metrics and statistics. Only versions that were saved under the same --thin-to can be "
+        "keeps its metrics and statistics. Only versions that were saved under the same --thin-to "
+        "can be "
         "thinned.",
     .check = check_prune,
     .run = run_prune,
+};
+
+static cairn_status run_drop(cairn_store *store, const struct arguments *arguments,
+                             cairn_error *error) {
+    const cairn_drop_options options = {.size = sizeof options,
+                                        .branch = has(arguments, OPT_BRANCH),
+                                        .dry_run = has(arguments, OPT_DRY_RUN)};
+    cairn_verdicts *verdicts = NULL;
+    cairn_status status = cairn_drop(store, arguments->operands[1], &options, &verdicts, error);
+    if (status != CAIRN_OK) return status;
+    if (has(arguments, OPT_JSON)) {
+        json_print(json_of_verdicts(verdicts));
+    } else {
+        size_t dropped = print_verdicts(verdicts, "drop");
+        say(options.dry_run ? "Would drop %s. Nothing was changed." : "Dropped %s.",
+            as_count(dropped, "version").text);
+    }
+    cairn_free(verdicts);
+    return CAIRN_OK;
+}
+
+const struct verb drop_verb = {
+    .name = "drop",
+    .operands = {"STORE", "VERSION"},
+    .options = OPTIONS(OPT_BRANCH, OPT_DRY_RUN, OPT_JSON),
+    .summary = "delete the data of a chosen version or branch",
+    .details = "Delete the data of a version, whatever retention says, and keep its metrics and "
+               "statistics. The head and tagged versions stay. --branch also drops all that "
+               "descends from it, and its ancestors that lead nowhere else.",
+    .run = run_drop,
 };

@@ -13,17 +13,6 @@ static void pass_warning(const char *message) {
     warn_user("%s", message);
 }
 
-/* The values of every use of an option. The caller frees `items`. */
-static cairn_names texts_of(const struct arguments *arguments, enum option option) {
-    const char **items = must(calloc(arguments->count, sizeof *items));
-    cairn_names texts = {.items = items};
-    for (const struct setting *setting = setting_of(arguments, option); setting != NULL;
-         setting = setting_after(arguments, setting)) {
-        items[texts.count++] = setting->text;
-    }
-    return texts;
-}
-
 static struct safetensors_filter filter_of(const struct arguments *arguments) {
     return (struct safetensors_filter){texts_of(arguments, OPT_ONLY),
                                        texts_of(arguments, OPT_SKIP)};
@@ -45,33 +34,31 @@ static json_t *json_of_transfer(const cairn_version_info *version,
 
 static cairn_status report_import(cairn_store *store, const struct arguments *arguments,
                                   const struct safetensors_summary *summary, cairn_error *error) {
-    cairn_history *line = NULL;
-    cairn_status status = cairn_log(store, NULL, &line, error);
+    cairn_version_info *saved = NULL;
+    cairn_status status = cairn_last_saved(store, &saved, error);
     if (status != CAIRN_OK) return status;
-    const cairn_version_info *head = line->items[0];
     if (has(arguments, OPT_JSON)) {
-        json_print(json_of_transfer(head, summary));
+        json_print(json_of_transfer(saved, summary));
     } else {
         say("Imported %s (%s) as %s.", as_count(summary->tensors, "tensor").text,
-            as_bytes(summary->bytes).text, as_version(head).text);
+            as_bytes(summary->bytes).text, as_version(saved).text);
     }
-    cairn_free(line);
+    cairn_free(saved);
     return CAIRN_OK;
 }
 
 static cairn_status run_import(cairn_store *store, const struct arguments *arguments,
                                cairn_error *error) {
-    cairn_metric *metrics = must(calloc(arguments->count, sizeof *metrics));
+    size_t metric_count = 0;
+    cairn_metric *metrics = metrics_of(arguments, &metric_count);
     cairn_save_options save = {.size = sizeof save,
                                .metrics = metrics,
+                               .metric_count = metric_count,
                                .note = text_of(arguments, OPT_NOTE),
                                .tag = text_of(arguments, OPT_TAG),
                                .new_root = has(arguments, OPT_NEW_ROOT),
-                               .partial = has(arguments, OPT_PARTIAL)};
-    for (const struct setting *metric = setting_of(arguments, OPT_METRIC_VALUE); metric != NULL;
-         metric = setting_after(arguments, metric)) {
-        metrics[save.metric_count++] = (cairn_metric){metric->text, metric->number};
-    }
+                               .partial = has(arguments, OPT_PARTIAL),
+                               .detached = has(arguments, OPT_DETACHED)};
     const struct safetensors_import request = {.path = arguments->operands[1],
                                                .prefix = text_of(arguments, OPT_PREFIX),
                                                .filter = filter_of(arguments),
@@ -94,8 +81,8 @@ const struct verb import_verb = {
     .name = "import",
     .operands = {"STORE", "FILE"},
     .options = OPTIONS(OPT_ITERATION, OPT_PREFIX, OPT_ONLY, OPT_SKIP, OPT_METRIC_VALUE, OPT_NOTE,
-                       OPT_TAG, OPT_NEW_ROOT, OPT_PARTIAL, OPT_COPIES, OPT_COMPRESS, OPT_DELTA,
-                       OPT_PROGRESS, OPT_JSON),
+                       OPT_TAG, OPT_NEW_ROOT, OPT_PARTIAL, OPT_DETACHED, OPT_COPIES, OPT_COMPRESS,
+                       OPT_DELTA, OPT_PROGRESS, OPT_JSON),
     .required = OPT_ITERATION,
     .summary = "save a safetensors file or set as a new version",
     .details = "Save safetensors as a new version, and begin the store if there is none. FILE is "
@@ -153,9 +140,9 @@ static cairn_status run_export(cairn_store *store, const struct arguments *argum
                                cairn_error *error) {
     if (follows(arguments)) return follow_head(store, arguments, export_version, error);
     cairn_listing *listing = NULL;
-    cairn_status status = cairn_inspect(store, arguments->operands[1], &listing, error);
+    cairn_status status = safetensors_hold(store, arguments->operands[1], &listing, error);
     if (status == CAIRN_OK) status = export_version(store, arguments, listing, true, error);
-    cairn_free(listing);
+    safetensors_release(store, listing);
     return status;
 }
 
