@@ -26,6 +26,7 @@
  *      id:3f9a... the version with that id, which unlike its number never changes
  *      min:loss   the best version on the head's line that still has data; max: likewise
  *      clean      the newest such version whose tensors have no NaN and no new infinities
+ *      full:clean the same among versions that are not partial; latest, min: and max: likewise
  *      release    a tag
  *
  *  Conventions
@@ -65,7 +66,7 @@ extern "C" {
 #define CAIRN_API
 #endif
 
-#define CAIRN_VERSION "0.1.0"
+#define CAIRN_VERSION "0.2.0"
 
 /* Limits. Past one of them a call fails with CAIRN_INVALID. */
 #define CAIRN_MAX_NAME 4096                 /**< Bytes in the name of a tensor or value. */

@@ -122,6 +122,13 @@ static bool is_abandoned(const struct catalog_writer *writer, uint64_t version_i
            (version == NULL || !version_is_whole(version) || version->data[OTHER_TIER] != DATA_DUE);
 }
 
+/* A thinned copy takes nothing from a full one that is there already. */
+static void note_arrival(struct version *version, const struct queued_file *queued) {
+    bool was_full = version_is_whole(version) && !version->thinned[OWN_TIER];
+    version->thinned[OWN_TIER] = queued->is_thinned && !was_full;
+    version->data[OWN_TIER] = DATA_WHOLE;
+}
+
 static cairn_status update_uploads(struct catalog_writer *writer, struct catalog *next,
                                    cairn_error *error) {
     for (size_t i = 0; i < next->upload_count;) {
@@ -137,7 +144,7 @@ static cairn_status update_uploads(struct catalog_writer *writer, struct catalog
     for (size_t i = 0; status == CAIRN_OK && i < buffer_count(&writer->complete, uint64_t); i++) {
         uint64_t id = buffer_items(&writer->complete, uint64_t)[i];
         struct version *version = catalog_find(next, id);
-        if (version != NULL) version->data[OWN_TIER] = DATA_WHOLE;
+        if (version != NULL) note_arrival(version, queue_find(&writer->queue, id));
         upload_list_cancel(next, id);
     }
     /* Like the nodes' policy, the archive's is applied when a version arrives. */

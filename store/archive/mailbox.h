@@ -22,6 +22,7 @@ struct queued_file {
     int rank; /* Whose uploader copies it, or RELAYED if it has to go through the group. */
     const struct volume *source; /* On that rank. */
     bool is_unreadable;          /* Set by that rank's uploader. */
+    bool is_thinned;             /* The nodes have only that much of the version. */
     bool is_recheck;             /* The archive is said to have the version already. */
     bool is_archived; /* Set by the catalog writer, for all files of a version at once. */
 };
@@ -102,11 +103,17 @@ static inline size_t queue_count(const struct buffer *queue) {
     return buffer_count(queue, struct queued_file);
 }
 
-static inline bool queue_has_version(const struct buffer *queue, uint64_t version_id) {
+/* The version's first file, or NULL. */
+static inline const struct queued_file *queue_find(const struct buffer *queue,
+                                                   uint64_t version_id) {
     for (size_t i = 0; i < queue_count(queue); i++) {
-        if (queue_files(queue)[i].version_id == version_id) return true;
+        if (queue_files(queue)[i].version_id == version_id) return &queue_files(queue)[i];
     }
-    return false;
+    return NULL;
+}
+
+static inline bool queue_has_version(const struct buffer *queue, uint64_t version_id) {
+    return queue_find(queue, version_id) != NULL;
 }
 
 /* The rest take the lock themselves. */

@@ -53,6 +53,7 @@ static cairn_status assign_file(struct assignment *assignment, struct file_id fi
                                 cairn_error *error) {
     struct archive *archive = assignment->archive;
     struct queued_file queued = {assignment->version->id, file, .rank = RELAYED,
+                                 .is_thinned = assignment->version->thinned[OWN_TIER],
                                  .is_recheck = assignment->version->data[OTHER_TIER] > DATA_DUE ||
                                                archive->is_copy};
     const struct site *chosen = NULL;

@@ -156,6 +156,7 @@ static cairn_status draft_next(struct change *change, cairn_error *error) {
     if (next->arena.failed) return fail_memory(error);
     for (size_t i = 0; i < next->directory_count; i++)
         next->directories[i] = tier_site(tier, i)->id;
+    catalog_sort_directories(next);
     handle_apply_settings(tier_handle(tier), next);
     return next->arena.failed ? fail_memory(error) : CAIRN_OK;
 }
@@ -304,6 +305,16 @@ static bool repeat(struct change *change, bool has_files, cairn_status *status,
 
 bool change_repeat(struct change *change, cairn_status *status, cairn_error *error) {
     return repeat(change, true, status, error);
+}
+
+cairn_status change_blame_race(struct change *change, cairn_status status, cairn_error *error) {
+    if (status != CAIRN_DAMAGED && status != CAIRN_BUSY) return status;
+    bool has_lost = false;
+    status = keep_failure(status, has_lost_race(change, status, &has_lost, error));
+    if (!has_lost) return status;
+    error_prefix(error, "another writer committed first, and ");
+    error->status = CAIRN_CONFLICT;
+    return CAIRN_CONFLICT;
 }
 
 cairn_status change_commit_early(struct change *change, cairn_error *error) {

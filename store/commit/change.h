@@ -87,6 +87,10 @@ cairn_status change_commit(struct change *change, cairn_status status, cairn_err
  * is a save whose files may have been reclaimed. */
 bool change_repeat(struct change *change, cairn_status *status, cairn_error *error);
 
+/* Turn an agreed failure of writing files into a conflict, if a writer that has committed meanwhile
+ * may have removed them. */
+cairn_status change_blame_race(struct change *change, cairn_status status, cairn_error *error);
+
 /* A change that was never begun, being zero, may be ended too. */
 void change_end(struct change *change);
 

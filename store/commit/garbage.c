@@ -4,7 +4,7 @@
 #include "commit/held_files.h"
 #include "format/document.h"
 #include "history/trim.h"
-#include "model/table.h"
+#include "model/thinning.h"
 
 struct search {
     const struct catalog *catalog;
@@ -14,7 +14,7 @@ struct search {
     struct map pages; /* Filled only if they are listed. */
     struct map uploads;
     struct map
-        doubtful; /* Segments of versions that are not kept: 1 once a kept one refers to it. */
+        doubtful; /* Segments that are pruned or thinned: 1 once a kept version refers to it. */
     size_t unreferred;
 };
 
@@ -70,7 +70,10 @@ static enum reach reach_of(const struct search *search, struct file_id file) {
         return REACHED;
     if (file.kind == FILE_LAYOUT) return reach_by(&search->layouts, file);
     if (file.kind == FILE_PAGE) return reach_by(&search->pages, file);
-    if (version != NULL) return version_is_kept(version) ? REACHED : IF_REFERRED;
+    if (version != NULL) {
+        bool is_thinned_away = version->thinned[OWN_TIER] && file.slot >= version->ranks;
+        return version_is_kept(version) && !is_thinned_away ? REACHED : IF_REFERRED;
+    }
     /* It may be the segment of a version that is only in a page. */
     return file_is_segment(file) && search->catalog->page_count > 0 ? IF_REFERRED : UNREACHED;
 }
@@ -84,6 +87,7 @@ static bool mark_referred(struct search *search, const struct version *version) 
     cairn_status status = document_read(search->volume, &label, &bytes, &ignored);
     if (status == CAIRN_OK) status = table_decode(&table, bytes.data, bytes.size, &ignored);
     bool known = status == CAIRN_OK;
+    if (known && version->thinned[OWN_TIER]) table_thin(&table, version->ranks);
     for (size_t slot = 0; known && slot < table.slots; slot++) {
         const struct bundle *bundle = &table.bundles[slot];
         for (size_t i = 1; known && i < bundle->count; i++) {

@@ -114,13 +114,19 @@ static cairn_status prepare(struct publication *publication, const struct buffer
     return keep_failure(status, group_vote(tier_group(tier), status, error));
 }
 
+/* How a draft that has been removed fails to be published, depending on the kind of volume. */
+static bool may_have_lost_draft(cairn_status status) {
+    return status == CAIRN_BUSY || status == CAIRN_IO;
+}
+
 /* Local. A winner removes the drafts of its generation, so a loser may find its own gone. */
 static cairn_status create_a(struct volume *volume, struct volume_file *draft, uint64_t generation,
                              cairn_error *error) {
     cairn_status status = volume_publish(draft, PUBLISH_IF_ABSENT, error);
     uint64_t following = 0;
     cairn_error ignored;
-    if (status == CAIRN_IO) (void)catalog_files_next_generation(volume, &following, &ignored);
+    if (may_have_lost_draft(status))
+        (void)catalog_files_next_generation(volume, &following, &ignored);
     return following > generation ? CAIRN_CONFLICT : status;
 }
 
@@ -214,7 +220,7 @@ static cairn_status confirm(const struct publication *publication, bool *is_cont
                             cairn_error *error) {
     cairn_status status = publish_b(publication, error);
     *is_contested = false;
-    if (status != CAIRN_IO) return status;
+    if (!may_have_lost_draft(status)) return status;
     uint64_t successor = publication->next->generation + 1;
     cairn_status looked = publish_is_overtaken(publication->tier, successor, is_contested, error);
     return *is_contested ? CAIRN_OK : keep_failure(status, looked);

@@ -22,12 +22,23 @@ const char *drop_obstacle(const struct catalog *catalog, const struct version *v
     return NULL;
 }
 
-static bool leads_elsewhere(const struct catalog *catalog, const bool *branch,
+/* By catalog_place(): whether the version, or one that descends from it, has not been dropped. */
+static const bool *find_living(const struct catalog *catalog, struct arena *arena) {
+    bool *lives = arena_new(arena, bool, catalog->version_count);
+    for (size_t i = catalog->version_count; lives != NULL && i-- > 0;) {
+        const struct version *parent = catalog_parent(catalog, &catalog->versions[i]);
+        lives[i] |= !catalog->versions[i].dropped;
+        if (parent != NULL) lives[catalog_place(catalog, parent)] |= lives[i];
+    }
+    return lives;
+}
+
+static bool leads_elsewhere(const struct catalog *catalog, const bool *branch, const bool *lives,
                             const struct version *parent) {
     for (size_t i = catalog_place(catalog, parent) + 1; i < catalog->version_count; i++) {
         const struct version *child = &catalog->versions[i];
         if (catalog_parent(catalog, child) == parent && child->detached == parent->detached &&
-            !branch[i] && !child->dropped)
+            !branch[i] && lives[i])
             return true;
     }
     return false;
@@ -36,7 +47,8 @@ static bool leads_elsewhere(const struct catalog *catalog, const bool *branch,
 bool *drop_find_branch(const struct catalog *catalog, const struct line *line,
                        const struct version *version, struct arena *arena) {
     bool *branch = arena_new(arena, bool, catalog->version_count);
-    if (branch == NULL) return NULL;
+    const bool *lives = find_living(catalog, arena);
+    if (arena->failed) return NULL;
     branch[catalog_place(catalog, version)] = true;
     for (size_t i = catalog_place(catalog, version) + 1; i < catalog->version_count; i++) {
         const struct version *parent = catalog_parent(catalog, &catalog->versions[i]);
@@ -45,7 +57,7 @@ bool *drop_find_branch(const struct catalog *catalog, const struct line *line,
     }
     for (const struct version *v = catalog_parent(catalog, version);
          v != NULL && !line_has(line, v->number) && v->detached == version->detached &&
-         !leads_elsewhere(catalog, branch, v);
+         !leads_elsewhere(catalog, branch, lives, v);
          v = catalog_parent(catalog, v)) {
         branch[catalog_place(catalog, v)] = true;
     }

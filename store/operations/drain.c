@@ -90,13 +90,13 @@ static cairn_status copy_away(struct tier *tier, const struct catalog *catalog, 
     return status;
 }
 
-/* The next catalog lists the sites in their order. */
-static void unlist(struct catalog *next, const bool *leaving) {
+static void unlist(const struct tier *tier, struct catalog *next, const bool *leaving) {
     size_t staying = 0;
-    for (size_t i = 0; i < next->directory_count; i++) {
-        if (!leaving[i]) next->directories[staying++] = next->directories[i];
+    for (size_t i = 0; i < tier_site_count(tier); i++) {
+        if (!leaving[i]) next->directories[staying++] = tier_site(tier, i)->id;
     }
     next->directory_count = staying;
+    catalog_sort_directories(next);
 }
 
 static cairn_status drain_once(struct change *change, cairn_names names, cairn_error *error) {
@@ -107,7 +107,7 @@ static cairn_status drain_once(struct change *change, cairn_names names, cairn_e
         change_announce(change);
         status = copy_away(tier, &change->next, leaving, error);
     }
-    if (status == CAIRN_OK) unlist(&change->next, leaving);
+    if (status == CAIRN_OK) unlist(tier, &change->next, leaving);
     free(leaving);
     return status == CAIRN_OK ? change_commit(change, status, error) : status;
 }

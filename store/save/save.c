@@ -296,6 +296,7 @@ static cairn_status commit(struct save *save, cairn_error *error) {
     cairn_status status = save_index(save, &saver->plan, error);
     if (status == CAIRN_OK) status = scrub_if_due(save, error);
     tier_note_damage(save->tier, status == CAIRN_DAMAGED);
+    status = change_blame_race(&save->change, status, error);
     if (status == CAIRN_OK && save->claims)
         status = archive_end_claim(saver->archive, &save->change.next, error);
     if (status != CAIRN_OK) return status;

@@ -91,7 +91,9 @@ class Exchange(Case):
             self.save_on(machine, 1, name)
             self.on(machine, "export", name, "-o", "output.safetensors", "--cast", "BF16")
             tensors = json.loads(self.on(machine, "show", name, "--json"))["tensors"]
-            statistics = {each["name"]: each["statistics"] for each in tensors if each["statistics"]}
+            statistics = {
+                each["name"]: each["statistics"] for each in tensors if each["statistics"]
+            }
             found.append((statistics, read("output.safetensors")[0]))
         (ours, our_cast), (theirs, their_cast) = found
         self.assert_same(their_cast, our_cast)

@@ -11,7 +11,7 @@ enum { PAUSED_SAVE = 4, OTHER_SAVE = 5, QUICK_PAUSES = 12 };
 
 static uint64_t acknowledged(const struct result *result, uint64_t generation) {
     cairn_status status = result->error.status;
-    if (status != CAIRN_OK && status != CAIRN_CONFLICT && status != CAIRN_IO) {
+    if (status != CAIRN_OK && status != CAIRN_CONFLICT && status != CAIRN_BUSY) {
         FAIL("%s: %s", cairn_status_name(status), result->error.message);
     }
     return status == CAIRN_OK ? GENERATION(generation) : 0;

@@ -85,15 +85,24 @@ static void a_copy_has_the_whole_history(test_rank *me) {
 
 static void the_archive_keeps_its_own_records_of_a_page_that_the_nodes_lost(test_rank *me) {
     start_small_job(me, "0", ARCHIVING);
-    save_run(me, 1, 150);
+    save_run(me, 1, 7);
+    cairn_version_info *seventh = NULL;
+    CHECK_OK(me, cairn_last_saved(me->store, &seventh, &me->error));
+    save_run(me, 8, 150);
     start_small_job(me, "0", NULL);
     save_run(me, 151, ONE_PAGE);
     cut_file(nth_file("node0", ".page", 0).text, 0);
     start_small_job(me, "0", ARCHIVING);
     resume_run(me, "latest", ONE_PAGE);
     save_run(me, ONE_PAGE + 1, ONE_PAGE + 10);
-    CHECK(count_files(ARCHIVE, ".table") >= ONE_PAGE + 10);
+    CHECK_OK(me, cairn_archive_now(me->store, &me->error));
     test_open_at(me, ARCHIVE, NULL);
+    cairn_listing *listing = NULL;
+    CHECK_OK(
+        me, cairn_inspect(me->store, test_format("id:%s", seventh->id).text, &listing, &me->error));
+    CHECK(listing->items[0]->statistics->max == 7);
+    cairn_free(listing);
+    cairn_free(seventh);
     CHECK_EQUAL(count_versions(me), ONE_PAGE + 10);
     resume_run(me, "latest", ONE_PAGE + 10);
 }

@@ -41,6 +41,14 @@ class Health(Case):
         self.assert_same(self.exported(), MODEL)
         self.assertRegex(self.cairn("status", "store").stdout, "directories +2, 1 visible")
 
+    def test_a_drained_directory_can_be_deleted(self):
+        self.save(1, MODEL, "--dir", "partner", "--copies", 1)
+        self.fails("drain", *BOTH, "--leaving", "elsewhere", saying="none of the store's")
+        self.cairn("drain", *BOTH, "--leaving", "store")
+        shutil.rmtree("store")
+        self.cairn("status", "partner", "--check")
+        self.assert_same(self.exported(store="partner"), MODEL)
+
     def test_repair_fills_a_replaced_directory(self):
         self.save(1, MODEL, "--dir", "partner")
         shutil.rmtree("store")

@@ -26,7 +26,7 @@ class Status(Case):
         self.assertEqual(found["used_bytes"], sum(disk["used_bytes"] for disk in found["disks"]))
 
         next(Path("partner").glob("*.chunks")).unlink()
-        self.assertRegex(self.cairn("status", *BOTH).stdout, r"(?m)^ *@1 +1 +1 +0 +0 +head$")
+        self.assertRegex(self.cairn("status", *BOTH).stdout, r"(?m)^ *@1 +1 +1 +0 +0 +head")
         self.assertIn("short of copies", self.cairn("status", *BOTH, "--check", status=1).stderr)
         shutil.rmtree("store")
         self.cairn("status", "partner")
@@ -49,7 +49,9 @@ class Status(Case):
 
 class Edits(Case):
     def with_data(self):
-        return [each["iteration"] for each in self.json("log", "store", "--all") if each["has_data"]]
+        return [
+            each["iteration"] for each in self.json("log", "store", "--all") if each["has_data"]
+        ]
 
     def test_a_branch_is_dropped_after_a_dry_run(self):
         for iteration in 1, 2, 3:
@@ -73,6 +75,15 @@ class Edits(Case):
         self.assertEqual(self.json("show", "store", 1)["metrics"], {"loss": 2, "score": 0.9})
         self.cairn("prune", "store", "--keep-best", "1:max:score")
         self.assertEqual(self.with_data(), [3, 1])
+
+    def test_a_prune_says_what_stays_as_the_base_of_deltas(self):
+        dtype, shape, data = noise("U8", 200_000)
+        for iteration in 1, 2, 3:
+            self.save(iteration, {"w": (dtype, shape, bytes([iteration]) + data[1:])}, "--delta")
+        prune = "prune", "store", "--keep-last", 1
+        self.assertRegex(self.cairn(*prune, "--dry-run").stdout, r"2\d\d KiB of 2 pruned versions")
+        self.assertEqual([each["needed_by"] for each in self.json(*prune)], [None, 3, 3])
+        self.assertEqual(self.exported()["w"][2], b"\3" + data[1:])
 
     def test_a_detached_import_leaves_the_head(self):
         self.save(10, MODEL)
@@ -121,7 +132,9 @@ class BesideAJob(Case):
 
     def test_edits_fail_no_save(self):
         for score in range(3):
-            version = self.json("import", "store", write("in", MODEL), "--iteration", 0, "--detached")
+            version = self.json(
+                "import", "store", write("in", MODEL), "--iteration", 0, "--detached"
+            )
             selector = f"id:{version['id']}"
             self.cairn("metrics", "store", selector, "--metric", f"score={score}")
             self.cairn("prune", "store")

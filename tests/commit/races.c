@@ -9,7 +9,7 @@ enum {
     OLD = 2,
     HEAD = 4,
     NEW = 6,
-    RIVAL = 7 /* The same iteration, so either may follow the other. */,
+    RIVAL = 7, /* The same iteration as NEW, so either may follow the other. */
     QUICK_PAUSES = 9
 };
 enum locks { TRUE_LOCKS, FALSE_LOCKS };
@@ -129,9 +129,8 @@ static void a_rollback_loses_no_save(void **unused) {
 }
 
 static void check_two_saves(const struct result *first, const struct result *second) {
-    /* The winner removes the drafts of a rival job, which it cannot tell from a killed one. */
-    bool first_won = first->error.status != CAIRN_IO && has_won(first);
-    uint64_t owed = (first_won ? GENERATION(RIVAL) : 0) | (has_won(second) ? GENERATION(NEW) : 0);
+    uint64_t owed =
+        (has_won(first) ? GENERATION(RIVAL) : 0) | (has_won(second) ? GENERATION(NEW) : 0);
     CHECK(owed != 0);
     CHECK_EQUAL(contents().generations & owed, owed);
 }

@@ -43,12 +43,12 @@ static test_text reasons(const struct catalog *catalog, const cairn_retention *r
         [KEEP_EVERY] = "every",     [KEEP_BEST] = "best",      [KEEP_YOUNG_BRANCH] = "young",
         [KEEP_CLEAN] = "clean",     [KEEP_LAST] = "last",      [KEEP_TAGGED] = "tag",
         [KEEP_HEAD] = "head",       [KEEP_BRANCH_TIP] = "tip", [KEEP_NEWEST] = "newest",
-        [KEEP_FOR_ARCHIVE] = "due", [KEEP_FULL] = "full"};
+        [KEEP_FOR_ARCHIVE] = "due", [KEEP_FULL] = "full",      [KEEP_DETACHED] = "detached"};
     struct arena arena = {0};
     test_text list = {""};
     const enum retention_reason *judged = retention_decide(retention, catalog, &arena);
     for (size_t i = 0; i < catalog->version_count; i++) {
-        if (version_is_kept(&catalog->versions[i])) test_append(&list, words[judged[i + 1]]);
+        if (version_is_kept(&catalog->versions[i])) test_append(&list, words[judged[i]]);
     }
     arena_free(&arena);
     return list;

@@ -202,6 +202,14 @@ static void check_one_fault(test_rank *me, const char *words) {
     cairn_free(health);
 }
 
+static size_t count_statistics(test_rank *me) {
+    cairn_listing *trace = NULL;
+    CHECK_OK(me, cairn_trace(me->store, "small", &trace, &me->error));
+    size_t count = trace->count;
+    cairn_free(trace);
+    return count;
+}
+
 static void a_damaged_or_missing_page_is_found_and_repaired(test_rank *me) {
     start_small_job(me, "01", KEEPING_TWO);
     save_run(me, 1, ONE_PAGE);
@@ -209,20 +217,14 @@ static void a_damaged_or_missing_page_is_found_and_repaired(test_rank *me) {
     BETWEEN_CALLS(me, cut_file(page.text, 100));
     check_one_fault(me, "damaged");
     start_small_job(me, "01", NULL);
+    /* That reads the other copy, which a local call then finds in memory. */
+    CHECK_EQUAL(count_statistics(me), ONE_PAGE);
     check_history(me, ONE_PAGE);
     repair(me, NULL);
     BETWEEN_CALLS(me, test_remove_tree(page.text));
     check_one_fault(me, "missing");
     repair(me, NULL);
     if (start_small_job(me, "0", NULL)) check_history(me, ONE_PAGE);
-}
-
-static size_t count_statistics(test_rank *me) {
-    cairn_listing *trace = NULL;
-    CHECK_OK(me, cairn_trace(me->store, "small", &trace, &me->error));
-    size_t count = trace->count;
-    cairn_free(trace);
-    return count;
 }
 
 static void repair_saves_what_is_sound_of_the_only_copy_of_a_page(test_rank *me) {

@@ -20,7 +20,10 @@ def run_examples(_rank, folder, page):
         exec(compile(padding + block[1], page, "exec"), names)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md", "docs/trainers.md"])
+PAGES = "start", "pytorch", "trainers", "divergence", "every-step", "operating"
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_examples_run_and_leave_a_sound_store(tmp_path, page):
     on_ranks(1, run_examples, tmp_path, ROOT / page)
     others = ".metadata", "model.safetensors"

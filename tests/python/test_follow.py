@@ -1,5 +1,7 @@
 """Partial versions, and following a store."""
 
+import re
+import sys
 import warnings
 
 import numpy as np
@@ -10,7 +12,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Shard, distribute_tensor
 
 import cairn
-from support import Net, files, flip_bit, frozen, on_ranks, train
+from support import ROOT, Net, files, flip_bit, frozen, on_ranks, run, train
 
 
 def job(seed):
@@ -153,3 +155,11 @@ def follow_in_columns(rank, folder):
 
 def test_ranks_follow_under_another_sharding(tmp_path):
     on_ranks(2, follow_in_columns, tmp_path / "run")
+
+
+def test_the_example_feeds_a_follower_and_finds_a_planted_fault(tmp_path):
+    example = ROOT / "api" / "examples" / "every_step.py"
+    output = run(sys.executable, example, tmp_path / "run", "--steps=24", "--fault-at=13")
+    assert "the fault began at step 13, in model.2.weight" in output
+    served = re.search(r"serving step 24: loss (\S+),", output)
+    assert f"trained to step 24: loss {served[1]}" in output

@@ -1,6 +1,7 @@
 """A second handle on the store of a running job."""
 
 import os
+import shutil
 
 import pytest
 import torch
@@ -82,3 +83,12 @@ def test_status_follows_the_job(job, operator, tmp_path):
     assert status.used_bytes > 4000
     job.close()
     assert operator.status().writers == []
+
+
+def test_a_drained_directory_can_be_deleted(tmp_path):
+    with cairn.Store(tmp_path / "a", directories=[tmp_path / "b"], copies=1) as store:
+        store.save(1, state_of(1))
+        store.drain(tmp_path / "a")
+    shutil.rmtree(tmp_path / "a")
+    with cairn.Store(tmp_path / "b") as store:
+        assert torch.equal(store.read("w"), state_of(1)["w"])

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from releases import MPIEXEC, NEW, OLD, ReleaseCase, main
+
 from support import noise, read, write
 
 UPGRADED = OLD._replace(build=Path("upgraded"))
@@ -28,7 +29,9 @@ class CPrograms(ReleaseCase):
     def test_they_load_todays_libraries(self):
         for program in ("train", "cairn-mpi"):
             listing = self.execute(["ldd", f"upgraded/bin/{program}"]).stdout
-            folders = [Path(path).resolve().parent for path in re.findall(r"/\S*/libcairn", listing)]
+            folders = [
+                Path(path).resolve().parent for path in re.findall(r"/\S*/libcairn", listing)
+            ]
             self.assertEqual(folders, [(NEW.build / "lib").resolve()] * 2)
 
     def test_every_recorded_fact_of_the_interface_is_still_checked(self):
@@ -66,7 +69,9 @@ class CPrograms(ReleaseCase):
         self.command(UPGRADED, "prune", "run", "--keep-last", 1, "--remember")
         self.command(UPGRADED, "archive", "run", "-o", "archive")
         for verb, *words in (["log"], ["show"], ["status"], ["verify"], ["diff", "best", 2]):
-            old, new = (self.command(each, verb, "run", *words, "--json") for each in (UPGRADED, NEW))
+            old, new = (
+                self.command(each, verb, "run", *words, "--json") for each in (UPGRADED, NEW)
+            )
             self.assert_includes(json.loads(new.stdout), json.loads(old.stdout), verb)
         self.command(UPGRADED, "export", "archive", "best", "-o", "output.safetensors")
         self.assert_same(read("output.safetensors")[0], tensors)

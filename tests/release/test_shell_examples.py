@@ -13,6 +13,7 @@ import shutil
 from pathlib import Path
 
 from releases import MPIEXEC, NEW, OLD, ReleaseCase, main
+
 from support import floats, read, write
 
 VERBS_WITHOUT_JSON = ("tag", "untag", "note", "archive")

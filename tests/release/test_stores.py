@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from releases import NEW, OLD, ReleaseCase, main
+
 from support import noise, snapshot, write
 
 JOB = Path(__file__).absolute().with_name("job.py")
@@ -33,7 +34,9 @@ class OldStores(JobCase):
         before = snapshot(".")
         for store in ("run", "archive"):
             for verb, *words in (["log", "--all"], ["show"], ["status"], ["rules"], ["verify"]):
-                old, new = (self.command(each, verb, store, *words, "--json") for each in (OLD, NEW))
+                old, new = (
+                    self.command(each, verb, store, *words, "--json") for each in (OLD, NEW)
+                )
                 self.assert_includes(json.loads(new.stdout), json.loads(old.stdout), [store, verb])
             self.assertEqual(self.job(NEW, store), self.job(OLD, store))
         self.assertEqual(self.job(NEW, "run", archive="archive"), 5)

@@ -66,12 +66,18 @@ static void chains_load_under_any_sharding(test_rank *me) {
 }
 
 static void a_chain_starts_again_after_32_deltas(test_rank *me) {
-    test_add(me, test_drifting(test_whole("w", CAIRN_BF16, SHAPE(100 * KIB))));
+    uint8_t *bytes = test_add(me, test_whole("w", CAIRN_U8, SHAPE(200 * KIB)))->data;
+    memset(bytes, 0, 200 * KIB);
     test_open(me, DELTAS());
     for (uint64_t step = 1; step <= 68; step++) {
         test_context("step %d", (int)step);
-        CHECK_EQUAL(save(me, step) > 200 * KIB, step % 33 == 1);
-        LOAD(me, "latest", step);
+        bytes[step * KIB] = (uint8_t)step;
+        test_save_as_is(me, step);
+        CHECK_EQUAL(test_version(me, "latest").stored_bytes > 200 * KIB, step % 33 == 1);
+        memset(bytes, 0xff, 200 * KIB);
+        CHECK_OK(me, cairn_load(me->store, "latest", me->state.handle, NULL, NULL, &me->error));
+        for (size_t i = 0; i < 200 * KIB; i++)
+            CHECK(bytes[i] == (i % KIB == 0 && i / KIB <= step ? i / KIB : 0));
     }
 }
 

@@ -1,6 +1,6 @@
 """Saves, resumes, verifies and exports with the installed wheel, beside the `lmdb` package.
 
-    job.py lmdb-first|cairn-first STORE
+job.py lmdb-first|cairn-first STORE
 """
 
 import ctypes
@@ -29,7 +29,10 @@ def state_at(step):
 
 with lmdb.open("database") as database:
     for step in (1, 2):
-        with database.begin(write=True) as transaction, cairn.Store(address, compress=True) as store:
+        with (
+            database.begin(write=True) as transaction,
+            cairn.Store(address, compress=True) as store,
+        ):
             transaction.put(b"step", bytes([step]))
             state = state_at(0)
             store.load(state, missing_ok=True)

@@ -96,7 +96,9 @@ def _record(rate: float) -> dict[str, Any]:
     first = before = next(steps)
     changes: list[Changes] = []
     for after in steps:
-        changed = {name: (bits(after[name]) != bits(before[name])).nonzero()[:, 0] for name in after}
+        changed = {
+            name: (bits(after[name]) != bits(before[name])).nonzero()[:, 0] for name in after
+        }
         changes.append({name: (at.int(), bits(after[name])[at]) for name, at in changed.items()})
         before = after
     return {"first": first, "changes": changes}

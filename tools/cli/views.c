@@ -33,7 +33,12 @@ char *marks_of_version(const cairn_version_info *version) {
     if (version->detached) builder_add(&marks, ", ", "detached");
     if (!version->clean) builder_add(&marks, ", ", "bad");
     if (version->partial) builder_add(&marks, ", ", version->thinned ? "thinned" : "partial");
-    if (!version->has_data) builder_add(&marks, ", ", version->lost ? "lost" : "pruned");
+    if (!version->has_data && !version->archived) {
+        builder_add(&marks, ", ",
+                    version->on_nodes ? "on the nodes"
+                    : version->lost   ? "lost"
+                                      : "pruned");
+    }
     if (version->archived)
         builder_add(&marks, ", ", version->on_nodes ? "archived" : "only archived");
     for (size_t i = 0; i < version->tags.count; i++) {

@@ -27,7 +27,7 @@ from typing import Any
 from ._credentials import offer_botocore
 from ._errors import InvalidError, UnsupportedError
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 OK = 0
 REPLICATED, LOWEST_RANK, PER_RANK = range(3)

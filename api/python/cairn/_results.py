@@ -290,7 +290,9 @@ def changes(struct: Any) -> list[Change]:
 
 def verdicts(struct: Any) -> list[Verdict]:
     return [
-        _copy(Verdict, each, version=version(each.version.contents), needed_by=each.needed_by or None)
+        _copy(
+            Verdict, each, version=version(each.version.contents), needed_by=each.needed_by or None
+        )
         for each in items(struct)
     ]
 

@@ -29,12 +29,15 @@ static uint64_t get_generation(const struct trainer *trainer) {
     return generation;
 }
 
+bool trainer_drifts = true;
+
 void trainer_prepare(struct trainer *trainer, int rank, int ranks, uint64_t columns) {
     if (columns == 0) columns = 256;
     test_state *state = &trainer->state;
     trainer->rank = rank;
     test_state_reset(state);
-    test_shard weights = test_drifting(test_whole("weights", CAIRN_F32, SHAPE(12, columns)));
+    test_shard weights = test_whole("weights", CAIRN_F32, SHAPE(12, columns));
+    if (trainer_drifts) weights = test_drifting(weights);
     test_shard frozen = test_whole("frozen", CAIRN_BF16, SHAPE(36, columns));
     test_state_add(state, test_split(weights, 0, rank, ranks));
     trainer->frozen = test_state_add(state, test_split(frozen, 0, rank, ranks));

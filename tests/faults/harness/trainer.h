@@ -55,6 +55,10 @@ struct trainer {
     const test_shard *frozen;
 };
 
+/* Whether the weights change little between generations, so that deltas pay. It is true unless a
+ * test needs the weights that the fixtures hold. */
+extern bool trainer_drifts;
+
 /* A column takes 120 bytes over all ranks. With 0 for `columns`, a shard is a few pages. */
 enum { SEVERAL_CHUNKS = 45000 };
 void trainer_prepare(struct trainer *trainer, int rank, int ranks, uint64_t columns);
