@@ -39,17 +39,22 @@ cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error
     return call_end(status, error);
 }
 
-cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
-                            cairn_error *error) {
+cairn_status cairn_note(cairn_store *store, const char *selector, const char *note,
+                        cairn_error *error) {
     cairn_error spare;
     error = call_error(error, &spare);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
-    struct hash call = digest_text(digest_of("annotate"), note);
+    struct hash call = digest_text(digest_of("note"), note);
     status = agree_on(store, check_note(note, error), call, selector, &parsed, error);
     if (status == CAIRN_OK) status = edit_note(store, &parsed, note, error);
     return call_end(status, error);
+}
+
+cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
+                            cairn_error *error) {
+    return cairn_note(store, selector, note, error);
 }
 
 cairn_status cairn_set_metrics(cairn_store *store, const char *selector,

@@ -681,7 +681,7 @@ typedef struct cairn_store_info {
     bool is_archive; /**< The store is an archive, opened alone. */
 } cairn_store_info;
 
-/** Describe the store and this handle. Local, and as of its last collective call. */
+/** The part of cairn_get_status() that is local, as of this handle's last collective call. */
 CAIRN_API cairn_status cairn_describe(cairn_store *store, cairn_store_info **info,
                                       cairn_error *error);
 
@@ -709,8 +709,10 @@ typedef struct cairn_kept_version {
 } cairn_kept_version;
 
 typedef struct cairn_store_status {
-    uint64_t versions;                    /**< On all branches, pruned ones too. */
-    const cairn_version_info *head;       /**< NULL if there is no version, as are the next two. */
+    const cairn_store_info *info; /**< What cairn_describe() gives. */
+    uint64_t versions;            /**< On all branches, pruned ones too. */
+    const cairn_version_info
+        *head_version;                    /**< NULL if there is no version, as are the next two. */
     const cairn_version_info *last_saved; /**< The newest that is not detached. */
     const char *saved_on; /**< The host of its rank 0, or NULL if that is unknown. */
     bool has_archive;
@@ -755,6 +757,10 @@ CAIRN_API cairn_status cairn_tag(cairn_store *store, const char *selector, const
 CAIRN_API cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error);
 
 /** Replace a version's note. NULL removes it. */
+CAIRN_API cairn_status cairn_note(cairn_store *store, const char *selector, const char *note,
+                                  cairn_error *error);
+
+/** Another name for cairn_note(). */
 CAIRN_API cairn_status cairn_annotate(cairn_store *store, const char *selector, const char *note,
                                       cairn_error *error);
 

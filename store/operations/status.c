@@ -168,7 +168,7 @@ static void describe_progress(const struct catalog *catalog, cairn_store_status 
     result->versions = catalog_last_number(catalog);
     result->has_archive = has_archive(catalog);
     if (head == NULL) return;
-    result->head = describe_version(arena, catalog, line, head);
+    result->head_version = describe_version(arena, catalog, line, head);
     const struct version *saved = &catalog->versions[catalog->version_count - 1];
     while (saved->detached && saved > catalog->versions) saved--;
     result->last_saved = describe_version(arena, catalog, line, saved);
@@ -219,6 +219,16 @@ cairn_status status_gather(cairn_store *store, cairn_store_status **result, cair
         if (status != CAIRN_OK || !is_short) break;
         status = store_refresh(store, error);
         if (tier_catalog(store->nodes)->generation == generation) break;
+    }
+    cairn_store_info *info = NULL;
+    if (status == CAIRN_OK)
+        status =
+            group_vote(handle_group(store->handle), describe_store(store, &info, error), error);
+    if (status == CAIRN_OK) {
+        found->info = info;
+        result_adopt(found, info);
+    } else {
+        result_free(info);
     }
     *result = result_if(status, found);
     return status;

@@ -1,13 +1,16 @@
-"""The Python examples of the manual run as they stand, in order."""
+"""The examples of the manual, in Python and for the shell, run as they stand, in order."""
 
 import os
 import re
+import sys
 
 import pytest
 import torch.distributed as dist
 
 import cairn
-from support import ROOT, on_ranks
+from support import ROOT, on_ranks, run
+
+PAGES = "start", "trainers", "divergence", "every-step", "operating", "recovery", "pytorch"
 
 
 def run_examples(_rank, folder, page):
@@ -15,12 +18,12 @@ def run_examples(_rank, folder, page):
     os.chdir(folder)
     text = page.read_text()
     names = {}
-    for block in re.finditer(r"^```python\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL):
-        padding = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(padding + block[1], page, "exec"), names)
-
-
-PAGES = "start", "pytorch", "trainers", "divergence", "every-step", "operating"
+    for block in re.finditer(r"^```(python|sh)\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL):
+        if block[1] == "sh":
+            run("bash", "-ec", f'cairn() {{ "$0" -m cairn "$@"; }}\n{block[2]}', sys.executable)
+        else:
+            padding = "\n" * text.count("\n", 0, block.start(2))
+            exec(compile(padding + block[2], page, "exec"), names)
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

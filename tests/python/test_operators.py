@@ -81,6 +81,7 @@ def test_status_follows_the_job(job, operator, tmp_path):
     assert [(kept.version.iteration, kept.losses) for kept in status.kept] == [(1, 0)]
     assert [directory.path for directory in status.directories] == [str(tmp_path)]
     assert status.used_bytes > 4000
+    assert (status.id, status.head, status.retention.keep_last) == (job.describe().id, 1, 1)
     job.close()
     assert operator.status().writers == []
 

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stores, today's opens, resumes and extends. What today's stores, 0.1.0 refuses.
+"""This release opens, resumes and extends what 0.1.0 stores, and 0.1.0 refuses what it stores.
 
 tests/fixtures/upgrade_archive.c kills the upgrade at every step.
 """
@@ -87,7 +87,7 @@ class OldStores(JobCase):
 
 
 class DocumentedHabits(JobCase):
-    """What the manual of 0.1.0 said of archives holds for it, for today's, and across an upgrade."""
+    """What the manual of 0.1.0 said of archives holds for both releases, and across an upgrade."""
 
     def under_each(self, scenario):
         for first, second in ((OLD, OLD), (OLD, NEW), (NEW, NEW)):

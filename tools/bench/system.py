@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import tempfile
 import threading
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def _field(file: str, name: str) -> str:
 
 def processor() -> str:
     return _field("/proc/cpuinfo", "model name") or os.uname().machine
+
+
+def memory_folder() -> tempfile.TemporaryDirectory[str]:
+    """A scratch folder on tmpfs, where no disk hides the cost of bookkeeping."""
+    return tempfile.TemporaryDirectory(prefix="cairn-bench-", dir="/dev/shm")
 
 
 def sync(path: Path) -> None:

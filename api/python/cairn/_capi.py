@@ -283,8 +283,9 @@ KeptVersion = _struct(
 )
 StoreStatus = _struct(
     "cairn_store_status",
+    info=POINTER(StoreInfo),
     versions=c_uint64,
-    head=POINTER(VersionInfo),
+    head_version=POINTER(VersionInfo),
     last_saved=POINTER(VersionInfo),
     saved_on=c_char_p,
     has_archive=c_bool,
@@ -419,6 +420,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cairn_release": (None, _store, c_char_p),
     "cairn_tag": _fallible(_store, c_char_p, c_char_p, c_bool),
     "cairn_untag": _fallible(_store, c_char_p),
+    "cairn_note": _fallible(_store, c_char_p, c_char_p),
     "cairn_annotate": _fallible(_store, c_char_p, c_char_p),
     "cairn_prune": _fallible(_store, POINTER(PruneOptions), _out(Verdicts)),
     "cairn_set_metrics": _fallible(_store, c_char_p, POINTER(Metric), c_size_t),

@@ -56,7 +56,7 @@ class History:
         self._do("cairn_refresh", tuple)
 
     def describe(self) -> StoreInfo:
-        """The store's id, head, rules and retention, and this handle's traffic. Local."""
+        """The part of `status` that is local: id, head, rules, retention and traffic."""
         with self._handle.local():
             return self._handle.fetch("cairn_describe", _results.store_info)
 
@@ -107,9 +107,11 @@ class History:
         """Remove a tag."""
         self._do("cairn_untag", lambda: (string(tag, "tag"),))
 
-    def annotate(self, version: Selector, note: str | None) -> None:
+    def note(self, version: Selector, note: str | None) -> None:
         """Replace a version's note, or remove it."""
-        self._do("cairn_annotate", lambda: (selector(version), optional_string(note, "note")))
+        self._do("cairn_note", lambda: (selector(version), optional_string(note, "note")))
+
+    annotate = note
 
     def set_metrics(self, version: Selector, metrics: Mapping[str, SupportsFloat]) -> None:
         """Add rank 0's metrics to a version, in place of any with the same names."""

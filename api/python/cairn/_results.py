@@ -207,12 +207,12 @@ class KeptVersion:
     is_short: bool
 
 
-@dataclass(frozen=True)
-class StoreStatus:
+@dataclass(frozen=True, kw_only=True)
+class StoreStatus(StoreInfo):
     """Who writes to a store, how safe its versions are, and what space it takes."""
 
     versions: int
-    head: Version | None
+    head_version: Version | None
     last_saved: Version | None
     saved_on: str | None
     has_archive: bool
@@ -327,12 +327,14 @@ def _directory(struct: Any) -> Directory:
 
 
 def store_status(struct: Any) -> StoreStatus:
-    versions = {name: getattr(struct, name) for name in ("head", "last_saved", "last_archived")}
+    names = "head_version", "last_saved", "last_archived"
+    versions = {name: getattr(struct, name) for name in names}
     kept = (each.contents for each in struct.kept[: struct.kept_count])
     directories = struct.directories[: struct.directory_count]
     return _copy(
         StoreStatus,
         struct,
+        **vars(store_info(struct.info.contents)),
         **{name: version(each.contents) if each else None for name, each in versions.items()},
         writers=[_copy(Writer, each.contents) for each in struct.writers[: struct.writer_count]],
         directories=[_directory(each.contents) for each in directories],

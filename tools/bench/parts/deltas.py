@@ -26,7 +26,7 @@ Figures = dict[str, tuple[str, str]]
 def _xor_with_zstd(before: State, after: State) -> int:
     """The bytes that zstd, at its default level, makes of each byte plane of each tensor's XOR."""
     compress = ctypes.CDLL("libzstd.so.1").ZSTD_compress
-    compress.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 2 + [ctypes.c_int]
+    compress.argtypes = (*(ctypes.c_void_p, ctypes.c_size_t) * 2, ctypes.c_int)
     compress.restype = ctypes.c_size_t
     total = 0
     for name, tensor in after.items():

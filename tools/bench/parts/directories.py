@@ -15,7 +15,7 @@ def run(settings: Settings) -> None:
     own: dict[int, Samples] = {few: defaultdict(list), many: defaultdict(list)}
     for _ in range(settings.rounds):
         for ranks, samples in own.items():
-            with system.memory_folder(settings.folder) as folder:
+            with system.memory_folder() as folder:
                 program = settings.programs / "bench_directories"
                 for task, values in run_program(program, folder, ranks, SAVES_A_ROUND).items():
                     samples[task] += values

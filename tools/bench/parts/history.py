@@ -20,7 +20,7 @@ ALL_ANSWERS = {"log": "The whole log", "trace": "One tensor through time"}
 def run(settings: Settings) -> None:
     short, middle = 100, 1000
     long = max(settings.scaled(100_000), middle)
-    with system.memory_folder(settings.folder) as folder:
+    with system.memory_folder() as folder:
         program = settings.programs / "bench_history"
         found = run_program(program, folder, short, middle, long, settings.rounds)
 

@@ -1,6 +1,5 @@
 """What saving costs a training loop on a GPU: a lazy save to tmpfs every 10 steps."""
 
-import tempfile
 from functools import partial
 
 import torch
@@ -8,7 +7,7 @@ from torch import nn
 
 import cairn
 
-from .. import tables
+from .. import system, tables
 from ..measure import Rounds, Settings, Trial, UnavailableError
 
 LAYERS, WIDTH, HEADS = 20, 2048, 16
@@ -46,7 +45,7 @@ def measure(settings: Settings, rounds: Rounds, device: str) -> None:
     trainer = Trainer(device, settings.scale)
     trainer.train(SAVE_EVERY)
     with (
-        tempfile.TemporaryDirectory(prefix="cairn-bench-", dir="/dev/shm") as folder,
+        system.memory_folder() as folder,
         cairn.Store(folder, keep_last=1) as store,
     ):
         store.prepare_save(trainer.state)

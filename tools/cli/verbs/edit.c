@@ -91,7 +91,7 @@ static cairn_status run_note(cairn_store *store, const struct arguments *argumen
                              cairn_error *error) {
     const char *selector = arguments->operands[1];
     const char *note = arguments->operands[2][0] != '\0' ? arguments->operands[2] : NULL;
-    cairn_status status = cairn_annotate(store, selector, note, error);
+    cairn_status status = cairn_note(store, selector, note, error);
     if (status == CAIRN_OK) say("%s the note of %s.", note != NULL ? "Set" : "Removed", selector);
     return status;
 }

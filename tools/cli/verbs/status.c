@@ -11,7 +11,6 @@
 #include "words.h"
 
 struct overview {
-    cairn_store_info *info;
     cairn_store_status *status;
     uint64_t with_data;
     uint64_t archived;
@@ -41,7 +40,7 @@ static void add_problem(json_t *problems, const char *format, ...) {
 }
 
 static void check_copies(const struct overview *overview, json_t *problems) {
-    const cairn_store_info *info = overview->info;
+    const cairn_store_info *info = overview->status->info;
     if (info->visible < info->directories) {
         add_problem(problems, "only %zu of the store's %zu directories are visible", info->visible,
                     info->directories);
@@ -110,7 +109,7 @@ static void add_archive(struct table *summary, const struct overview *overview) 
     }
     table_cell(add_label(summary, "archived"), "%" PRIu64, overview->archived);
     table_take(add_label(summary, "archive retention"),
-               describe_retention(overview->info->archive_retention));
+               describe_retention(overview->status->info->archive_retention));
 }
 
 static void add_disk(struct table *summary, const cairn_store_status *status) {
@@ -158,12 +157,12 @@ static void print_kept(const cairn_store_status *status) {
 }
 
 static void print_status(const struct overview *overview) {
-    const cairn_store_info *info = overview->info;
+    const cairn_store_info *info = overview->status->info;
     const cairn_store_status *status = overview->status;
     struct table summary = summary_new();
     table_cell(add_label(&summary, "store"), "%s", info->id);
     table_cell(add_label(&summary, "head"), "%s",
-               status->head != NULL ? as_version(status->head).text : "none");
+               status->head_version != NULL ? as_version(status->head_version).text : "none");
     table_cell(add_label(&summary, "versions"), "%" PRIu64 ", %" PRIu64 " with data",
                status->versions, overview->with_data);
     table_cell(add_label(&summary, "directories"), "%zu, %zu visible", info->directories,
@@ -247,11 +246,11 @@ static json_t *json_of_kept(const cairn_store_status *status) {
 }
 
 static json_t *json_of_status(const struct overview *overview, json_t *problems) {
-    const cairn_store_info *info = overview->info;
+    const cairn_store_info *info = overview->status->info;
     const cairn_store_status *status = overview->status;
     json_t *object = json_object();
     json_put(object, "id", json_of_text(info->id));
-    json_put(object, "head", json_of_optional_version(status->head));
+    json_put(object, "head", json_of_optional_version(status->head_version));
     json_put(object, "versions", json_of_count(status->versions));
     json_put(object, "versions_with_data", json_of_count(overview->with_data));
     json_put(object, "directories", json_of_count(info->directories));
@@ -297,10 +296,8 @@ static cairn_status run_status(cairn_store *store, const struct arguments *argum
                                cairn_error *error) {
     struct overview overview = {0};
     cairn_status status = cairn_get_status(store, &overview.status, error);
-    if (status == CAIRN_OK) status = cairn_describe(store, &overview.info, error);
     if (status == CAIRN_OK) status = report(&overview, arguments, error);
     cairn_free(overview.status);
-    cairn_free(overview.info);
     return status;
 }
 
