@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 
 import pytest
 import torch.distributed as dist
@@ -29,8 +30,10 @@ def run_examples(_rank, folder, page):
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_examples_run_and_leave_a_sound_store(tmp_path, page):
     on_ranks(1, run_examples, tmp_path, ROOT / page)
-    others = ".metadata", "model.safetensors"
-    stores = [path for path in tmp_path.iterdir() if not any((path / o).exists() for o in others)]
+    stores = defaultdict(list)
+    for catalogs in tmp_path.glob("**/catalogs"):
+        info = cairn.Store(catalogs.parent).describe()
+        stores[info.id, info.is_archive].append(catalogs.parent)
     assert stores
-    for path in stores:
-        assert cairn.Store(next(path.glob("_cairn"), path)).verify().versions > 0
+    for first, *others in stores.values():
+        assert cairn.Store(first, directories=others).verify().versions > 0
