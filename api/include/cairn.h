@@ -692,12 +692,13 @@ typedef struct cairn_writer {
     bool is_job; /**< It moves the head, unlike a repair or a detached save. */
 } cairn_writer;
 
-typedef struct cairn_directory {
+/** The space of one visible directory. */
+typedef struct cairn_disk {
     const char *path;
     const char *host;
     uint64_t used_bytes;
     uint64_t free_bytes; /**< UINT64_MAX if that is unknown, as in a bucket. */
-} cairn_directory;
+} cairn_disk;
 
 /** A version whose data is kept. The archive counts as one more directory and one more domain. */
 typedef struct cairn_kept_version {
@@ -722,8 +723,8 @@ typedef struct cairn_store_status {
     uint64_t used_bytes; /**< In all visible directories. */
     size_t writer_count;
     const cairn_writer *const *writers;
-    size_t directory_count;
-    const cairn_directory *const *directories;
+    size_t disk_count;
+    const cairn_disk *const *disks;
     size_t kept_count;
     const cairn_kept_version *const *kept; /**< Newest first. */
 } cairn_store_status;

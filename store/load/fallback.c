@@ -114,15 +114,21 @@ static const struct version *older_with_data(const struct catalog *catalog,
     return version;
 }
 
+struct tier *tier_holding(struct tier *nodes, const struct archive *archive,
+                          const struct selector *selector) {
+    if (selector->kind != SELECT_ID) return NULL;
+    if (leases_held(nodes, selector->number) != NULL) return nodes;
+    struct tier *other = archive_tier(archive);
+    return other != NULL && leases_held(other, selector->number) != NULL ? other : NULL;
+}
+
 /* The selector's version has been pruned, as `error` says. If this handle holds it, its files may
  * still be there. */
 static cairn_status attempt_held(struct tier *nodes, struct archive *archive,
                                  const struct attempt *attempt, cairn_error *error) {
-    if (attempt->selector->kind != SELECT_ID) return CAIRN_NOT_FOUND;
-    const struct version *held = leases_held(nodes, attempt->selector->number);
-    if (held == NULL && archive_tier(archive) != NULL)
-        held = leases_held(archive_tier(archive), attempt->selector->number);
-    if (held == NULL) return CAIRN_NOT_FOUND;
+    struct tier *tier = tier_holding(nodes, archive, attempt->selector);
+    if (tier == NULL) return CAIRN_NOT_FOUND;
+    const struct version *held = leases_held(tier, attempt->selector->number);
     cairn_error pruned = *error;
     cairn_status status = attempt_version(nodes, archive, attempt, held, error);
     if (status != CAIRN_DAMAGED) return status;

@@ -41,6 +41,11 @@ cairn_status attempt_version(struct tier *nodes, const struct archive *archive,
                              const struct attempt *attempt, const struct version *version,
                              cairn_error *error);
 
+/* Local. The tier in which this handle holds the version that a selector names by its id, or NULL.
+ */
+struct tier *tier_holding(struct tier *nodes, const struct archive *archive,
+                          const struct selector *selector);
+
 /* Local. After CAIRN_EMPTY: an archive that cannot be read never means "no checkpoint", so its
  * error is given instead. */
 cairn_status explain_empty_nodes(const struct archive *archive, cairn_error *error);

@@ -26,12 +26,23 @@ static cairn_status try_hold(cairn_store *store, const struct version **version,
     return status;
 }
 
+/* The version has been pruned, as `error` says, but this handle may hold it already. */
+static cairn_status hold_again(cairn_store *store, const struct selector *selector,
+                               const struct version **version, cairn_error *error) {
+    struct tier *tier = tier_holding(store->nodes, store->archive, selector);
+    if (tier == NULL) return CAIRN_NOT_FOUND;
+    cairn_status status = leases_hold(tier, leases_held(tier, selector->number), error);
+    *version = leases_held(tier, selector->number);
+    return status;
+}
+
 cairn_status hold_selected(cairn_store *store, const struct selector *selector,
                            const struct version **version, cairn_error *error) {
     cairn_status status = store_refresh(store, error);
     for (int attempt = 0; attempt < MOST_ATTEMPTS && status == CAIRN_OK; attempt++) {
         status =
             tier_select(store->nodes, tier_catalog(store->nodes), selector, true, version, error);
+        if (status == CAIRN_NOT_FOUND) return hold_again(store, selector, version, error);
         if (status == CAIRN_EMPTY) return explain_empty_nodes(store->archive, error);
         if (status == CAIRN_OK) status = try_hold(store, version, error);
         if (status == CAIRN_OK && *version != NULL) return CAIRN_OK;
@@ -52,7 +63,7 @@ cairn_status hold_and_describe(cairn_store *store, const struct selector *select
 }
 
 void hold_release(cairn_store *store, uint64_t version_id) {
-    struct tier *archive = archive_tier(store->archive);
-    bool is_on_nodes = leases_held(store->nodes, version_id) != NULL;
-    leases_release(is_on_nodes || archive == NULL ? store->nodes : archive, version_id);
+    struct selector selector = {.kind = SELECT_ID, .number = version_id};
+    struct tier *tier = tier_holding(store->nodes, store->archive, &selector);
+    if (tier != NULL) leases_release(tier, version_id);
 }

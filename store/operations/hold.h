@@ -6,8 +6,8 @@
 #include "history/selector.h"
 #include "operations/store.h"
 
-/* Refresh, and hold the version that the selector names, which must have data. `version` is in the
- * nodes' catalog, until the next refresh. */
+/* Refresh, and hold the version that the selector names, which must have data. `version` is valid
+ * until the next call on the store. */
 cairn_status hold_selected(cairn_store *store, const struct selector *selector,
                            const struct version **version, cairn_error *error);
 

@@ -70,24 +70,22 @@ static void decode_writers(struct reader *reader, struct arena *arena, struct ma
 static void decode_sites(const struct tier *tier, struct gathered *parts,
                          cairn_store_status *result) {
     struct arena *arena = result_arena(result);
-    const cairn_directory **directories =
-        arena_new(arena, const cairn_directory *, tier_site_count(tier));
+    const cairn_disk **disks = arena_new(arena, const cairn_disk *, tier_site_count(tier));
     struct map seen = {0};
     struct buffer writers = {0};
     for (int rank = 0; rank < tier_group(tier)->size; rank++) {
         for (struct reader *reader = &parts->of[rank]; reader_has_more(reader) && !arena->failed;) {
             const struct site *site = tier_site(tier, get_u64(reader));
-            cairn_directory directory = {arena_string(arena, site->address),
-                                         .host = arena_string(arena, site->host)};
-            directory.used_bytes = get_u64(reader);
-            directory.free_bytes = get_u64(reader);
-            directories[result->directory_count++] =
-                arena_copy(arena, &directory, sizeof directory);
-            result->used_bytes += directory.used_bytes;
+            cairn_disk disk = {arena_string(arena, site->address),
+                               .host = arena_string(arena, site->host)};
+            disk.used_bytes = get_u64(reader);
+            disk.free_bytes = get_u64(reader);
+            disks[result->disk_count++] = arena_copy(arena, &disk, sizeof disk);
+            result->used_bytes += disk.used_bytes;
             decode_writers(reader, arena, &seen, &writers);
         }
     }
-    result->directories = directories;
+    result->disks = disks;
     result->writer_count = buffer_count(&writers, const cairn_writer *);
     result->writers = arena_copy(arena, writers.data, writers.size);
     buffer_free(&writers);

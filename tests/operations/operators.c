@@ -36,7 +36,8 @@ static test_text drop(test_rank *me, const char *selector, const cairn_drop_opti
     for (size_t i = 0; i < verdicts->count; i++) {
         const cairn_verdict *verdict = verdicts->items[i];
         test_append(&list, test_format(verdict->kept ? "(%ju)" : "%ju",
-                                       (uintmax_t)verdict->version->iteration).text);
+                                       (uintmax_t)verdict->version->iteration)
+                               .text);
     }
     cairn_free(verdicts);
     return list;
@@ -136,7 +137,8 @@ static void keep_best_uses_metrics_that_another_handle_added(test_rank *me) {
     CHECK_STRING(test_log(me, OPTIONS(cairn_log_options, .metric = "loss")).text, "(1)");
     LOAD(me, "max:score", 2);
     const cairn_metric twice[] = {{"a", 1}, {"a", 2}};
-    CHECK_ALL_FAIL(me, cairn_set_metrics(me->store, "2", twice, 2, &me->error), CAIRN_INVALID, "twice");
+    CHECK_ALL_FAIL(me, cairn_set_metrics(me->store, "2", twice, 2, &me->error), CAIRN_INVALID,
+                   "twice");
     CHECK_OK(me, cairn_close(other, &me->error));
 }
 
@@ -173,7 +175,8 @@ static void a_detached_save_and_a_jobs_save_may_overlap(test_rank *me) {
         cairn_save_options *options[] = {DETACHED(), NULL};
         uint64_t iteration = 2 + 2 * (uint64_t)job_is_first;
         test_state_fill(&me->state, iteration);
-        CHECK_OK(me, cairn_save_async(me->store, iteration, me->state.handle, options[job_is_first], &me->error));
+        CHECK_OK(me, cairn_save_async(me->store, iteration, me->state.handle, options[job_is_first],
+                                      &me->error));
         swap(me, &other);
         CHECK_OK(me, test_try_save(me, iteration + 1, options[!job_is_first]));
         CHECK_OK(me, cairn_wait(other, &me->error));
@@ -204,7 +207,8 @@ static void what_sees_only_some_directories_may_not_edit_beside_the_job(test_ran
     cairn_metric score = {"score", 1};
     CHECK_REFUSED(me, test_try_save(me, 2, DETACHED()), CAIRN_INVALID, "1 of", "2 directories");
     CHECK_REFUSED(me, cairn_drop(me->store, "1", NULL, NULL, &me->error), CAIRN_INVALID, "1 of");
-    CHECK_REFUSED(me, cairn_set_metrics(me->store, "1", &score, 1, &me->error), CAIRN_INVALID, "1 of");
+    CHECK_REFUSED(me, cairn_set_metrics(me->store, "1", &score, 1, &me->error), CAIRN_INVALID,
+                  "1 of");
 }
 
 static void a_held_version_is_read_after_it_was_pruned(test_rank *me) {
@@ -270,7 +274,7 @@ static void status_names_the_writer_and_counts_space_and_losses(test_rank *me) {
     CHECK(status->writers[0]->is_job && !status->has_archive);
     CHECK_STRING(status->saved_on, host);
     CHECK_EQUAL(status->last_saved->iteration, 2);
-    CHECK_EQUAL(status->directory_count, 3);
+    CHECK_EQUAL(status->disk_count, 3);
     CHECK_EQUAL(status->used_bytes, test_files_bytes(me) - bytes_ending(".reserve"));
     CHECK_EQUAL(status->kept_count, 2);
     CHECK(status->kept[0]->losses == 2 && status->kept[0]->domain_losses == 2);
@@ -279,7 +283,8 @@ static void status_names_the_writer_and_counts_space_and_losses(test_rank *me) {
     CHECK_OK(me, cairn_close(job, &me->error));
     for (int losses = 1; losses >= -1; losses--) {
         test_files copies = {0};
-        BETWEEN_CALLS(me, (copies = files_holding(".", ROWS(0, 3), 1), unlink(copies.items[0].path.text)));
+        BETWEEN_CALLS(
+            me, (copies = files_holding(".", ROWS(0, 3), 1), unlink(copies.items[0].path.text)));
         free(copies.items);
         status = get_status(me);
         CHECK_EQUAL(status->writer_count, 0);
@@ -301,7 +306,8 @@ static void status_tells_the_archives_lag_on_both_sides(test_rank *me) {
         CHECK_EQUAL(status->last_saved->iteration, 300);
         CHECK_EQUAL(status->last_archived->iteration, 200);
         CHECK_EQUAL(status->iterations_behind, 100);
-        CHECK(status->seconds_behind == fmax(status->last_saved->time - status->last_archived->time, 0));
+        CHECK(status->seconds_behind ==
+              fmax(status->last_saved->time - status->last_archived->time, 0));
         CHECK_EQUAL(status->kept_count, is_archive ? 1 : 3);
         CHECK_EQUAL(status->kept[!is_archive]->losses, !is_archive);
         cairn_free(status);

@@ -159,7 +159,7 @@ def test_ranks_follow_under_another_sharding(tmp_path):
 
 def test_the_example_feeds_a_follower_and_finds_a_planted_fault(tmp_path):
     example = ROOT / "api" / "examples" / "every_step.py"
-    output = run(sys.executable, example, tmp_path / "run", "--steps=24", "--fault-at=13")
+    output = run(sys.executable, example, tmp_path / "run", "--steps=24", "--fault-at=13").stdout
     assert "the fault began at step 13, in model.2.weight" in output
     served = re.search(r"serving step 24: loss (\S+),", output)
     assert f"trained to step 24: loss {served[1]}" in output

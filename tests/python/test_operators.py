@@ -79,7 +79,7 @@ def test_status_follows_the_job(job, operator, tmp_path):
     assert [(writer.process, writer.is_job) for writer in status.writers] == [(os.getpid(), True)]
     assert (status.last_saved.iteration, status.last_archived) == (1, None)
     assert [(kept.version.iteration, kept.losses) for kept in status.kept] == [(1, 0)]
-    assert [directory.path for directory in status.directories] == [str(tmp_path)]
+    assert [disk.path for disk in status.disks] == [str(tmp_path)]
     assert status.used_bytes > 4000
     assert (status.id, status.head, status.retention.keep_last) == (job.describe().id, 1, 1)
     job.close()

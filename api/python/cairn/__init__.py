@@ -41,7 +41,7 @@ from ._markers import RNG, FlatShard, LowestRank, PerRank, Shard, Shards
 from ._preemption import Preempted, Preemption
 from ._results import (
     Change,
-    Directory,
+    Disk,
     Fault,
     Health,
     KeptVersion,
@@ -78,8 +78,8 @@ __all__ = [
     "ConflictError",
     "DamagedError",
     "DeviceError",
-    "Directory",
     "DisconnectedError",
+    "Disk",
     "DivergedError",
     "EmptyError",
     "Error",

@@ -270,9 +270,7 @@ StoreInfo = _struct(
     is_archive=c_bool,
 )
 Writer = _struct("cairn_writer", host=c_char_p, process=c_uint64, is_job=c_bool)
-Directory = _struct(
-    "cairn_directory", path=c_char_p, host=c_char_p, used_bytes=c_uint64, free_bytes=c_uint64
-)
+Disk = _struct("cairn_disk", path=c_char_p, host=c_char_p, used_bytes=c_uint64, free_bytes=c_uint64)
 KeptVersion = _struct(
     "cairn_kept_version",
     version=POINTER(VersionInfo),
@@ -295,8 +293,8 @@ StoreStatus = _struct(
     used_bytes=c_uint64,
     writer_count=c_size_t,
     writers=POINTER(POINTER(Writer)),
-    directory_count=c_size_t,
-    directories=POINTER(POINTER(Directory)),
+    disk_count=c_size_t,
+    disks=POINTER(POINTER(Disk)),
     kept_count=c_size_t,
     kept=POINTER(POINTER(KeptVersion)),
 )

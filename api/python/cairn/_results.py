@@ -187,8 +187,8 @@ class Writer:
 
 
 @dataclass(frozen=True)
-class Directory:
-    """One of a store's directories. `free_bytes` is None for a bucket."""
+class Disk:
+    """The space of one visible directory. `free_bytes` is None for a bucket."""
 
     path: str
     host: str
@@ -222,7 +222,7 @@ class StoreStatus(StoreInfo):
     seconds_behind: float
     used_bytes: int
     writers: list[Writer]
-    directories: list[Directory]
+    disks: list[Disk]
     kept: list[KeptVersion]
 
 
@@ -321,22 +321,21 @@ def store_info(struct: Any) -> StoreInfo:
     )
 
 
-def _directory(struct: Any) -> Directory:
+def _disk(struct: Any) -> Disk:
     is_known = struct.free_bytes != 2**64 - 1
-    return _copy(Directory, struct, free_bytes=struct.free_bytes if is_known else None)
+    return _copy(Disk, struct, free_bytes=struct.free_bytes if is_known else None)
 
 
 def store_status(struct: Any) -> StoreStatus:
     names = "head_version", "last_saved", "last_archived"
     versions = {name: getattr(struct, name) for name in names}
     kept = (each.contents for each in struct.kept[: struct.kept_count])
-    directories = struct.directories[: struct.directory_count]
     return _copy(
         StoreStatus,
         struct,
         **vars(store_info(struct.info.contents)),
         **{name: version(each.contents) if each else None for name, each in versions.items()},
         writers=[_copy(Writer, each.contents) for each in struct.writers[: struct.writer_count]],
-        directories=[_directory(each.contents) for each in directories],
+        disks=[_disk(each.contents) for each in struct.disks[: struct.disk_count]],
         kept=[_copy(KeptVersion, each, version=version(each.version.contents)) for each in kept],
     )

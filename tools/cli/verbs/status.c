@@ -113,11 +113,10 @@ static void add_archive(struct table *summary, const struct overview *overview) 
 }
 
 static void add_disk(struct table *summary, const cairn_store_status *status) {
-    const cairn_directory *fullest = NULL;
-    for (size_t i = 0; i < status->directory_count; i++) {
-        if (status->directories[i]->free_bytes <
-            (fullest != NULL ? fullest->free_bytes : UINT64_MAX))
-            fullest = status->directories[i];
+    const cairn_disk *fullest = NULL;
+    for (size_t i = 0; i < status->disk_count; i++) {
+        if (status->disks[i]->free_bytes < (fullest != NULL ? fullest->free_bytes : UINT64_MAX))
+            fullest = status->disks[i];
     }
     add_label(summary, "disk");
     if (fullest == NULL) {
@@ -217,15 +216,14 @@ static json_t *json_of_archive(const cairn_store_status *status) {
 
 static json_t *json_of_disks(const cairn_store_status *status) {
     json_t *array = json_array();
-    for (size_t i = 0; i < status->directory_count; i++) {
-        const cairn_directory *directory = status->directories[i];
+    for (size_t i = 0; i < status->disk_count; i++) {
+        const cairn_disk *disk = status->disks[i];
         json_t *object = json_object();
-        json_put(object, "path", json_of_text(directory->path));
-        json_put(object, "host", json_of_text(directory->host));
-        json_put(object, "used_bytes", json_of_count(directory->used_bytes));
+        json_put(object, "path", json_of_text(disk->path));
+        json_put(object, "host", json_of_text(disk->host));
+        json_put(object, "used_bytes", json_of_count(disk->used_bytes));
         json_put(object, "free_bytes",
-                 directory->free_bytes != UINT64_MAX ? json_of_count(directory->free_bytes)
-                                                     : json_null());
+                 disk->free_bytes != UINT64_MAX ? json_of_count(disk->free_bytes) : json_null());
         json_push(array, object);
     }
     return array;
