@@ -8,9 +8,9 @@
 /* So that a long history that is new to the archive does not hold up the commits after it. */
 enum { MOST_INDEX_FILES = 256 };
 
-void history_copy_free(struct history_copy *copy) {
-    page_cache_free(&copy->cache);
-    map_free(&copy->pages);
+void history_copy_free(struct history_copy *history) {
+    page_cache_free(&history->cache);
+    map_free(&history->pages);
 }
 
 static bool is_lost(cairn_status status) {
@@ -18,18 +18,18 @@ static bool is_lost(cairn_status status) {
 }
 
 static cairn_status fetch_page(void *context, uint64_t id, uint64_t first, cairn_error *error) {
-    struct history_copy *copy = context;
+    struct history_copy *history = context;
     struct buffer bytes = {0};
-    cairn_status status = page_file_read(copy->home, id, NULL, &bytes, error);
-    if (is_lost(status)) status = page_file_read(copy->archive, id, NULL, &bytes, error);
+    cairn_status status = page_file_read(history->home, id, NULL, &bytes, error);
+    if (is_lost(status)) status = page_file_read(history->archive, id, NULL, &bytes, error);
     if (status == CAIRN_OK)
-        status = page_cache_decode(&copy->cache, id, first, bytes.data, bytes.size, error);
+        status = page_cache_decode(&history->cache, id, first, bytes.data, bytes.size, error);
     buffer_free(&bytes);
     return is_lost(status) ? CAIRN_OK : status;
 }
 
-struct page_source history_copy_source(struct history_copy *copy) {
-    return (struct page_source){&copy->cache, fetch_page, copy};
+struct page_source history_copy_source(struct history_copy *history) {
+    return (struct page_source){&history->cache, fetch_page, history};
 }
 
 typedef cairn_status list_function(const struct volume *volume, struct file_listing *listing,

@@ -15,19 +15,19 @@ struct history_copy {
     struct map pages;        /* The ids of those that the archive is known to have, or to lack. */
 };
 
-void history_copy_free(struct history_copy *copy);
+void history_copy_free(struct history_copy *history);
 
 /* Reads from the directory, and else from the archive, into `cache`. */
-struct page_source history_copy_source(struct history_copy *copy);
+struct page_source history_copy_source(struct history_copy *history);
 
 /* Copy the indexes that the archive lacks. One that is damaged here is left out. Sets `is_done`
  * unless more remain. */
-cairn_status history_copy_indexes(const struct history_copy *copy, const struct catalog *nodes,
+cairn_status history_copy_indexes(const struct history_copy *history, const struct catalog *nodes,
                                   bool *is_done, cairn_error *error);
 
 /* Copy the pages of the archive's next catalog that it lacks. If one is damaged or missing here,
  * its versions are pinned, so that the archive keeps what it has of them. */
-cairn_status history_copy_pages(struct history_copy *copy, struct catalog *next,
+cairn_status history_copy_pages(struct history_copy *history, struct catalog *next,
                                 cairn_error *error);
 
 #endif

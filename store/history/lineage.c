@@ -98,12 +98,12 @@ static bool includes_all_confirmed(const struct catalog *catalog,
 }
 
 /* The newest candidate that includes `base` or, if that is NULL, every confirmed one. */
-static const struct candidate *newest_including(const struct candidate *base,
+static const struct candidate *newest_including(const struct catalog *base,
                                                 const struct candidate *candidates, size_t count) {
     const struct candidate *newest = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct catalog *catalog = &candidates[i].catalog;
-        bool includes = base != NULL ? lineage_includes(catalog, &base->catalog)
+        bool includes = base != NULL ? lineage_includes(catalog, base)
                                      : includes_all_confirmed(catalog, candidates, count);
         if (includes && is_newer(&candidates[i], newest)) newest = &candidates[i];
     }
@@ -116,9 +116,9 @@ size_t lineage_tips(const struct candidate *candidates, size_t count,
     tips[0] = newest_including(NULL, candidates, count);
     if (tips[0] != NULL) return 1;
     size_t found = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (const struct candidate *each = candidates; each < candidates + count; each++) {
         const struct candidate *tip =
-            candidates[i].confirmed ? newest_including(&candidates[i], candidates, count) : NULL;
+            each->confirmed ? newest_including(&each->catalog, candidates, count) : NULL;
         for (size_t j = 0; j < found && tip != NULL; j++) {
             if (tips[j] == tip) tip = NULL;
         }

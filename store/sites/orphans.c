@@ -10,7 +10,8 @@ cairn_status orphan_examine(struct site *site, cairn_error *foreign, cairn_error
     struct file_listing listing = {0};
     cairn_status status = files_list(site->volume, &listing, error);
     bool holds_store = false;
-    if (status == CAIRN_OK) (void)files_check_not_foreign(site->volume, &listing, &holds_store, foreign);
+    if (status == CAIRN_OK)
+        (void)files_check_not_foreign(site->volume, &listing, &holds_store, foreign);
     if (holds_store) {
         *error = *foreign;
         status = error_status(error);

@@ -119,13 +119,16 @@ cairn_status pages_share(struct tier *tier, cairn_error *error) {
     return status;
 }
 
+static void look_in_own(struct search *search, const struct tier *tier) {
+    for (size_t i = 0; i < tier->volume_count; i++) look_in(search, tier->volumes[i].volume);
+}
+
 static cairn_status fetch_alone(void *context, uint64_t id, uint64_t first, cairn_error *error) {
     struct local_pages *pages = context;
     struct buffer bytes = {0};
     struct search search = {id, .bytes = &bytes};
-    for (const struct tier *tier = pages->tier; tier != NULL; tier = tier->link.tier) {
-        for (size_t i = 0; i < tier->volume_count; i++) look_in(&search, tier->volumes[i].volume);
-    }
+    look_in_own(&search, pages->tier);
+    if (pages->tier->link.tier != NULL) look_in_own(&search, pages->tier->link.tier);
     cairn_status status = search.failure.status;
     if (search.found) {
         status = page_cache_decode(&pages->cache, id, first, bytes.data, bytes.size, error);

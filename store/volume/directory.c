@@ -288,7 +288,8 @@ cairn_status directory_open(const char *path, struct volume **volume, cairn_erro
 
     struct directory *directory = calloc(1, sizeof *directory + length + 1);
     if (directory == NULL) return fail_memory(error);
-    directory->base = (struct volume){&directory_type, memcpy(directory + 1, whole, length)};
+    whole[length] = '\0';
+    directory->base = (struct volume){&directory_type, memcpy(directory + 1, whole, length + 1)};
     *volume = &directory->base;
     return CAIRN_OK;
 }

@@ -1,4 +1,6 @@
-cairn_add_folder_tests(archive long_history requeue stalled LABELS threads)
+cairn_add_folder_tests(archive requeue stalled LABELS threads)
+# It makes thousands of saves, which under a sanitizer would take minutes.
+cairn_add_folder_tests(long_history LABELS plain)
 
 cairn_add_test(archive_allocations LIBRARIES fault_jobs
                SOURCES allocations.c allocations/archive.c allocations/job.c allocations/oracle.c

@@ -1,5 +1,5 @@
-/* saving_job STORE: saves with keep-last 1 until its standard input ends, and prints a line after the first.
- * Every element of the tensor "w" is the iteration. */
+/* saving_job STORE: saves with keep-last 1 until its standard input ends, and prints a line after
+ * the first. Every element of the tensor "w" is the iteration. */
 #include <cairn.h>
 #include <poll.h>
 #include <stdio.h>

@@ -28,10 +28,9 @@ static void pruned_history_leaves_few_files(test_rank *me) {
 static void old_versions_answer_selectors_and_filters(test_rank *me) {
     start_small_job(me, "01", KEEPING_TWO);
     save_run(me, 1, 1);
-    test_text id = {""};
     cairn_version_info *first = NULL;
     CHECK_OK(me, cairn_last_saved(me->store, &first, &me->error));
-    id = test_format("id:%s", first->id);
+    test_text id = test_format("id:%s", first->id);
     cairn_free(first);
     save_run(me, 2, TWO_PAGES);
 
