@@ -31,9 +31,11 @@ static const struct directory_file *as_own(const struct volume_file *file) {
     return (const struct directory_file *)file;
 }
 
-/* A medium that cannot give the bytes is damage like any other: another copy may be sound. */
+/* A medium that cannot give the bytes is damage like any other: another copy may be sound. An NFS
+ * client can go on opening a file that another host has removed, with a stale handle each time. */
 static cairn_status fail_read(cairn_error *error, int code, const char *path) {
-    if (code == ENOENT) return fail(error, CAIRN_NOT_FOUND, "%s is missing", path);
+    if (code == ENOENT || (code == ESTALE && lookup_was_removed(path)))
+        return fail(error, CAIRN_NOT_FOUND, "%s is missing", path);
     if (code == ENODATA) return fail(error, CAIRN_DAMAGED, "%s is damaged: it is cut short", path);
     error_set_system(error, code, "cannot read %s", path);
     if (code == EIO || code == EBADMSG || code == EUCLEAN || code == EISDIR) {

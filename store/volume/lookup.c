@@ -45,7 +45,8 @@ int lookup_stat(const char *path, struct stat *status) {
     int code = try_stat(path, status);
     if (!may_be_outdated(code)) return code;
     forget_absence(path);
-    return try_stat(path, status);
+    code = try_stat(path, status);
+    return code == ESTALE && lookup_was_removed(path) ? ENOENT : code;
 }
 
 static int try_open(const char *path, int flags, int *fd) {

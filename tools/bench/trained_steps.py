@@ -74,19 +74,20 @@ def _train(rate: float) -> Iterator[State]:
     model, tokens = _model_and_tokens()
     masters = [parameter.detach().clone() for parameter in model.parameters()]
     optimizer = torch.optim.AdamW(masters, lr=rate, fused=True)
-    model.to(torch.bfloat16).train()
+    model.train()
     torch.manual_seed(0)
     sequences = tokens[: len(tokens) // TOKENS * TOKENS].view(-1, TOKENS)
     for _ in range(WARM_UP + STEPS):
+        # The weights are bf16, but the arithmetic is fp32: most CPUs are slow at the former.
+        for master, parameter in zip(masters, model.parameters(), strict=True):
+            parameter.detach().copy_(master.bfloat16())
         batch = sequences[torch.randperm(len(sequences))[:BATCH]]
         model(input_ids=batch, labels=batch).loss.backward()
         for master, parameter in zip(masters, model.parameters(), strict=True):
-            assert parameter.grad is not None
-            master.grad, parameter.grad = parameter.grad.float(), None
+            master.grad, parameter.grad = parameter.grad, None
         optimizer.step()
-        for master, parameter in zip(masters, model.parameters(), strict=True):
-            parameter.detach().copy_(master)
-        yield {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
+        names = (name for name, _ in model.named_parameters())
+        yield {name: master.bfloat16() for name, master in zip(names, masters, strict=True)}
 
 
 def _record(rate: float) -> dict[str, Any]:
