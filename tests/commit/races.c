@@ -161,12 +161,14 @@ static void a_stopped_repair_fails_no_save(void **unused) {
 /* The job starts after the reader, which has therefore left no lease. */
 static void readers_take_no_pruning_for_damage(void **unused) {
     (void)unused;
-    const struct job readers[] = {DOING(VERIFY), DOING(VERIFY, .word = "latest"), DOING(LOAD),
-                                  DOING(ARCHIVE, .selector = "latest", .word = NODES "/a"),
-                                  DOING(ARCHIVE, .word = NODES "/a")};
+    const struct step readers[] = {STEP(VERIFY), STEP(VERIFY, .word = "latest"), STEP(LOAD),
+                                   STEP(ARCHIVE, .selector = "latest", .word = NODES "/a"),
+                                   STEP(ARCHIVE, .word = NODES "/a")};
     for (size_t i = 0; i < COUNT(readers); i++) {
-        run_race((struct race){readers[i], SAVING(.keep_last = 1), TRUE_LOCKS, check_bystander},
-                 directories = i == 0 || long_tier() ? "01" : "0");
+        run_race(
+            (struct race){
+                {.steps = {readers[i]}}, SAVING(.keep_last = 1), TRUE_LOCKS, check_bystander},
+            directories = i == 0 || long_tier() ? "01" : "0");
     }
 }
 
