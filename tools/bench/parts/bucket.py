@@ -164,7 +164,8 @@ def _loads(contenders: Contenders, state: State) -> dict[str, Trial]:
 
 def _compare_speeds(s3: Any, settings: Settings) -> None:
     server.use(s3.endpoint)
-    state = workload.gpt2_with_adam(settings.scale)
+    # The server keeps what is deleted for minutes, and has only memory to keep it in.
+    state = workload.gpt2_with_adam(settings.scale / 3)
     peers = _dcp_peers("fast", s3.endpoint)
     everyone: Contenders = {"Cairn": Cairn("fast"), "limit": Plain(s3.port), **peers}
     targets = {"limit": 0.8, **dict.fromkeys(peers, 1)}
