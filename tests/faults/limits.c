@@ -135,6 +135,7 @@ static void files_are_created_under_the_umask(test_rank *me) {
         test_save(me, 1);
         CHECK_OK(me, cairn_archive(me->store, NULL, test_format("%s/archive", top.text).text,
                                    &me->error));
+        test_barrier(me); /* Until rank 0 has given up its lease on the archive. */
         check_modes(top.text, masks[i]);
     }
     BETWEEN_CALLS(me, umask(usual));
