@@ -92,7 +92,7 @@ def test_two_pods_lose_their_disks_and_three_ranks_resume_bare(proxy, url, tmp_p
 def rows(ranks, seed):
     whole = torch.randn(48, MIB // 4, generator=torch.Generator().manual_seed(seed))
     mesh = init_device_mesh("cpu", (ranks,))
-    return {"rows": distribute_tensor(whole, mesh, [Shard(0)], src_data_rank=None)}
+    return {"rows": distribute_tensor(whole, mesh, [Shard(0)])}
 
 
 def save_rows(_rank, url):

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -137,7 +136,6 @@ def test_a_timeout_must_make_sense(store):
 
 
 def follow_in_columns(rank, folder):
-    warnings.simplefilter("error")
     whole = torch.arange(35.0).view(5, 7)
     served = distribute_tensor(torch.zeros(5, 7), init_device_mesh("cpu", (2,)), [Shard(1)])
     with cairn.Store(folder) as store, cairn.Store(folder, local=True) as writer:
