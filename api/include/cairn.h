@@ -744,7 +744,7 @@ CAIRN_API cairn_status cairn_get_status(cairn_store *store, cairn_store_status *
 CAIRN_API cairn_status cairn_hold(cairn_store *store, const char *selector,
                                   cairn_version_info **version, cairn_error *error);
 
-/** End one hold of the version with that id, if there is one. All ranks call it, and none waits. */
+/** End one hold of the version with that id, if there is one. Local, but every rank must do it. */
 CAIRN_API void cairn_release(cairn_store *store, const char *id);
 
 /* ---- Editing history (collective, with matching arguments; durable on return) ---------------- */
