@@ -83,10 +83,19 @@ static struct timespec begin_call(channel_end *end, double timeout) {
     return deadline;
 }
 
+/* With CAIRN_TEST_LAG=1 the odd ranks leave each call late, and with 0 the even ones. That exposes
+ * a test which looks at files while another rank is still at work on them. */
+static void lag(const channel_end *end) {
+    const char *parity = getenv("CAIRN_TEST_LAG");
+    if (parity != NULL && end->rank % 2 == *parity - '0')
+        (void)nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS / 500}, NULL);
+}
+
 static cairn_status end_call(channel_end *end, cairn_status status) {
     end->in_call = false;
     end->failed = status != CAIRN_OK;
     pthread_mutex_unlock(&end->channel->network->lock);
+    lag(end);
     return status;
 }
 

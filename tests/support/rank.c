@@ -14,9 +14,11 @@ void test_close(test_rank *me) {
 }
 
 bool test_restart(test_rank *me, int ranks) {
+    me->ranks = ranks;
+    /* Closing removes this rank's lease, so it waits for ranks that may still be counting files. */
+    me->transport->regroup(me);
     test_close(me);
     test_state_reset(&me->state);
-    me->ranks = ranks;
     me->transport->regroup(me);
     return me->rank < ranks;
 }
