@@ -7,13 +7,14 @@ import functools
 import math
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _capi, _dtypes, _errors, _tensors
 from ._errors import InvalidError
 from ._markers import FlatShard, Shard
-from ._tensors import Sharded, Whole
+from ._tensors import PLAIN, Sharded, Whole
+from ._tensors.plain import direct_storage
 
 
 @functools.lru_cache(maxsize=4096)
@@ -42,13 +43,9 @@ class Buffers:
         self._as_parameter_ = ctypes.c_void_p()
         self._check(self._library.cairn_state_new(ctypes.byref(self._as_parameter_), self._error))
         weakref.finalize(self, self._library.cairn_state_free, self._as_parameter_).atexit = False
-        # Made once, since it is called for each of perhaps 100,000 tensors.
-        self._add = functools.partial(
-            self._library.cairn_state_add,
-            self._as_parameter_,
-            ctypes.byref(self._shard),
-            ctypes.byref(self._error),
-        )
+        self._add = self._adder(self._shard)
+        self._forms: dict[object, tuple[Any, Callable[[], int]]] = {}
+        """For `add_direct`: a filled-in cairn_shard and its `_adder`, by all that it says."""
 
     def add_tensor(
         self,
@@ -60,6 +57,8 @@ class Buffers:
         copy: bool = False,
     ) -> None:
         """With `copy`, the tensor may change before it is read."""
+        if kind is PLAIN and not copy and self.add_direct(name, tensor, sharing):
+            return
         self._shard.name = self._claim(name)
         self._shard.sharing = sharing
         if isinstance(kind, Whole):
@@ -70,6 +69,27 @@ class Buffers:
         else:
             for shard in kind.shards(name, tensor):
                 self._add_shard(name, shard, copy)
+
+    def add_direct(self, name: str, tensor: Any, sharing: int) -> bool:
+        """Add a torch.Tensor if the library can use its memory as it is, and tell whether it can.
+
+        This takes few steps, since a state may have 100,000 such tensors, of a few shapes.
+        """
+        storage = direct_storage(tensor)
+        if storage is None:
+            return False
+        form = tensor.dtype, tensor.shape, tensor.get_device(), sharing
+        shard, add = self._forms.get(form) or self._new_form(form, name, tensor, sharing)
+        if not shard.dtype:
+            return False
+        shard.name = self._claim(name)
+        shard.data = address = tensor.data_ptr()
+        self._owners.append(storage)
+        if self._loading:
+            self._addresses.add(address)
+        if status := add():
+            self._check(status)
+        return True
 
     def has(self, name: str) -> bool:
         return name in self._names
@@ -111,6 +131,21 @@ class Buffers:
         """After a load, fill the tensors that the library could not write itself."""
         for kind, target, stand_in in self._stand_ins:
             kind.assign(target, stand_in)
+
+    def _adder(self, shard: Any) -> Callable[[], int]:
+        """A call of cairn_state_add, with its arguments converted once and for all."""
+        arguments = self._as_parameter_, ctypes.byref(shard), ctypes.byref(self._error)
+        return functools.partial(self._library["cairn_state_add"], *arguments)
+
+    def _new_form(
+        self, form: object, name: str, tensor: Any, sharing: int
+    ) -> tuple[Any, Callable[[], int]]:
+        dtype = _dtypes.code(tensor.dtype)
+        shape = _axes(tensor.shape, dtype)
+        shard = _capi.sized(_capi.Shard, dtype=dtype, ndim=tensor.ndim, shape=shape)
+        shard.sharing = sharing
+        self._locate(name, tensor, PLAIN, shard)
+        return self._forms.setdefault(form, (shard, self._adder(shard)))
 
     def _check(self, status: int) -> None:
         if status != _capi.OK:
@@ -161,13 +196,16 @@ class Buffers:
         shard.dtype = _dtypes.code(tensor.dtype)
         # A stand-in is a copy for a load too: a name that was not saved must keep its contents.
         stand_in = kind.stand_in(name, tensor, copy=copy, loading=self._loading)
-        self._owners.append(kind.locate(name, tensor if stand_in is None else stand_in, shard))
-        if shard.memory == _capi.CUDA:
-            shard.stream = self._stream(shard.device)
+        self._locate(name, tensor if stand_in is None else stand_in, kind, shard)
         if self._loading:
             self._addresses.add(shard.data if stand_in is None else kind.address(tensor))
             if stand_in is not None:
                 self._stand_ins.append((kind, tensor, stand_in))
+
+    def _locate(self, name: str, tensor: Any, kind: Whole, shard: Any) -> None:
+        self._owners.append(kind.locate(name, tensor, shard))
+        if shard.memory == _capi.CUDA:
+            shard.stream = self._stream(shard.device)
 
     def _stream(self, device: int) -> int:
         if device not in self._streams:

@@ -7,6 +7,7 @@ between the stages of a pipeline, a rank `tell`s what it has and leaves the rest
 from __future__ import annotations
 
 import functools
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from ._capture import Capture
 from ._handle import Handle
 from ._markers import LowestRank, PerRank
 from ._names import ROOT_OUTLINE, VERSIONS_MARK, join, usual_order
-from ._tensors import PLAIN, Sharded, Whole
+from ._tensors import Sharded, Whole
 from ._values import COMPLETE, MARK, OUTLINE, PYTHON, Assembly
 
 # BatchNorm's and InstanceNorm's buffers, which a plain state dict does not mark as such.
@@ -166,11 +167,13 @@ class Saver:
         if parts is None:
             raise _objects.no_dict(container)
         is_flat, prefix = True, join(name, "")
+        # Such a tensor needs no mark and no copy, and is shared like its neighbours.
+        usual_type = None if scope.in_object or scope.is_buffer else _tensor_type()
         for key, part in parts.items():
-            if not scope.in_object and _is_usual_tensor(key, part):  # Quickly: there may be many.
-                self.add_tensor(f"{prefix}{key}", part, PLAIN, scope)
-            else:
-                is_flat &= self.add(f"{prefix}{key}", part, scope)
+            path = f"{prefix}{key}"
+            is_usual = type(part) is usual_type and not path.endswith(_STATISTICS)
+            if not (is_usual and self.buffers.add_direct(path, part, scope.sharing)):
+                is_flat &= self.add(path, part, scope)
         if is_flat and not scope.in_object and _is_told_by_names(container):
             return
         self.add_outline(name, container, scope)
@@ -192,10 +195,8 @@ class Saver:
         self.later(add)
 
 
-def _is_usual_tensor(key: object, thing: Any) -> bool:
-    """Whether it needs no mark, and is shared like its neighbours."""
-    is_row_major = _tensors.kind_of(thing) is PLAIN and thing.is_contiguous()
-    return is_row_major and type(key) is str and not key.endswith(_STATISTICS)
+def _tensor_type() -> type | None:
+    return getattr(sys.modules.get("torch"), "Tensor", None)
 
 
 def _is_told_by_names(container: Any) -> bool:

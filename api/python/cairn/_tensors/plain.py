@@ -42,6 +42,20 @@ def _is_on_gpu(tensor: Any) -> bool:
     return tensor.is_cuda and sys.modules["torch"].version.hip is None
 
 
+def direct_storage(tensor: Any) -> Any:
+    """The storage of an ordinary tensor, if that is row-major and within the library's reach."""
+    if (
+        tensor.layout is sys.modules["torch"].strided
+        and not tensor.is_nested
+        and tensor.is_contiguous()
+        and not (tensor.is_conj() or tensor.is_neg())
+        and (tensor.is_cpu or _is_on_gpu(tensor))
+    ):
+        storage = tensor.untyped_storage()
+        return storage if storage.data_ptr() or tensor.numel() == 0 else None
+    return None
+
+
 def _is_expanded(tensor: Any) -> bool:
     axes = zip(tensor.shape, tensor.stride(), strict=True)
     return any(size > 1 and step == 0 for size, step in axes)
@@ -74,8 +88,7 @@ class Plain(Whole):
         return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
     def stand_in(self, name: str, tensor: Any, *, copy: bool, loading: bool) -> Any:
-        row_major = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
-        if row_major and not copy and (tensor.is_cpu or _is_on_gpu(tensor)):
+        if not copy and direct_storage(tensor) is not None:
             return None
         if not self._has_memory(tensor):
             raise _no_memory(name)
@@ -88,8 +101,6 @@ class Plain(Whole):
     def locate(self, name: str, tensor: Any, shard: Any) -> object:
         # The storage holds the memory even if the caller assigns to `tensor.data`.
         storage = tensor.untyped_storage()
-        if storage.data_ptr() == 0 and tensor.numel() > 0:
-            raise _no_memory(name)
         shard.data = tensor.data_ptr()
         if tensor.is_cpu:
             shard.memory = _capi.HOST
