@@ -1,9 +1,9 @@
 #include "s3/client.h"
 
+#include <libdeflate.h>
 #include <math.h>
 #include <nettle/base64.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 #include "base/host.h"
 
@@ -53,7 +53,7 @@ bool s3_client_is_in_outage(const struct s3_client *client) {
 const char *s3_checksum(const struct s3_client *client, const void *body, size_t size,
                         struct s3_checksum *checksum) {
     if (!client->settings.sends_crc32) return NULL;
-    uint32_t crc = htobe32((uint32_t)crc32_z(0, body, size));
+    uint32_t crc = htobe32(libdeflate_crc32(0, body, size));
     *checksum = (struct s3_checksum){""};
     base64_encode_raw(checksum->text, sizeof crc, (const uint8_t *)&crc);
     return checksum->text;

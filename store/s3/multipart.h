@@ -6,7 +6,7 @@
 
 #include "s3/object.h"
 
-enum { MAX_PARTS = 10000 };
+enum { USUAL_PART_BYTES = 8 << 20, MAX_PARTS = 10000 };
 
 /* What completing needs to know of a part that was sent. */
 struct s3_receipt {

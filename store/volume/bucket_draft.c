@@ -9,8 +9,6 @@
 #include "s3/multipart.h"
 #include "volume/directory_file.h"
 
-enum { USUAL_PART_BYTES = 8 << 20 };
-
 struct part {
     struct draft *draft;
     size_t index;

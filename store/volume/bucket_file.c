@@ -58,8 +58,16 @@ static void file_hint(const struct volume_file *file, enum volume_hint hint, uin
                       min_u64(size != 0 ? size : UINT64_MAX, own->tail_offset - offset));
 }
 
-static const struct volume_type file_type = {
-    .close_file = file_close, .file_size = file_size, .read = file_read, .hint = file_hint};
+static bool file_is_cached(const struct volume_file *file, uint64_t offset) {
+    const struct bucket_file *own = as_own(file);
+    return read_ahead_has(own->bucket->read_ahead, &own->object, offset);
+}
+
+static const struct volume_type file_type = {.close_file = file_close,
+                                             .file_size = file_size,
+                                             .read = file_read,
+                                             .hint = file_hint,
+                                             .is_cached = file_is_cached};
 
 cairn_status bucket_open_file(const struct volume *volume, const char *name,
                               struct volume_file **file, cairn_error *error) {

@@ -3,10 +3,11 @@
 #include "base/numbers.h"
 #include "base/pages.h"
 #include "base/workers.h"
+#include "s3/multipart.h"
 
-/* A span may bridge a small gap, which costs less than another request. It has room for eight
- * chunks of 1 MiB and the gaps between them. */
-enum { LARGEST_GAP = 64 << 10, LARGEST_SPAN = (8 << 20) + LARGEST_GAP };
+/* A span may bridge a small gap, which costs less than another request. It stays within one of the
+ * parts in which the object was uploaded, since a server keeps and checks those one by one. */
+enum { LARGEST_GAP = 64 << 10, LARGEST_SPAN = USUAL_PART_BYTES };
 
 struct range {
     const struct s3_object *object;
@@ -67,8 +68,8 @@ void read_ahead_free(struct read_ahead *ahead) {
 void read_ahead_expect(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset,
                        uint64_t size) {
     pthread_mutex_lock(&ahead->mutex);
-    for (uint64_t done = 0; done < size; done += LARGEST_SPAN) {
-        uint64_t piece = min_u64(size - done, LARGEST_SPAN);
+    for (uint64_t done = 0, piece = 0; done < size; done += piece) {
+        piece = min_u64(size - done, LARGEST_SPAN - (offset + done) % LARGEST_SPAN);
         struct range range = {object, offset + done, piece, piece,
                               buffer_count(&ahead->expected, struct range)};
         put_bytes(&ahead->expected, &range, sizeof range);
@@ -90,10 +91,10 @@ static int compare_orders(const void *a, const void *b) {
 /* Grow `into` to cover `next`, which begins no earlier, if they fit in one span. */
 static bool merge(struct range *into, const struct range *next) {
     uint64_t end = into->offset + into->size;
-    uint64_t size = max_u64(end, next->offset + next->size) - into->offset;
-    if (next->object != into->object || next->offset > end + LARGEST_GAP || size > LARGEST_SPAN)
+    if (next->object != into->object || next->offset > end + LARGEST_GAP ||
+        next->offset / LARGEST_SPAN != into->offset / LARGEST_SPAN)
         return false;
-    into->size = size;
+    into->size = max_u64(end, next->offset + next->size) - into->offset;
     into->unread += next->unread;
     into->order = min_u64(into->order, next->order);
     return true;
@@ -220,6 +221,14 @@ static size_t copy_out(struct span *span, uint64_t offset, uint8_t *data, size_t
     span->range.unread -= min_u64(taken, span->range.unread);
     if (--span->readers == 0 && (span->range.unread == 0 || span->state == SPAN_FAILED)) drop(span);
     return taken;
+}
+
+bool read_ahead_has(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset) {
+    pthread_mutex_lock(&ahead->mutex);
+    plan_spans(ahead);
+    bool has = find_span(ahead, object, offset) != NULL;
+    pthread_mutex_unlock(&ahead->mutex);
+    return has;
 }
 
 size_t read_ahead_take(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset,

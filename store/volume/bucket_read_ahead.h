@@ -23,6 +23,9 @@ void read_ahead_free(struct read_ahead *ahead);
 void read_ahead_expect(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset,
                        uint64_t size);
 
+/* Whether that byte was expected, so that reading it needs no request of its own. */
+bool read_ahead_has(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset);
+
 /* Copy as much of the start of a range as was expected, waiting for it if need be. Returns the
  * number of bytes. */
 size_t read_ahead_take(struct read_ahead *ahead, const struct s3_object *object, uint64_t offset,

@@ -130,8 +130,8 @@ enum { VOLUME_BLOCK = 4096 };
 cairn_status volume_read_direct(const struct volume_file *file, uint64_t offset, void *data,
                                 size_t size, cairn_error *error);
 
-/* Whether the bytes around `offset` are in the page cache, so that reading them is only a copy.
- * The answer is a guess, and affects only speed. */
+/* Whether the bytes around `offset` are in the page cache, or are being read ahead into memory, so
+ * that reading them is only a copy. The answer is a guess, and affects only speed. */
 bool volume_is_cached(const struct volume_file *file, uint64_t offset);
 
 enum volume_hint {

@@ -36,7 +36,7 @@ struct volume_type {
                          cairn_error *error);
     void (*hint)(const struct volume_file *file, enum volume_hint hint, uint64_t offset,
                  uint64_t size);
-    /* A volume that has no page cache leaves these two NULL. */
+    /* Either of these two may be NULL. */
     cairn_status (*read_direct)(const struct volume_file *file, uint64_t offset, void *data,
                                 size_t size, cairn_error *error);
     bool (*is_cached)(const struct volume_file *file, uint64_t offset);

@@ -74,17 +74,17 @@ cairn_settle(CUDA CUDA::cudart_static "no CUDA toolkit was found (set CUDAToolki
 if(CAIRN_S3)
   cairn_find_library(expat expat.h)
   cairn_find_library(nettle nettle/sha2.h)
-  cairn_find_library(z zlib.h)
+  cairn_find_library(deflate libdeflate.h) # For its CRC-32, which is many times faster than zlib's.
   find_path(curl_INCLUDE_DIR curl/curl.h)
-  if(TARGET deps::expat AND TARGET deps::nettle AND TARGET deps::z AND curl_INCLUDE_DIR)
+  if(TARGET deps::expat AND TARGET deps::nettle AND TARGET deps::deflate AND curl_INCLUDE_DIR)
     add_library(deps::s3 INTERFACE IMPORTED)
     target_include_directories(deps::s3 INTERFACE ${curl_INCLUDE_DIR})
-    target_link_libraries(deps::s3 INTERFACE deps::expat deps::nettle deps::z deps::jansson
+    target_link_libraries(deps::s3 INTERFACE deps::expat deps::nettle deps::deflate deps::jansson
                                              ${CMAKE_DL_LIBS})
   endif()
 endif()
 cairn_settle(S3 deps::s3 "a library was not found (Debian: libcurl4-openssl-dev, libexpat1-dev, \
-nettle-dev and zlib1g-dev)")
+nettle-dev and libdeflate-dev)")
 
 if(CAIRN_TESTS)
   cairn_find_library(cmocka cmocka.h)

@@ -1,12 +1,13 @@
 """Saves and loads against an S3 server on loopback, and their requests when each one is slow."""
 
 import http.client
+import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -162,16 +163,14 @@ def _loads(contenders: Contenders, state: State) -> dict[str, Trial]:
     }
 
 
-def _compare_speeds(s3: Any, settings: Settings) -> None:
-    server.use(s3.endpoint)
+def _compare_speeds(s3: Any, settings: Settings, peers: Mapping[str, Dcp], cores: str) -> None:
     # The server keeps what is deleted for minutes, and has only memory to keep it in.
     state = workload.gpt2_with_adam(settings.scale / 3)
-    peers = _dcp_peers("fast", s3.endpoint)
     everyone: Contenders = {"Cairn": Cairn("fast"), "limit": Plain(s3.port), **peers}
     targets = {"limit": 0.8, **dict.fromkeys(peers, 1)}
     rounds = Rounds(settings.rounds)
     tables.speed_heading(
-        f"{workload.describe(state)} The server is {s3.kind}, in memory and on the same cores. The "
+        f"\n{workload.describe(state)} The server is {s3.kind}, in memory and on {cores}. The "
         f"limit moves objects of 8 MiB over {CONNECTIONS} connections. DCP writes on 4 threads.",
         settings.rounds,
     )
@@ -214,12 +213,37 @@ def _count_requests(slow: Any, settings: Settings) -> None:
             tables.row(task * (name == "Cairn"), name, tables.spread(times), str(requests[name]))
 
 
+def _confine(cpus: Iterable[int]) -> None:
+    """Let this process's threads, and those that they start, run only on those CPUs."""
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cpus)
+
+
+def _compare_apart(settings: Settings) -> None:
+    """A real bucket does not take its CPU time from the job."""
+    cpus = sorted(os.sched_getaffinity(0))
+    half = len(cpus) // 2
+    if half == 0:
+        raise UnavailableError("it needs two CPUs")
+    try:
+        _confine(cpus[:half])
+        with server.Server() as s3:
+            _confine(cpus[half:])
+            server.use(s3.endpoint)
+            _compare_speeds(s3, settings, {}, "half of the cores, with the client on the others")
+    finally:
+        _confine(cpus)
+
+
 def run(settings: Settings) -> None:
     try:
         s3 = server.Server()
     except server.NotInstalledError as error:
         raise UnavailableError(error) from error
     with s3:
-        _compare_speeds(s3, settings)
+        server.use(s3.endpoint)
+        _compare_speeds(s3, settings, _dcp_peers("fast", s3.endpoint), "the same cores")
         with proxy.Proxy(s3, checks=False) as slow:
             _count_requests(slow, settings)
+    _compare_apart(settings)
