@@ -160,6 +160,12 @@ static void start(struct span *span) {
     span->ahead->started = span;
 }
 
+/* A reader may skip the padding between chunks. Once it has moved on, the span's memory is better
+ * used again than kept for that. */
+static bool is_passed(const struct span *span, size_t position) {
+    return span->position + 1 < position && span->range.unread <= span->range.size / 64;
+}
+
 /* Spans outside the window were expected and then not read, or not read in time. */
 static void move_window(struct read_ahead *ahead, size_t position) {
     ahead->position = position;
@@ -167,7 +173,7 @@ static void move_window(struct read_ahead *ahead, size_t position) {
     for (struct span *span = ahead->started, *next = NULL; span != NULL; span = next) {
         next = span->next_started;
         bool is_outside = span->position + ahead->depth < position ||
-                          span->position > position + 2 * ahead->depth;
+                          span->position > position + 2 * ahead->depth || is_passed(span, position);
         if (is_outside && span->state != SPAN_LOADING && span->readers == 0) {
             drop(span);
         } else {

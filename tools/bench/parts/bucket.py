@@ -165,18 +165,25 @@ def _loads(contenders: Contenders, state: State) -> dict[str, Trial]:
 
 def _compare_speeds(s3: Any, settings: Settings, peers: Mapping[str, Dcp], cores: str) -> None:
     # The server keeps what is deleted for minutes, and has only memory to keep it in.
-    state = workload.gpt2_with_adam(settings.scale / 3)
+    small = workload.gpt2_with_adam(settings.scale / 3)
     everyone: Contenders = {"Cairn": Cairn("fast"), "limit": Plain(s3.port), **peers}
     targets = {"limit": 0.8, **dict.fromkeys(peers, 1)}
     rounds = Rounds(settings.rounds)
     tables.speed_heading(
-        f"\n{workload.describe(state)} The server is {s3.kind}, in memory and on {cores}. The "
+        f"\n{workload.describe(small)} The server is {s3.kind}, in memory and on {cores}. The "
         f"limit moves objects of 8 MiB over {CONNECTIONS} connections. DCP writes on 4 threads.",
         settings.rounds,
     )
-    saves = rounds.interleave(_saves(everyone, state), partial(workload.change, state))
+    saves = rounds.interleave(_saves(everyone, small), partial(workload.change, small))
     tables.speed_rows("Save", saves, targets)
-    tables.speed_rows("Load", rounds.interleave(_loads(everyone, state)), targets)
+    tables.speed_rows("Load", rounds.interleave(_loads(everyone, small)), targets)
+
+    whole = workload.gpt2_with_adam(settings.scale)
+    both: Contenders = {"Cairn": Cairn("whole"), "limit": Plain(s3.port)}
+    for each in both.values():
+        each.save(whole)
+    task = f"Load of {workload.size(whole) / 2**30:.3g} GiB"
+    tables.speed_rows(task, rounds.interleave(_loads(both, whole)), targets)
 
 
 def _count_requests(slow: Any, settings: Settings) -> None:
