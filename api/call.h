@@ -5,7 +5,8 @@
 #include "base/digest.h"
 #include "operations/store.h"
 
-/* The caller's error, cleared, or `spare` if the caller gave none. */
+/* The caller's error, cleared. If the caller gave none, one that lasts to the end of the block. */
+#define CALL_ERROR(error) call_error(error, &(cairn_error){0})
 cairn_error *call_error(cairn_error *error, cairn_error *spare);
 
 /* After success the caller's error says so, whatever the engine recovered from on the way. */

@@ -31,8 +31,7 @@ static cairn_status take_options(const cairn_follow_options *options,
 cairn_status cairn_follow(cairn_store *store, const char *after, double timeout, cairn_state *state,
                           const cairn_follow_options *options, cairn_report **report,
                           cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (report != NULL) *report = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;

@@ -17,8 +17,7 @@ static cairn_status agree_on(cairn_store *store, cairn_status status, struct has
 
 cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag, bool move,
                        cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
@@ -29,8 +28,7 @@ cairn_status cairn_tag(cairn_store *store, const char *selector, const char *tag
 }
 
 cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct hash call = digest_text(digest_of("untag"), tag);
@@ -41,8 +39,7 @@ cairn_status cairn_untag(cairn_store *store, const char *tag, cairn_error *error
 
 cairn_status cairn_note(cairn_store *store, const char *selector, const char *note,
                         cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
@@ -59,8 +56,7 @@ cairn_status cairn_annotate(cairn_store *store, const char *selector, const char
 
 cairn_status cairn_set_metrics(cairn_store *store, const char *selector,
                                const cairn_metric *metrics, size_t count, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;
@@ -71,8 +67,7 @@ cairn_status cairn_set_metrics(cairn_store *store, const char *selector,
 }
 
 cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct rules parsed = {0};
@@ -86,8 +81,7 @@ cairn_status cairn_set_rules(cairn_store *store, const char *rules, cairn_error 
 
 cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
                          cairn_verdicts **verdicts, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (verdicts != NULL) *verdicts = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
@@ -108,8 +102,7 @@ cairn_status cairn_prune(cairn_store *store, const cairn_prune_options *options,
 
 cairn_status cairn_drop(cairn_store *store, const char *selector, const cairn_drop_options *options,
                         cairn_verdicts **verdicts, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (verdicts != NULL) *verdicts = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
@@ -136,8 +129,7 @@ static cairn_status hand_over(cairn_health *result, cairn_health **health, cairn
 
 cairn_status cairn_verify(cairn_store *store, const char *selector, cairn_health **health,
                           cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     struct selector parsed;
     cairn_health *result = NULL;
     cairn_status status = begin_collective(store, error);
@@ -151,8 +143,7 @@ cairn_status cairn_verify(cairn_store *store, const char *selector, cairn_health
 
 cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_health **health,
                           cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_health *result = NULL;
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
@@ -171,8 +162,7 @@ static cairn_status check_directory_names(cairn_names names, cairn_error *error)
 
 cairn_status cairn_drain(cairn_store *store, const char *const *leaving, size_t count,
                          cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     cairn_names names = {count, leaving};
@@ -184,8 +174,7 @@ cairn_status cairn_drain(cairn_store *store, const char *const *leaving, size_t 
 
 cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
                            cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     struct selector parsed;

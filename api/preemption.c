@@ -105,8 +105,7 @@ static cairn_status exchange_reports(cairn_preemption *preemption) {
 }
 
 cairn_status cairn_preemption_due(cairn_preemption *preemption, bool *due, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = require(preemption, "preemption", error);
     if (status == CAIRN_OK) status = require(due, "due", error);
     if (status != CAIRN_OK) return status;
@@ -156,8 +155,7 @@ static cairn_status set_up(cairn_preemption *preemption, const cairn_preemption_
 cairn_status cairn_preemption_open(const cairn_group *group,
                                    const cairn_preemption_options *options,
                                    cairn_preemption **preemption, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_group own = {.ranks = 1};
     if (preemption != NULL) *preemption = NULL;
     cairn_status status = group != NULL ? TAKE(cairn_group, &own, group, error) : CAIRN_OK;

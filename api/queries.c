@@ -11,8 +11,7 @@
 
 cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
                        cairn_history **history, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (history != NULL) *history = NULL;
     cairn_log_options own;
     cairn_status status = begin_local(store, error);
@@ -27,8 +26,7 @@ cairn_status cairn_log(cairn_store *store, const cairn_log_options *options,
 
 cairn_status cairn_last_saved(cairn_store *store, cairn_version_info **version,
                               cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (version != NULL) *version = NULL;
     cairn_status status = begin_local(store, error);
     if (status == CAIRN_OK) status = require(version, "version", error);
@@ -36,8 +34,7 @@ cairn_status cairn_last_saved(cairn_store *store, cairn_version_info **version,
 }
 
 cairn_status cairn_describe(cairn_store *store, cairn_store_info **info, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (info != NULL) *info = NULL;
     cairn_status status = begin_local(store, error);
     if (status == CAIRN_OK) status = require(info, "info", error);
@@ -47,8 +44,7 @@ cairn_status cairn_describe(cairn_store *store, cairn_store_info **info, cairn_e
 cairn_status cairn_canonical_name(cairn_store *store, const char *name,
                                   const cairn_load_options *options, char **canonical,
                                   cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (canonical != NULL) *canonical = NULL;
     cairn_load_options own;
     cairn_status status = begin_local(store, error);
@@ -59,8 +55,7 @@ cairn_status cairn_canonical_name(cairn_store *store, const char *name,
 }
 
 cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
         status = handle_agree_on_call(store->handle, status, digest_of("refresh"), error);
@@ -69,8 +64,7 @@ cairn_status cairn_refresh(cairn_store *store, cairn_error *error) {
 }
 
 cairn_status cairn_get_status(cairn_store *store, cairn_store_status **status, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (status != NULL) *status = NULL;
     cairn_status outcome = begin_collective(store, error);
     if (outcome != CAIRN_OK) return outcome;
@@ -81,8 +75,7 @@ cairn_status cairn_get_status(cairn_store *store, cairn_store_status **status, c
 
 cairn_status cairn_hold(cairn_store *store, const char *selector, cairn_version_info **version,
                         cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (version != NULL) *version = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
@@ -106,8 +99,7 @@ enum question { INSPECT, TRACE, FIRST_BAD };
 /* `subject` is a selector or a name. */
 static cairn_status ask(cairn_store *store, enum question question, const char *subject,
                         cairn_listing **listing, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (listing != NULL) *listing = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
@@ -144,8 +136,7 @@ cairn_status cairn_first_bad(cairn_store *store, const char *name, cairn_listing
 cairn_status cairn_diff(cairn_store *store, const char *before, const char *after,
                         const cairn_diff_options *options, cairn_changes **changes,
                         cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (changes != NULL) *changes = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;

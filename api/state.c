@@ -4,8 +4,7 @@
 #include "call.h"
 
 cairn_status cairn_state_new(cairn_state **state, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = require(state, "state", error);
     if (status != CAIRN_OK) return status;
     *state = calloc(1, sizeof **state);
@@ -34,8 +33,7 @@ static cairn_status take_shard(const cairn_state *state, const cairn_shard *shar
 }
 
 cairn_status cairn_state_add(cairn_state *state, const cairn_shard *shard, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_shard own;
     cairn_status status = take_shard(state, shard, &own, error);
     if (status == CAIRN_OK) status = state_add(state, &own, error);
@@ -44,8 +42,7 @@ cairn_status cairn_state_add(cairn_state *state, const cairn_shard *shard, cairn
 
 cairn_status cairn_state_add_flat(cairn_state *state, const cairn_shard *shard, uint64_t first,
                                   uint64_t count, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_shard own;
     cairn_status status = take_shard(state, shard, &own, error);
     if (status == CAIRN_OK) status = state_add_flat(state, &own, first, count, error);
@@ -61,8 +58,7 @@ static cairn_status take_value(const cairn_state *state, const cairn_value *valu
 
 cairn_status cairn_state_set_value(cairn_state *state, const cairn_value *value,
                                    cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_value own;
     cairn_status status = take_value(state, value, &own, error);
     if (status == CAIRN_OK) status = state_set_value(state, &own, error);
@@ -71,8 +67,7 @@ cairn_status cairn_state_set_value(cairn_state *state, const cairn_value *value,
 
 cairn_status cairn_state_get_value(const cairn_state *state, const char *name, cairn_value *value,
                                    cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_value own;
     cairn_status status = take_value(state, value, &own, error);
     if (status == CAIRN_OK) status = require(name, "name", error);

@@ -18,8 +18,7 @@ static cairn_status take_group(const cairn_group *group, cairn_group *own, cairn
 cairn_status cairn_open_group(const cairn_group *group, const char *path,
                               const cairn_options *options, cairn_store **store,
                               cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (store != NULL) *store = NULL;
     cairn_group table;
     cairn_status status = take_group(group, &table, error);
@@ -45,11 +44,8 @@ cairn_status cairn_open(const char *path, const cairn_options *options, cairn_st
 }
 
 cairn_status cairn_close(cairn_store *store, cairn_error *error) {
-    cairn_error spare;
-    if (check_handle(store, &spare) != CAIRN_OK) {
-        (void)call_error(error, &spare);
-        return CAIRN_OK;
-    }
+    error = CALL_ERROR(error);
+    if (check_handle(store, error) != CAIRN_OK) return call_end(CAIRN_OK, error);
     /* A failure of the archive is returned once. A background save would have sent more. */
     bool has_news = store->background != NULL || !archive_has_failed(store->archive);
     cairn_status status = (has_news ? cairn_wait : cairn_wait_for_save)(store, error);
@@ -72,8 +68,7 @@ cairn_status cairn_agree(cairn_store *store, cairn_status status, cairn_error *e
                   explained ? error->message : cairn_status_name(status));
         mine.buffers_changed = error != NULL && error->buffers_changed;
     }
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status landed = begin_collective(store, error);
     if (landed != CAIRN_OK) return landed;
     *error = mine;
@@ -86,8 +81,7 @@ typedef cairn_status save_function(cairn_store *, cairn_status, uint64_t, const 
 static cairn_status save_with(save_function *save, cairn_store *store, uint64_t iteration,
                               const cairn_state *state, const cairn_save_options *options,
                               cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     cairn_save_options own;
@@ -107,8 +101,7 @@ cairn_status cairn_save_async(cairn_store *store, uint64_t iteration, const cair
 }
 
 cairn_status cairn_prepare_save(cairn_store *store, const cairn_state *state, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;
     return call_end(saver_warm_up(store->saver, check_state(state, error), state, error), error);
@@ -125,15 +118,13 @@ bool cairn_poll(cairn_store *store) {
 }
 
 cairn_status cairn_wait_for_save(cairn_store *store, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     return call_end(begin_collective(store, error), error);
 }
 
 /* What earlier saves sent to the archive is waited for even if the last save failed. */
 cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = check_handle(store, error);
     if (status != CAIRN_OK) return status;
     status = background_save_finish(store, error);
@@ -143,8 +134,7 @@ cairn_status cairn_wait(cairn_store *store, cairn_error *error) {
 }
 
 cairn_status cairn_archive_now(cairn_store *store, cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     cairn_status status = begin_collective(store, error);
     if (status == CAIRN_OK)
         status = handle_agree_on_call(store->handle, status, digest_of("archive now"), error);
@@ -176,8 +166,7 @@ static struct hash digest_load(const struct load_call *call, const cairn_state *
 static cairn_status load_with(const struct load_call *call, cairn_store *store, cairn_state *state,
                               const cairn_load_options *options, cairn_report **report,
                               cairn_error *error) {
-    cairn_error spare;
-    error = call_error(error, &spare);
+    error = CALL_ERROR(error);
     if (report != NULL) *report = NULL;
     cairn_status status = begin_collective(store, error);
     if (status != CAIRN_OK) return status;

@@ -275,8 +275,8 @@ typedef enum cairn_reuse {
 /** Reports this rank's progress, in bytes. Called from any thread, never from two at once. */
 typedef void (*cairn_progress)(void *context, uint64_t done, uint64_t total);
 
-/** `copies`, `rules`, both retentions, `archive_every`, `whole_store`, `delta` and whether there is
- * an `archive` must match on all ranks.
+/** `copies`, `rules`, both retentions, `archive_every`, `whole_store`, `delta` and whether there
+ *  is an `archive` must match on all ranks.
  */
 typedef struct cairn_options {
     size_t size;
@@ -285,11 +285,11 @@ typedef struct cairn_options {
     const char *domain; /**< Its failure domain, such as a rack. Default: the host's name. */
     const char *rules;  /**< A rewrite table, used at once and stored at the next change. */
     const cairn_retention *retention; /**< Stored at the next change. Default: the stored one. */
-    const char *archive; /**< A directory that outlasts the nodes. It shares the store's history,
-                              and decides which head is current. Some rank must see it. */
-    uint64_t
-        archive_every;      /**< Keep the archive's history up to date, and copy every Nth version
-                                 and each rollback there, in the background. With 0 it is only read. */
+    const char *archive; /**< A directory or bucket that outlasts the nodes. It shares the store's
+                              history, and decides which head is current. Some rank must see it. */
+    /** Keep the archive's history up to date, and copy every Nth version and each rollback there,
+     *  in the background. With 0 the archive is only read. */
+    uint64_t archive_every;
     uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
                                  the host's or the cgroup's, divided among its ranks. */
     double timeout;         /**< Seconds to wait for another rank. Default: 1800. */
@@ -310,7 +310,8 @@ typedef struct cairn_options {
                      takes at most half the space. Each save then reads the parent's chunks. */
 } cairn_options;
 
-/** Open the store at `path` in one process. Creates nothing; the first change does.
+/** Open the store at `path`, a directory or "s3://bucket/prefix", in one process. Creates nothing;
+ *  the first change does.
  *
  *  CAIRN_NOT_A_STORE: `path` is a file, or a folder of other files with no store to join.
  *  A store whose histories have diverged opens, but refuses all calls except cairn_repair().
@@ -349,7 +350,7 @@ typedef struct cairn_save_options {
     bool partial;    /**< The state is only a part of what a resume needs, such as the weights. A
                           version that is not partial is full. See cairn_load(). */
     bool detached;   /**< Leave the head where it is, as for an average or a fine-tune beside a
-                        running   job. The version keeps its data until cairn_drop(). */
+                        running job. The version keeps its data until cairn_drop(). */
 } cairn_save_options;
 
 /** Commit a version and make it the head. Its parent is the version that this handle last
@@ -390,8 +391,8 @@ CAIRN_API cairn_status cairn_prepare_save(cairn_store *store, const cairn_state 
 CAIRN_API void cairn_fence(cairn_store *store);
 
 /** Whether no save is at work in the background on this rank, so that the next call will not wait
- *  for one. Local, and never waits. Ranks may get different answers; cairn_wait() gives the
- *  outcome.
+ *  for one. Local, and never waits. Ranks may get different answers; cairn_wait_for_save()
+ *  gives the outcome.
  */
 CAIRN_API bool cairn_poll(cairn_store *store);
 
@@ -554,7 +555,7 @@ CAIRN_API cairn_status cairn_log(cairn_store *store, const cairn_log_options *op
                                  cairn_history **history, cairn_error *error);
 
 /** Describe the version that this handle last saved. Local. After an asynchronous save, call
- *  cairn_wait() first. CAIRN_NOT_FOUND: it has saved none.
+ *  cairn_wait_for_save() first. CAIRN_NOT_FOUND: it has saved none.
  */
 CAIRN_API cairn_status cairn_last_saved(cairn_store *store, cairn_version_info **version,
                                         cairn_error *error);
@@ -712,8 +713,8 @@ typedef struct cairn_kept_version {
 typedef struct cairn_store_status {
     const cairn_store_info *info; /**< What cairn_describe() gives. */
     uint64_t versions;            /**< On all branches, pruned ones too. */
-    const cairn_version_info
-        *head_version;                    /**< NULL if there is no version, as are the next two. */
+    /** NULL if there is no version, as are the next two. */
+    const cairn_version_info *head_version;
     const cairn_version_info *last_saved; /**< The newest that is not detached. */
     const char *saved_on; /**< The host of its rank 0, or NULL if that is unknown. */
     bool has_archive;
@@ -739,7 +740,7 @@ CAIRN_API cairn_status cairn_get_status(cairn_store *store, cairn_store_status *
  *  cairn_close(), this handle can load it as "id:ID" even if it is pruned. Collective.
  *
  *  A hold has no effect where the store cannot be written to, if the job makes its first save
- * later, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
+ *  later, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
  */
 CAIRN_API cairn_status cairn_hold(cairn_store *store, const char *selector,
                                   cairn_version_info **version, cairn_error *error);
@@ -783,10 +784,10 @@ typedef struct cairn_verdict {
     const cairn_version_info *version; /**< As it was before the prune or drop. */
     bool kept;
     const char *reason;
-    bool thinned; /**< It is kept, but only with the names of `thin_to`. */
-    uint64_t
-        needed_by; /**< If it is not kept: the newest kept version that needs some of its files,
-                        for unchanged chunks or as the base of deltas, or 0. Those files stay. */
+    bool thins; /**< It is kept, but only with the names of `thin_to`. */
+    /** If it is not kept: the newest kept version that needs some of its files, for unchanged
+     * chunks or as the base of deltas, or 0. Those files stay. */
+    uint64_t needed_by;
 } cairn_verdict;
 
 typedef struct cairn_verdicts {
@@ -811,7 +812,7 @@ typedef struct cairn_drop_options {
 } cairn_drop_options;
 
 /** Delete a version's data, whatever retention says, also in the archive. Its metrics and
- * statistics stay. Every directory of the store must be visible. `verdicts` may be NULL.
+ *  statistics stay. Every directory of the store must be visible. `verdicts` may be NULL.
  *  CAIRN_INVALID: it is the head or is tagged or, with `branch`, is on the head's line.
  */
 CAIRN_API cairn_status cairn_drop(cairn_store *store, const char *selector,
@@ -892,10 +893,10 @@ CAIRN_API cairn_status cairn_repair(cairn_store *store, const char *keep, cairn_
 CAIRN_API cairn_status cairn_drain(cairn_store *store, const char *const *leaving, size_t count,
                                    cairn_error *error);
 
-/** Copy one version or, if `selector` is NULL, all that have data, into the directory `path` on
- *  rank 0, which is then an ordinary store. Copies only what it lacks, checks every byte, and is
- *  safe to interrupt. The whole history goes along, and there "latest" means the newest version
- *  on the head's line that it holds.
+/** Copy one version or, if `selector` is NULL, all that have data, into the directory or bucket
+ *  that rank 0 names as `path`, which is then an ordinary store. Copies only what it lacks, checks
+ *  every byte, and is safe to interrupt. The whole history goes along, and there "latest" means the
+ *  newest version on the head's line that it holds.
  */
 CAIRN_API cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
                                      cairn_error *error);

@@ -10,7 +10,7 @@
 #include "sites/leases.h"
 
 static bool loses_data(const cairn_verdict *verdict) {
-    return !verdict->kept || verdict->thinned;
+    return !verdict->kept || verdict->thins;
 }
 
 static bool was_to_go(const cairn_verdicts *verdicts, const struct version *version) {
@@ -39,7 +39,7 @@ static cairn_verdicts *list_verdicts(const struct catalog *catalog,
         if (!version_is_kept(version)) continue;
         cairn_verdict verdict = {describe_version(arena, catalog, line, version),
                                  retention_keeps(reasons[i]), retention_reason_text(reasons[i]),
-                                 .thinned = retention_keeps(reasons[i]) && thins[i]};
+                                 .thins = retention_keeps(reasons[i]) && thins[i]};
         if (loses_data(&verdict) && earlier != NULL && !was_to_go(earlier, version))
             verdict = (cairn_verdict){verdict.version, true,
                                       .reason = "it was needed when the prune began"};
@@ -145,7 +145,7 @@ static cairn_status apply(cairn_store *store, struct change *change, void *conte
         const cairn_verdict *verdict = verdicts->items[i];
         struct version *version = catalog_version(next, verdict->version->version);
         if (!verdict->kept) version->data[OWN_TIER] = DATA_PRUNED;
-        version->thinned[OWN_TIER] |= verdict->thinned;
+        version->thinned[OWN_TIER] |= verdict->thins;
     }
     return held_bases_describe(store->nodes, next, verdicts, error);
 }

@@ -78,7 +78,7 @@ static void a_prune_thins_what_was_saved_under_the_same_names(test_rank *me) {
                  cairn_prune(me->store,
                              OPTIONS(cairn_prune_options, .retention = THIN(), .dry_run = is_dry),
                              &verdicts, &me->error));
-        for (size_t i = 0; i < 4; i++) CHECK_EQUAL(verdicts->items[i]->thinned, i == 1 || i == 2);
+        for (size_t i = 0; i < 4; i++) CHECK_EQUAL(verdicts->items[i]->thins, i == 1 || i == 2);
         cairn_free(verdicts);
     }
     CHECK_STRING(thinned(me).text, "2 3");

@@ -311,7 +311,7 @@ Verdict = _struct(
     version=POINTER(VersionInfo),
     kept=c_bool,
     reason=c_char_p,
-    thinned=c_bool,
+    thins=c_bool,
     needed_by=c_uint64,
 )
 Verdicts = _struct(

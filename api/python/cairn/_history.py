@@ -45,7 +45,7 @@ class History:
         """
         with self._handle.local():
             options = _options.log(
-                first_iteration, last_iteration, metric, above, below, all_branches=all, most=limit
+                first_iteration, last_iteration, metric, above, below, all_branches=all, limit=limit
             )
             if self._handle.ranks == 1 and not self._handle.flight:
                 self._handle.call("cairn_refresh")

@@ -113,14 +113,14 @@ def log(
     below: float | None,
     *,
     all_branches: bool,
-    most: int | None,
+    limit: int | None,
 ) -> Any:
     def iteration(bound: int | None) -> Any:
         return (
             None if bound is None else ctypes.pointer(ctypes.c_uint64(unsigned(bound, "a bound")))
         )
 
-    def limit(bound: float | None) -> Any:
+    def metric_bound(bound: float | None) -> Any:
         return None if bound is None else ctypes.pointer(ctypes.c_double(real(bound, "a bound")))
 
     return sized(
@@ -128,8 +128,8 @@ def log(
         first_iteration=iteration(first),
         last_iteration=iteration(last),
         metric=optional_string(metric, "metric"),
-        above=limit(above),
-        below=limit(below),
+        above=metric_bound(above),
+        below=metric_bound(below),
         all=all_branches,
-        limit=unsigned(most or 0, "limit"),
+        limit=unsigned(limit or 0, "limit"),
     )

@@ -115,7 +115,7 @@ class Verdict:
     version: Version
     kept: bool
     reason: str
-    thinned: bool = False
+    thins: bool = False
     """It is kept, but only with the names of `thin_to`."""
     needed_by: int | None = None
     """If it is not kept: the newest kept version that needs some of its files, which stay."""

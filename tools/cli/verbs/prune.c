@@ -32,7 +32,7 @@ static size_t print_verdicts(const cairn_verdicts *verdicts, const char *deletio
         table_cell(&table, "@%" PRIu64, verdict->version->version);
         table_cell(&table, "%" PRIu64, verdict->version->iteration);
         table_cell(&table, "%s", as_bytes(verdict->version->stored_bytes).text);
-        table_cell(&table, "%s", verdict->thinned ? "thin" : verdict->kept ? "keep" : deletion);
+        table_cell(&table, "%s", verdict->thins ? "thin" : verdict->kept ? "keep" : deletion);
         table_cell(&table,
                    verdict->needed_by != 0 ? "%s; @%" PRIu64 " still needs some of its files"
                                            : "%s",
@@ -64,7 +64,7 @@ static json_t *json_of_verdicts(const cairn_verdicts *verdicts) {
         json_t *object = json_of_version(verdicts->items[i]->version);
         json_put(object, "kept", json_boolean(verdicts->items[i]->kept));
         json_put(object, "reason", json_of_text(verdicts->items[i]->reason));
-        json_put(object, "thins", json_boolean(verdicts->items[i]->thinned));
+        json_put(object, "thins", json_boolean(verdicts->items[i]->thins));
         uint64_t needed_by = verdicts->items[i]->needed_by;
         json_put(object, "needed_by", needed_by != 0 ? json_of_count(needed_by) : json_null());
         json_push(array, object);
