@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import unittest
 from pathlib import Path
@@ -111,6 +112,24 @@ class Ranks(Case):
             "no option --x", self.each(["log", "s"], ["log", "s", "--x"], status=2).stderr
         )
         self.assertIn("different verbs", self.each(["log", "s"], ["show", "s"], status=2).stderr)
+
+    def run_examples(self, page):
+        """The page's commands, but in this folder. tests/slurm runs its batch script."""
+        text = (Path(__file__).parents[2] / "docs" / page).read_text()
+        blocks = re.findall(r"^```sh\n(?!#!)(.*?)^```", text, flags=re.MULTILINE | re.DOTALL)
+        script = re.sub(" /(local|shared)/", r" \1-", "".join(blocks))
+        script = script.replace("mpiexec", os.environ["MPIEXEC"]).replace(" -ppn 1", "")
+        path = f"{Path(PROGRAM).parent}:{os.environ['PATH']}"
+        self.execute(["bash", "-ec", script], env={"PATH": path})
+
+    def test_the_examples_for_clusters_and_archives_run(self):
+        for iteration, loss in ((3000, 1), (4000, 2)):
+            self.save(iteration, {"w": floats(loss)}, f"--metric=loss={loss}", store="local-run")
+        self.cairn("archive", "local-run", "-o", "shared-run")
+        self.run_examples("clusters.md")
+        self.assertEqual(self.json("show", "local-run")["iteration"], 3000)
+        self.run_examples("archives.md")
+        self.assertEqual(self.json("show", "shared-run")["tags"], ["good"])
 
 
 if __name__ == "__main__":

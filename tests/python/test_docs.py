@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import pytest
 import torch.distributed as dist
+from server import BUCKET, NotInstalledError, Server, use
 
 import cairn
 from support import ROOT, on_ranks, run
@@ -14,10 +15,13 @@ from support import ROOT, on_ranks, run
 PAGES = "start", "trainers", "divergence", "every-step", "operating", "recovery", "pytorch"
 
 
-def run_examples(_rank, folder, page):
+def run_examples(_rank, folder, page, endpoint=None):
     dist.destroy_process_group()
     os.chdir(folder)
     text = page.read_text()
+    if endpoint:
+        use(endpoint)
+        text = text.replace("my-bucket", BUCKET).replace("/local/", "")
     names = {}
     for block in re.finditer(r"^```(python|sh)\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL):
         if block[1] == "sh":
@@ -37,3 +41,15 @@ def test_the_examples_run_and_leave_a_sound_store(tmp_path, page):
     assert stores
     for first, *others in stores.values():
         assert cairn.Store(first, directories=others).verify().versions > 0
+
+
+def test_the_examples_for_buckets_run(tmp_path):
+    try:
+        server = Server()
+    except NotInstalledError as reason:
+        pytest.skip(str(reason))
+    with server:
+        on_ranks(1, run_examples, tmp_path, ROOT / "docs/buckets.md", server.endpoint)
+        for prefix in ("run7", "run8", "copy-of-run7"):
+            assert any(name.endswith(".chunks") for name in server.objects(prefix))
+    assert (tmp_path / "model/model.safetensors").exists()
