@@ -10,9 +10,11 @@ if(CAIRN_HAVE_MPI)
   list(APPEND environment MPICC=${MPI_C_COMPILER} MPIEXEC=${MPIEXEC_EXECUTABLE})
 endif()
 
-foreach(name interface moved-tree documented-examples debian-package minimal-build)
+foreach(name interface moved-tree documented-examples debian-package)
   cairn_add_command_test(${name} COMMAND ${here}/${name} ENVIRONMENT ${environment} TIMEOUT 300)
 endforeach()
+cairn_add_command_test(minimal-build COMMAND ${here}/minimal-build ENVIRONMENT ${environment}
+                       LABELS long TIMEOUT 600)
 
 # Each of them writes the build's install manifest.
 set_tests_properties(moved-tree documented-examples debian-package PROPERTIES RESOURCE_LOCK install)

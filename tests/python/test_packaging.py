@@ -25,7 +25,7 @@ def borrowed_packages():
     return Path(safetensors.__file__).parents[1]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_a_new_environment_saves_resumes_and_exports(tmp_path, monkeypatch, source):
     wanted = requirement(source)
     monkeypatch.chdir(tmp_path)

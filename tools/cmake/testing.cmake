@@ -91,9 +91,13 @@ function(cairn_add_folder_tests)
   if(tests_INTERNAL)
     set(library cairn_static)
   endif()
+  # What is too slow for a sanitizer is too slow for an emulator.
+  if(NOT plain IN_LIST tests_LABELS)
+    list(APPEND tests_LABELS emulated)
+  endif()
   foreach(name IN LISTS tests_UNPARSED_ARGUMENTS)
     cairn_add_test(${folder}_${name} SOURCES ${name}.c LIBRARIES test_support ${library}
-                   LABELS emulated ${tests_LABELS})
+                   LABELS ${tests_LABELS})
     target_compile_definitions(test_${folder}_${name} PRIVATE
                                FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   endforeach()
