@@ -28,7 +28,7 @@ REGION = "eu-west-1"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cairn")
 PROGRAMS = {
     "minio": CACHE / "minio/bin/minio",
-    "moto": CACHE / "moto/bin/moto_server",
+    "moto": CACHE / "moto/bin/python",
     "seaweedfs": CACHE / "seaweedfs/bin/weed",
 }
 
@@ -163,7 +163,7 @@ class Server(Client):
         if self.kind == "minio":
             return ["server", "--quiet", "--address", f"127.0.0.1:{self.port}", folder / "data"]
         if self.kind == "moto":
-            return ["--host", "127.0.0.1", "--port", str(self.port)]
+            return [Path(__file__).absolute().with_name("moto_in_turn.py"), str(self.port)]
         keys = [{"accessKey": KEY_ID, "secretKey": SECRET}]
         user = {"name": "tests", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "users.json").write_text(json.dumps({"identities": [user]}))
