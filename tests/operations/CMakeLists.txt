@@ -1,4 +1,3 @@
 cairn_add_folder_tests(diff history random_history repair store)
 cairn_add_folder_tests(background_save follow operators prune LABELS threads)
-# It makes thousands of saves, which under a sanitizer would take minutes.
-cairn_add_folder_tests(long_history LABELS plain)
+cairn_add_folder_tests(long_history LABELS long plain)

@@ -1,6 +1,6 @@
 cairn_add_folder_tests(reuse statistics thinning)
 cairn_add_folder_tests(deltas tied LABELS threads)
-cairn_add_folder_tests(large LABELS plain)
+cairn_add_folder_tests(large LABELS long plain)
 set_tests_properties(save_large PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
 cairn_add_folder_tests(page_cache LABELS threads)
 set_tests_properties(save_page_cache PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
