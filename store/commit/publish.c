@@ -1,13 +1,12 @@
 #include "commit/publish.h"
 
-#include <unistd.h>
-
 #include "base/numbers.h"
+#include "format/skeleton.h"
 #include "sites/refresh.h"
 
 /* Room for both files of a somewhat longer catalog, with LMDB's pages around it. */
 static uint64_t reserve_for(size_t size) {
-    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t page = SKELETON_PAGE;
     return TWINS * round_up(size + size / 8 + 6 * page, 8 * page);
 }
 

@@ -58,7 +58,7 @@ cairn_status sealed_create(struct volume *volume, struct file_label label, uint6
     enum { RECORD_OVERHEAD = 2 << 10, BASE = 16 << 20 };
     struct sealed_writer *made = *writer = malloc(sizeof *made);
     if (made == NULL) return fail_memory(error);
-    *made = (struct sealed_writer){.seal = seal_new(label, skeleton_page_size()),
+    *made = (struct sealed_writer){.seal = seal_new(label, SKELETON_PAGE),
                                    .mutex = PTHREAD_MUTEX_INITIALIZER};
     cairn_status status =
         volume_begin_draft(volume, file_name(label.file).text, &made->draft, error);

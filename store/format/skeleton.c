@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lmdb.h>
-#include <unistd.h>
 
 #include "volume/memory_file.h"
 
@@ -103,30 +102,54 @@ int skeleton_list(struct skeleton *skeleton, uint64_t anchor, struct arena *aren
 
 /* ---- Building -------------------------------------------------------------------------------- */
 
-uint32_t skeleton_page_size(void) {
-    enum { LARGEST_LMDB_PAGE = 32 << 10 };
-    return (uint32_t)min_u64((uint64_t)getpagesize(), LARGEST_LMDB_PAGE);
-}
+/* What begins each of LMDB's pages. */
+struct page_header {
+    size_t number;
+    uint16_t unused;
+    uint16_t flags;
+    uint32_t overflow_pages;
+};
 
 void overflow_frame(uint8_t *pages, uint64_t offset, size_t value_size) {
     enum { P_OVERFLOW = 4 };
     size_t size = overflow_size(value_size);
-    struct {
-        size_t page_number;
-        uint16_t unused;
-        uint16_t flags;
-        uint32_t page_count;
-    } header = {offset / skeleton_page_size(), 0, P_OVERFLOW,
-                (uint32_t)(size / skeleton_page_size())};
+    struct page_header header = {offset / SKELETON_PAGE, .flags = P_OVERFLOW,
+                                 .overflow_pages = (uint32_t)(size / SKELETON_PAGE)};
     memcpy(pages, &header, OVERFLOW_HEADER);
     memset(pages + OVERFLOW_HEADER + value_size, 0, size - OVERFLOW_HEADER - value_size);
 }
 
+/* LMDB gives a new database the machine's page size, but keeps that of one that exists. With the
+ * large pages of some Arm servers, every small file and every delta would be eight times as large.
+ * So the file begins as an empty database: MDB_meta, twice. */
+static void write_meta_pages(uint8_t *file) {
+    enum { P_META = 8, DATA_VERSION = 1 };
+    struct tree {
+        uint32_t page_size;
+        uint16_t flags, depth;
+        size_t branch_pages, leaf_pages, overflow_pages, entries, root;
+    };
+    struct {
+        struct page_header header;
+        uint32_t magic, version;
+        size_t address, map_size;
+        struct tree free_pages, main;
+        size_t last_page, transaction;
+    } meta = {.header.flags = P_META,
+              .magic = 0xBEEFC0DE,
+              .version = DATA_VERSION,
+              .free_pages = {SKELETON_PAGE, MDB_NOSUBDIR | MDB_INTEGERKEY, .root = SIZE_MAX},
+              .main.root = SIZE_MAX,
+              .last_page = META_PAGES - 1};
+    for (; meta.header.number < META_PAGES; meta.header.number++)
+        memcpy(file + meta.header.number * SKELETON_PAGE, &meta, sizeof meta);
+}
+
 int skeleton_begin(uint64_t capacity, struct skeleton **skeleton) {
     capacity = min_u64(capacity, memory_file_largest());
-    int code = skeleton_new(capacity - capacity % (uint64_t)getpagesize(), skeleton);
-    /* LMDB initialises a file only if it is empty, and then gives it the size of the map. */
-    if (code == 0 && ftruncate((*skeleton)->file.fd, 0) != 0) code = errno;
+    capacity -= capacity % SKELETON_PAGE;
+    int code = skeleton_new(max_u64(capacity, (uint64_t)META_PAGES * SKELETON_PAGE), skeleton);
+    if (code == 0) write_meta_pages(skeleton_bytes(*skeleton));
     if (code == 0) code = open_environment(*skeleton, MDB_WRITEMAP | MDB_NOSYNC);
     return code == 0 ? begin_transaction(*skeleton, 0) : code;
 }
@@ -139,10 +162,10 @@ static int find_first_key(struct skeleton *skeleton, uint64_t *offset) {
     if (code == 0) code = mdb_cursor_get(cursor, &key, NULL, MDB_FIRST);
     if (cursor != NULL) mdb_cursor_close(cursor);
     if (code != 0) return code;
-    size_t within_page = (uintptr_t)key.mv_data % skeleton_page_size();
+    size_t within_page = (uintptr_t)key.mv_data % SKELETON_PAGE;
     size_t page_number = 0;
     memcpy(&page_number, (uint8_t *)key.mv_data - within_page, sizeof page_number);
-    *offset = page_number * skeleton_page_size() + within_page;
+    *offset = page_number * SKELETON_PAGE + within_page;
     skeleton->lmdb_map = (uint8_t *)key.mv_data - *offset;
     return 0;
 }
@@ -209,7 +232,7 @@ int skeleton_commit(struct skeleton *skeleton, uint64_t *length, uint64_t *ancho
     int code = mdb_txn_commit(skeleton->txn);
     skeleton->txn = NULL;
     if (code == 0) code = mdb_env_info(skeleton->env, &info);
-    if (code == 0) *length = (info.me_last_pgno + 1) * skeleton_page_size();
+    if (code == 0) *length = (info.me_last_pgno + 1) * SKELETON_PAGE;
     if (code == 0) code = begin_transaction(skeleton, MDB_RDONLY);
     return code == 0 ? find_first_key(skeleton, anchor) : code;
 }

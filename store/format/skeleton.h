@@ -36,16 +36,16 @@ int skeleton_list(struct skeleton *skeleton, uint64_t anchor, struct arena *aren
 /* A large value has overflow pages of its own: a header, the value, and zeros to the page's end. */
 enum { OVERFLOW_HEADER = sizeof(size_t) + 8 };
 
-/* The size of the pages that LMDB makes on this machine. */
-uint32_t skeleton_page_size(void);
+/* The size of a new database's pages, whatever that of the machine's. */
+enum { SKELETON_PAGE = 4096 };
 
 /* LMDB keeps a value in the tree only if two of them fit in a page. */
 static inline bool value_is_large(size_t size) {
-    return size >= skeleton_page_size() / 2;
+    return size >= SKELETON_PAGE / 2;
 }
 
 static inline size_t overflow_size(size_t value_size) {
-    return round_up(OVERFLOW_HEADER + value_size, skeleton_page_size());
+    return round_up(OVERFLOW_HEADER + value_size, SKELETON_PAGE);
 }
 
 /* Fill in the header and the padding of the overflow pages that will lie at `offset`. */

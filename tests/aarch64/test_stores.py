@@ -13,18 +13,11 @@ from support import CAIRN, Case, awkward_model, flip_a_bit, noise, read, write
 CROSS = Path(os.environ["CAIRN_AARCH64"])
 
 
-class Machine:
-    def __init__(self, command, page_size):
-        self.command = command
-        self.lmdb_page_size = min(page_size, 32 << 10)
+X86_64 = [CAIRN]
 
 
 def aarch64(page_size):
-    emulator = ["qemu-aarch64", "-L", CROSS / "sysroot", "-p", page_size]
-    return Machine([*emulator, CROSS / "bin" / "cairn"], page_size)
-
-
-X86_64 = Machine([CAIRN], 4 << 10)
+    return ["qemu-aarch64", "-L", CROSS / "sysroot", "-p", page_size, CROSS / "bin" / "cairn"]
 
 
 def lmdb_page_sizes(folder):
@@ -44,7 +37,7 @@ def model(seed):
 
 class Exchange(Case):
     def on(self, machine, *words, **options):
-        return self.execute([*machine.command, *words], **options).stdout
+        return self.execute([*machine, *words], **options).stdout
 
     def save_on(self, machine, iteration, *words):
         file = write("input.safetensors", model(iteration))
@@ -57,12 +50,11 @@ class Exchange(Case):
     def pass_on(self, first, second, *options):
         store = ["a", "--dir", "b"]
         self.save_on(first, 1, *store, *options)
-        self.assertEqual(lmdb_page_sizes("a"), {first.lmdb_page_size})
         self.assert_holds(second, 1, *store)
 
         # The second machine's version refers to the first one's chunks.
         self.save_on(second, 2, *store, *options)
-        self.assertEqual(lmdb_page_sizes("a"), {first.lmdb_page_size, second.lmdb_page_size})
+        self.assertEqual(lmdb_page_sizes("a"), {4096})
         newer, older = json.loads(self.on(first, "log", "a", "--json"))
         self.assertLess(newer["stored_bytes"], older["stored_bytes"] / 2)
         self.assert_holds(first, 2, *store)
@@ -81,7 +73,7 @@ class Exchange(Case):
         for page_size in (4 << 10, 16 << 10, 64 << 10):
             for machines in ((X86_64, aarch64(page_size)), (aarch64(page_size), X86_64)):
                 for options in ([], ["--compress"]):
-                    with self.subTest(first=machines[0].command, page=page_size, options=options):
+                    with self.subTest(first=machines[0], page=page_size, options=options):
                         self.setUp()
                         self.pass_on(*machines, *options)
 

@@ -26,7 +26,7 @@ static test_text segment_of(test_rank *me, const char *selector) {
 
 /* Flip a bit of the first large record, which follows LMDB's two meta pages and one leaf. */
 static void rot(const char *name) {
-    flip_bit(test_format("node0/%s", name).text, 8 * (3 * (uint64_t)getpagesize() + 100));
+    flip_bit(test_format("node0/%s", name).text, 8 * (12 * KIB + 100));
 }
 
 static test_text warnings_of(test_rank *me) {

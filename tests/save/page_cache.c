@@ -35,6 +35,7 @@ static uint64_t cached_segment_bytes(void) {
 
 /* On tmpfs, for one, a file is nowhere but in the cache. */
 static void require_direct_io(test_rank *me) {
+    if (TEST_IS_EMULATED) test_skip("an emulator does not tell which pages are cached");
     test_file probe = {test_format("probe%d", me->rank), 4096};
     void *block = memset(aligned_alloc(4096, 4096), 1, 4096);
     int fd = open(probe.path.text, O_WRONLY | O_CREAT | O_DIRECT, 0600);

@@ -88,6 +88,7 @@ static uint64_t cached_bytes(const test_file *file, int advice) {
 }
 
 static void a_save_evicts_from_the_cache_the_chunks_that_it_replaces(test_rank *me) {
+    if (TEST_IS_EMULATED) test_skip("an emulator does not tell which pages are cached");
     test_open(me, NULL);
     test_add(me, test_whole("w", CAIRN_U8, SHAPE(16 * MIB)));
     test_save(me, 1);

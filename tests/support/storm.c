@@ -9,8 +9,8 @@
 #define WARM_UP 20
 #define SHARE MIB
 
-/* A sanitizer holds on to freed memory. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+/* A sanitizer holds on to freed memory, and an emulator to some of its own for each thread. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || TEST_IS_EMULATED
 #define MEMORY_IS_MEASURABLE false
 #else
 #define MEMORY_IS_MEASURABLE true
