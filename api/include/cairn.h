@@ -477,7 +477,8 @@ CAIRN_API cairn_status cairn_load(cairn_store *store, const char *selector, cair
                                   cairn_error *error);
 
 /** Move the head to another version. Deletes nothing, so a rollback to "@N" undoes it.
- *  With a `state` (on all ranks or none), load it first, as cairn_load() does.
+ *  With a `state` (on all ranks or none), load it first, as cairn_load() does. Without one,
+ *  "clean", "min:" and "max:" choose among the full versions, if there are any.
  *
  *  Collective; `selector` must match on all ranks. Durable on return.
  *  CAIRN_NOT_FOUND: `selector` matches no version, or its data was pruned.
@@ -704,7 +705,7 @@ typedef struct cairn_disk {
 /** A version whose data is kept. The archive counts as one more directory and one more domain. */
 typedef struct cairn_kept_version {
     const cairn_version_info *version;
-    unsigned copies;   /**< Visible directories that hold the least copied part of it. */
+    unsigned visible_copies; /**< Visible directories that hold the least copied part of it. */
     int losses;        /**< Directories that can be lost, whichever they are. -1 if it is lost. */
     int domain_losses; /**< The same for failure domains. */
     bool is_short;     /**< It has fewer copies than it should. */
@@ -737,7 +738,7 @@ CAIRN_API cairn_status cairn_get_status(cairn_store *store, cairn_store_status *
                                         cairn_error *error);
 
 /** Hold a version, to read it in several calls beside a job that prunes. Until cairn_release() or
- *  cairn_close(), this handle can load it as "id:ID" even if it is pruned. Collective.
+ *  cairn_close(), this handle can load it as "id:ID" even if it is pruned or thinned. Collective.
  *
  *  A hold has no effect where the store cannot be written to, if the job makes its first save
  *  later, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
@@ -813,7 +814,8 @@ typedef struct cairn_drop_options {
 
 /** Delete a version's data, whatever retention says, also in the archive. Its metrics and
  *  statistics stay. Every directory of the store must be visible. `verdicts` may be NULL.
- *  CAIRN_INVALID: it is the head or is tagged or, with `branch`, is on the head's line.
+ *  CAIRN_INVALID: it is the head, is tagged, or is the last that a job could resume from; or,
+ *  with `branch`, it is on the head's line.
  */
 CAIRN_API cairn_status cairn_drop(cairn_store *store, const char *selector,
                                   const cairn_drop_options *options, cairn_verdicts **verdicts,
@@ -896,7 +898,8 @@ CAIRN_API cairn_status cairn_drain(cairn_store *store, const char *const *leavin
 /** Copy one version or, if `selector` is NULL, all that have data, into the directory or bucket
  *  that rank 0 names as `path`, which is then an ordinary store. Copies only what it lacks, checks
  *  every byte, and is safe to interrupt. The whole history goes along, and there "latest" means the
- *  newest version on the head's line that it holds.
+ *  newest version on the head's line that it holds. A partial version takes the last full one
+ * along.
  */
 CAIRN_API cairn_status cairn_archive(cairn_store *store, const char *selector, const char *path,
                                      cairn_error *error);

@@ -198,6 +198,8 @@ cairn_status selection_make(cairn_store *store, const struct safetensors_export 
         }
     }
     warn_of(&warnings, request->cast, warn);
+    if (listing->version->partial && request->under == NULL && request->filter.only.count == 0)
+        warning(warn, "this version is partial; full:latest selects the newest that is not");
     if (status == CAIRN_OK && selection->count + warnings.filtered_out == 0) {
         status = nothing_selected(request, error);
     }

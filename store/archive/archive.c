@@ -159,6 +159,44 @@ void archive_release_retention(struct archive *archive) {
     if (is_written(archive)) (void)set_rolling_back(archive->mailbox, false);
 }
 
+/* Local. A job cannot resume from a partial version, so the last full one is archived with it. */
+static const struct version *full_companion(const struct catalog *catalog,
+                                            const struct version *version) {
+    bool needs_one = version != NULL && version_is_partial(catalog, version);
+    return needs_one ? catalog_full_before(catalog, version) : NULL;
+}
+
+/* Local. Whether the nodes have the version, and the archive has less of it. */
+static bool lacks(const struct archive *archive, const struct version *version) {
+    const struct version *known = catalog_find(&archive->catalog, version->id);
+    if (!version_is_whole(version)) return false;
+    return known == NULL || !version_is_whole(known) ||
+           (known->thinned[OWN_TIER] && !version->thinned[OWN_TIER]);
+}
+
+/* Local. The full version that a job on empty nodes is to resume from, or NULL. */
+static const struct version *full_for_empty_nodes(const struct catalog *catalog) {
+    const struct version *version = catalog_head(catalog);
+    while (version != NULL && version->data[OTHER_TIER] == DATA_NONE)
+        version = catalog_parent(catalog, version);
+    const struct version *full = full_companion(catalog, version);
+    return full != NULL ? full : version;
+}
+
+/* The archive may have pruned or thinned that version before the job went back to it. */
+static cairn_status queue_full_again(struct archive *archive, cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(archive->nodes);
+    const struct version *full = full_for_empty_nodes(catalog);
+    if (full == NULL || full->data[OTHER_TIER] <= DATA_DUE || full->dropped ||
+        !lacks(archive, full) || queue_gave_up(archive, full->id) || archive->reaches == NULL ||
+        !catalog_follows(catalog, &archive->catalog))
+        return CAIRN_OK;
+    cairn_status status = queue_add(archive, full, false, error);
+    if (status != CAIRN_DAMAGED) return status;
+    queue_give_up(archive, full, error);
+    return CAIRN_OK;
+}
+
 cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {
     if (!is_written(archive)) return CAIRN_OK;
     const struct catalog *catalog = tier_catalog(archive->nodes);
@@ -176,15 +214,12 @@ cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {
     }
     if (status == CAIRN_OK && newest == NULL)
         status = sending_wait(archive, GOAL_VERSION, head->id, WAIT_BRIEFLY, error);
+    const struct version *full = catalog_full_here(catalog, head);
+    if (status == CAIRN_OK && full != NULL &&
+        catalog_full_here(&archive->catalog, catalog_head(&archive->catalog)) == NULL)
+        status = sending_wait(archive, GOAL_VERSION, full->id, WAIT_BRIEFLY, error);
     return downgrade(archive, status,
                      "; a job on other nodes could not yet resume from this rollback", error);
-}
-
-/* Local. A job cannot resume from a partial version, so the last full one is archived with it. */
-static const struct version *full_companion(const struct catalog *catalog,
-                                            const struct version *version) {
-    bool needs_one = version != NULL && version_is_partial(catalog, version);
-    return needs_one ? catalog_full_before(catalog, version) : NULL;
 }
 
 /* Local. */
@@ -200,6 +235,8 @@ void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) 
     const struct version *full = full_companion(next, version);
     make_due(version);
     if (full != NULL) make_due(catalog_version(next, full->number));
+    for (size_t i = 0; i < next->tag_count; i++)
+        make_due(catalog_version(next, next->tags[i].version));
     for (size_t i = 0; i < MOST_GIVEN_UP && archive->given_up_count > 0; i++) {
         version = catalog_find(next, archive->given_up[i]);
         if (version != NULL && version->data[OTHER_TIER] == DATA_DUE)
@@ -207,14 +244,16 @@ void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) 
     }
 }
 
-/* Local. A version that the nodes no longer have cannot be uploaded. */
+/* Local. What the nodes no longer have cannot be uploaded. */
 static void drop_pruned(struct archive *archive) {
     const struct buffer *queue = &archive->mailbox->queue;
     for (size_t i = queue_count(queue); i-- > 0;) {
         if (i >= queue_count(queue) || queue_files(queue)[i].file.kind != FILE_TABLE) continue;
         uint64_t id = queue_files(queue)[i].version_id;
         const struct version *version = catalog_find(tier_catalog(archive->nodes), id);
-        if (version == NULL || !version_is_whole(version)) queue_remove(archive, id);
+        if (version == NULL || !version_is_whole(version) ||
+            (version->thinned[OWN_TIER] && !queue_files(queue)[i].is_thinned))
+            queue_remove(archive, id);
     }
 }
 
@@ -223,6 +262,7 @@ cairn_status archive_send(struct archive *archive, cairn_error *error) {
     drop_pruned(archive);
     cairn_status status = sending_post(archive, tier_catalog(archive->nodes), 0, false, error);
     if (status == CAIRN_OK) status = sending_queue_due(archive, error);
+    if (status == CAIRN_OK) status = queue_full_again(archive, error);
     return downgrade(archive, status, "", error);
 }
 
@@ -279,8 +319,7 @@ static cairn_status send_history(struct archive *archive, cairn_error *error) {
 /* Upload a version before all others, unless the archive has it, and wait for that. */
 static cairn_status upload_now(struct archive *archive, const struct version *version,
                                cairn_error *error) {
-    const struct version *known = catalog_find(&archive->catalog, version->id);
-    if (!version_is_whole(version) || (known != NULL && version_is_whole(known))) return CAIRN_OK;
+    if (!lacks(archive, version)) return CAIRN_OK;
     cairn_status status = queue_add(archive, version, true, error);
     if (status != CAIRN_OK) return status;
     return sending_wait(archive, GOAL_VERSION, version->id, WAIT_WHILE_PROGRESS, error);
@@ -332,6 +371,12 @@ static cairn_status open_copy(struct committer *nodes, const char *address,
     return status;
 }
 
+bool archive_copy_takes(const struct catalog *catalog, const struct version *only,
+                        const struct version *version) {
+    if (only == NULL) return version_is_whole(version);
+    return version == only || version == catalog_full_here(catalog, only);
+}
+
 cairn_status archive_copy(struct committer *nodes, const struct version *only, const char *address,
                           cairn_error *error) {
     const struct catalog *catalog = tier_catalog(committer_tier(nodes));
@@ -340,7 +385,7 @@ cairn_status archive_copy(struct committer *nodes, const struct version *only, c
     if (status == CAIRN_OK) status = send_history(archive, error);
     for (size_t i = catalog->version_count; i > 0 && status == CAIRN_OK; i--) {
         const struct version *version = &catalog->versions[i - 1];
-        if (only != NULL ? version != only : !version_is_whole(version)) continue;
+        if (!archive_copy_takes(catalog, only, version)) continue;
         status = queue_add(archive, version, false, error);
         if (status == CAIRN_DAMAGED) error_prefix(error, "%s: ", version_text(version).text);
     }

@@ -43,8 +43,8 @@ cairn_status archive_begin_claim(struct archive *archive, const struct catalog *
 cairn_status archive_end_claim(struct archive *archive, const struct catalog *next,
                                cairn_error *error);
 
-/* Local. Before the commit: note in `next` that the version `due`, unless that is 0, is to be
- * archived, and that those which were given up no longer are. */
+/* Local. Before the commit: note in `next` that the version `due`, unless that is 0, and every
+ * tagged one are to be archived, and that those which were given up no longer are. */
 void archive_amend(struct archive *archive, struct catalog *next, uint64_t due);
 
 /* After the commit: start sending the nodes' catalog, and the versions that are due. */
@@ -77,8 +77,12 @@ cairn_status archive_wait(struct archive *archive, cairn_error *error);
 /* Archive the newest version on the head's line before all others, and wait for that. */
 cairn_status archive_newest(struct archive *archive, cairn_error *error);
 
-/* Copy the nodes' history, and one version or all that are whole there, to the archive that rank 0
- * has at `address`. */
+/* Local. Whether a copy takes the version: it takes all that are whole, or `only` that one and,
+ * should it be partial, the full one before it. */
+bool archive_copy_takes(const struct catalog *catalog, const struct version *only,
+                        const struct version *version);
+
+/* Copy the nodes' history, and those versions, to the archive that rank 0 has at `address`. */
 cairn_status archive_copy(struct committer *nodes, const struct version *only, const char *address,
                           cairn_error *error);
 

@@ -1,5 +1,7 @@
 #include "history/drop.h"
 
+#include "history/partial.h"
+
 static bool is_tagged(const struct catalog *catalog, const struct version *version) {
     for (size_t i = 0; i < catalog->tag_count; i++) {
         if (catalog->tags[i].version == version->number) return true;
@@ -8,6 +10,8 @@ static bool is_tagged(const struct catalog *catalog, const struct version *versi
 }
 
 static bool is_last_to_resume_from(const struct catalog *catalog, const struct version *version) {
+    if (catalog_full_here(catalog, catalog_head(catalog)) == version)
+        return catalog_full_here(catalog, catalog_parent(catalog, version)) == NULL;
     if (catalog_newest_whole(catalog) != version) return false;
     const struct version *older = catalog_parent(catalog, version);
     while (older != NULL && !version_is_whole(older)) older = catalog_parent(catalog, older);

@@ -7,6 +7,13 @@ bool version_is_thinned(const struct catalog *catalog, const struct version *ver
            (version->thinned[OWN_TIER] || !version_is_whole(version));
 }
 
+const struct version *catalog_full_here(const struct catalog *catalog,
+                                        const struct version *version) {
+    while (version != NULL && (!version_is_whole(version) || version_is_partial_here(version)))
+        version = catalog_parent(catalog, version);
+    return version;
+}
+
 const struct version *catalog_full_before(const struct catalog *catalog,
                                           const struct version *version) {
     do {

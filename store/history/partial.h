@@ -21,6 +21,11 @@ static inline bool version_is_partial(const struct catalog *catalog,
     return version->partial || version_is_thinned(catalog, version);
 }
 
+/* The version itself or its nearest ancestor that is full and whole in the catalog's own tier, or
+ * NULL. */
+const struct version *catalog_full_here(const struct catalog *catalog,
+                                        const struct version *version);
+
 /* The nearest ancestor that is full and has data, or NULL. */
 const struct version *catalog_full_before(const struct catalog *catalog,
                                           const struct version *version);

@@ -124,6 +124,8 @@ static const struct version *search_line(const struct selector *selector,
         double score = 0;
         if (selector->only_full && version_is_partial(catalog, v)) continue;
         if (selector->kind == SELECT_LATEST) {
+            bool was_deleted = v->data[OWN_TIER] == DATA_PRUNED && !version_is_kept_anywhere(v);
+            if (selector->only_full && was_deleted) continue;
             if (!catalog->is_archive || version_is_whole(v)) return v;
         } else if (selector->kind == SELECT_CLEAN) {
             if (v->clean && version_has_data(catalog, v)) return v;

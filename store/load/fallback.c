@@ -122,8 +122,21 @@ struct tier *tier_holding(struct tier *nodes, const struct archive *archive,
     return other != NULL && leases_held(other, selector->number) != NULL ? other : NULL;
 }
 
-/* The selector's version has been pruned, as `error` says. If this handle holds it, its files may
- * still be there. */
+/* Local. CAIRN_NOT_FOUND if this handle holds more of the selector's version than thinning left. */
+static cairn_status check_not_thinned(struct tier *nodes, const struct archive *archive,
+                                      const struct selector *selector,
+                                      const struct version *version, cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(nodes);
+    const struct tier *tier = tier_holding(nodes, archive, selector);
+    if (tier == NULL || !version_is_thinned(catalog, version) ||
+        version_is_thinned(catalog, leases_held(tier, version->id)))
+        return CAIRN_OK;
+    return fail(error, CAIRN_NOT_FOUND, "%s was thinned while it was held",
+                version_text(version).text);
+}
+
+/* The selector's version has been pruned or thinned, as `error` says. If this handle holds it, its
+ * files may still be there. */
 static cairn_status attempt_held(struct tier *nodes, struct archive *archive,
                                  const struct attempt *attempt, cairn_error *error) {
     struct tier *tier = tier_holding(nodes, archive, attempt->selector);
@@ -143,6 +156,8 @@ static cairn_status attempt_line(struct tier *nodes, struct archive *archive,
     const struct version *version = NULL;
     cairn_status status = tier_select(nodes, tier_catalog(nodes), attempt->selector,
                                       attempt->needs_data && !falls_back, &version, error);
+    if (status == CAIRN_OK)
+        status = check_not_thinned(nodes, archive, attempt->selector, version, error);
     if (status == CAIRN_NOT_FOUND) return attempt_held(nodes, archive, attempt, error);
     while (status == CAIRN_OK && version != NULL) {
         struct version tried = *version;

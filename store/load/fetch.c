@@ -59,7 +59,8 @@ static cairn_status find_sources(struct fetch *fetch, uint32_t slot, cairn_error
     struct sources *sources = &fetch->sources[slot];
     if (sources->count > 0) return CAIRN_OK;
     if (bundle->count == 0) return fail(error, CAIRN_DAMAGED, "the table lacks a segment");
-    cairn_status status = check_bundle(tier, &fetch->inventory, bundle, error);
+    cairn_status status =
+        check_bundle(tier, &fetch->inventory, bundle, tier_index(tier)->layout.ranks, error);
     if (status != CAIRN_OK) return status;
     size_t count = inventory_holders(&fetch->inventory, bundle, fetch->found);
     count = add_silent_sites(tier, fetch->found, count);

@@ -53,7 +53,7 @@ static cairn_status hold_newest(struct tier *nodes, const struct version *only,
     const struct catalog *catalog = tier_catalog(nodes);
     for (size_t i = catalog->version_count; i-- > 0 && held->count < MOST_HELD;) {
         const struct version *version = &catalog->versions[i];
-        if (only != NULL ? version != only : !version_is_whole(version)) continue;
+        if (!archive_copy_takes(catalog, only, version)) continue;
         cairn_status status = leases_hold(nodes, version, error);
         if (status != CAIRN_OK) return status;
         held->ids[held->count++] = version->id;

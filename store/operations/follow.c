@@ -93,15 +93,23 @@ static cairn_status name_version(cairn_store *store, const struct version *versi
     return status;
 }
 
+/* Local. After the version with that id has turned out to be partial and to lack a wanted name: the
+ * full version to take before it, or NULL. If there is none, the request goes on from that id. */
+static const struct version *pass_over(const struct catalog *catalog,
+                                       struct follow_request *request, uint64_t id) {
+    struct follow_request among_full = *request;
+    among_full.only_full = true;
+    const struct version *full = choose(catalog, &among_full);
+    const struct version *partial = catalog_find(catalog, id);
+    if (full != NULL && partial != NULL && full->number < partial->number) return full;
+    request->after = id;
+    return NULL;
+}
+
 /* Local. After the version with that id has failed to load: change the request so that it chooses
  * another, or return false if there is no other to try. */
 static bool try_another(cairn_store *store, struct follow_request *request, uint64_t id,
                         const cairn_error *error) {
-    if (error->cause == CAIRN_CAUSE_PARTIAL && !request->only_full) {
-        handle_warn(store->handle, "following only full versions: %s", error->message);
-        request->only_full = true;
-        return true;
-    }
     if (error->status != CAIRN_NOT_FOUND && error->status != CAIRN_DAMAGED) return false;
     request->newest = true;
     const struct version *newest = choose(tier_catalog(store->nodes), request);
@@ -116,11 +124,13 @@ cairn_status follow(cairn_store *store, struct follow_request request, cairn_rep
     const struct update_memory *memory = handle_update_memory(store->handle);
     double deadline = seconds_monotonic() + request.timeout;
     request.load.update = request.load.peek = true;
-    for (int tries = 1;; tries++) {
-        /* The buffers hold a mixture, so even the version that they had is worth loading. */
-        if (request.state != NULL && memory->was_interrupted) request.after = 0;
-        const struct version *version = NULL;
-        cairn_status status = wait_for_next(store, &request, deadline, &version, error);
+    const struct version *version = NULL;
+    bool has_passed_over = false;
+    /* The buffers hold a mixture, so even the version that they had is worth loading. */
+    if (request.state != NULL && memory->was_interrupted) request.after = 0;
+    for (int tries = 1;;) {
+        cairn_status status =
+            version == NULL ? wait_for_next(store, &request, deadline, &version, error) : CAIRN_OK;
         if (status == CAIRN_OK && version == NULL) return CAIRN_OK;
         if (status == CAIRN_OK && request.state == NULL)
             return name_version(store, version, report, error);
@@ -129,8 +139,18 @@ cairn_status follow(cairn_store *store, struct follow_request request, cairn_rep
             status = load_selected(store->committer, store->archive, &selector, request.state,
                                    &request.load, report, error);
             if (status == CAIRN_OK) return status;
-            if (tries < MOST_TRIES && try_another(store, &request, selector.number, error))
+            if (error->cause == CAIRN_CAUSE_PARTIAL) {
+                if (!has_passed_over)
+                    handle_warn(store->handle, "passing over partial versions: %s", error->message);
+                has_passed_over = true;
+                version = pass_over(tier_catalog(store->nodes), &request, selector.number);
                 continue;
+            }
+            version = NULL;
+            if (tries++ < MOST_TRIES && try_another(store, &request, selector.number, error)) {
+                if (memory->was_interrupted) request.after = 0;
+                continue;
+            }
         }
         error->buffers_changed |= memory->was_interrupted;
         return status;

@@ -9,18 +9,21 @@
 /* A hold comes too late only if a whole commit falls between two reads of the catalog. */
 enum { MOST_ATTEMPTS = 100 };
 
-/* Leaves `version` NULL if it was pruned before the hold could be seen. */
+/* Leaves `version` NULL if it was pruned or thinned before the hold could be seen. */
 static cairn_status try_hold(cairn_store *store, const struct version **version,
                              cairn_error *error) {
     uint64_t id = (*version)->id;
     struct tier *archive = archive_tier(store->archive);
     bool in_archive = archive != NULL && !version_is_whole(*version) &&
                       version_is_in_archive(tier_catalog(store->nodes), *version);
+    int tier = in_archive ? OTHER_TIER : OWN_TIER;
+    bool was_thinned = (*version)->thinned[tier];
     cairn_status status = leases_hold(in_archive ? archive : store->nodes, *version, error);
     if (status != CAIRN_OK) return status;
     status = store_refresh(store, error);
     *version = catalog_find(tier_catalog(store->nodes), id);
-    if (*version != NULL && (*version)->data[in_archive ? OTHER_TIER : OWN_TIER] == DATA_PRUNED)
+    if (*version != NULL &&
+        ((*version)->data[tier] == DATA_PRUNED || (*version)->thinned[tier] != was_thinned))
         *version = NULL;
     if (status != CAIRN_OK || *version == NULL) hold_release(store, id);
     return status;

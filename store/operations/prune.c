@@ -91,9 +91,7 @@ static cairn_status check_newest(cairn_store *store, struct change *change, cair
     const struct catalog *next = &change->next;
     const struct version *newest = catalog_newest_whole(next);
     if (newest == NULL) return CAIRN_OK;
-    const struct version *full = newest;
-    while (full != NULL && (!version_is_whole(full) || version_is_partial_here(full)))
-        full = catalog_parent(next, full);
+    const struct version *full = catalog_full_here(next, newest);
     const struct version *versions[] = {newest, full};
     size_t count = full != NULL && full != newest ? 2 : 1;
     size_t held = 0;

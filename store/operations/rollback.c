@@ -1,5 +1,6 @@
 #include "operations/rollback.h"
 
+#include "history/partial.h"
 #include "load/fallback.h"
 #include "load/load.h"
 #include "operations/edit.h"
@@ -16,11 +17,45 @@ static cairn_status check_and_load(void *context, struct tier *source,
     return group_vote(tier_group(source), load_begin_report(load, source, version, error), error);
 }
 
+/* Local. With no state to say what a resume needs, "clean", "min:" and "max:" mean a version that
+ * has it all. A clean partial one may lead back to a bad full one. */
+static void prefer_full(struct attempt *attempt, const struct catalog *catalog) {
+    struct selector among_full = *attempt->selector;
+    among_full.only_full = true;
+    const struct version *full = NULL;
+    cairn_error ignored;
+    if (!selector_chooses(&among_full) || among_full.kind == SELECT_LATEST ||
+        selector_resolve(&among_full, catalog, NULL, true, &full, &ignored) != CAIRN_OK)
+        return;
+    attempt->among_full = among_full;
+    attempt->selector = &attempt->among_full;
+}
+
+/* Local. */
+static void warn_if_partial(cairn_store *store) {
+    const struct catalog *catalog = tier_catalog(store->nodes);
+    const struct version *head = catalog_head(catalog);
+    if (!version_is_partial(catalog, head)) return;
+    const struct version *full = catalog_full_before(catalog, head);
+    if (full == NULL) {
+        handle_warn(store->handle,
+                    "%s is partial and no full version before it has data, so a job that needs "
+                    "more cannot resume",
+                    version_text(head).text);
+    } else {
+        handle_warn(store->handle, "%s is partial, so a job that needs more resumes from %s%s",
+                    version_text(head).text, version_text(full).text,
+                    full->clean ? "" : ", which is not clean");
+    }
+}
+
 static cairn_status move_head(cairn_store *store, struct change *change, void *context,
                               cairn_error *error) {
     struct attempt *attempt = context;
     const struct version *version = NULL;
+    const struct load *load = attempt->context;
     cairn_status status = CAIRN_OK;
+    if (load->request.state == NULL) prefer_full(attempt, &change->next);
     do {
         status = edit_select(store, change, attempt->selector, true, &version, error);
         if (status == CAIRN_OK)
@@ -50,6 +85,7 @@ cairn_status roll_back(cairn_store *store, const struct selector *selector, cair
 
     if (status == CAIRN_OK) {
         committer_continue_from(store->committer, catalog_head(tier_catalog(store->nodes)));
+        if (state == NULL) warn_if_partial(store);
         status = archive_confirm_head(store->archive, error);
     }
     if (status == CAIRN_OK && archive_needs_relay(store->archive))

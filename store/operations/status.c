@@ -127,7 +127,7 @@ static cairn_kept_version count_copies(const struct tier *tier, const struct inv
     /* With an archive, it is routine that a version stayed behind on other nodes. */
     bool is_expected = version_is_whole(version) || !has_archive(catalog);
     return (cairn_kept_version){
-        .copies = (unsigned)copies,
+        .visible_copies = (unsigned)copies,
         .losses = (int)copies + archived - 1,
         .domain_losses = (int)min_u64(spread.domains, copies) + archived - 1,
         .is_short = files != NULL && is_expected && copies < spread_copies_due(catalog, version)};

@@ -7,7 +7,8 @@ static cairn_status plan_partners(const struct copy_job *job, struct placement *
     const struct version_files *needs = required_versions(job->needs);
     for (size_t i = 0; i < needs->count; i++) {
         if (place_bundle(placement, &needs->bundles[i], needs->version->copies)) continue;
-        return check_bundle(job->tier, placement->inventory, &needs->bundles[i], error);
+        return check_bundle(job->tier, placement->inventory, &needs->bundles[i],
+                            needs->version->ranks, error);
     }
     return CAIRN_OK;
 }

@@ -179,7 +179,8 @@ static void check_version(struct verification *run, const struct version_files *
     }
     size_t fewest = SIZE_MAX;
     for (size_t i = 0; i < needs->count; i++) {
-        if (check_bundle(run->tier, &run->inventory, &needs->bundles[i], &text) != CAIRN_OK) {
+        if (check_bundle(run->tier, &run->inventory, &needs->bundles[i], needs->version->ranks,
+                         &text) != CAIRN_OK) {
             const struct file_id *lost = inventory_first_lost(&run->inventory, &needs->bundles[i]);
             struct file_name name = file_name(lost != NULL ? *lost : needs->bundles[i].files[0]);
             cairn_fault of_file = fault;

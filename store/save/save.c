@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/numbers.h"
 #include "history/catalog_encoding.h"
+#include "history/partial.h"
 #include "history/retention.h"
 #include "history/selector.h"
 #include "redundancy/scrub.h"
@@ -119,6 +120,20 @@ static cairn_status choose_copies(struct save *save, cairn_error *error) {
     return CAIRN_OK;
 }
 
+/* Local. A state that has only the names to thin to is a thinned one. Were it to count as full,
+ * retention would delete the last version that a job can resume from. */
+static void notice_partial(struct save *save, const char *thin_to) {
+    const struct plan *plan = &save->saver->plan;
+    const struct catalog *next = &save->change.next;
+    const struct version *full = catalog_version(next, save->version.parent);
+    if (full != NULL && version_is_partial(next, full)) full = catalog_full_before(next, full);
+    if (plan->layout.has_extra_slots || full == NULL || full->thinning != plan->thinning) return;
+    save->version.partial = true;
+    handle_warn(tier_handle(save->tier),
+                "saving iteration %" PRIu64 " as partial: it has only \"%.200s\", and %s has more",
+                save->iteration, thin_to, version_text(full).text);
+}
+
 /* Local. A version is divided for whichever tier may thin it. */
 static cairn_status divide_for_thinning(struct save *save, cairn_error *error) {
     const cairn_retention *policies = save->change.next.retention;
@@ -128,7 +143,10 @@ static cairn_status divide_for_thinning(struct save *save, cairn_error *error) {
     const struct rules *rules = NULL;
     cairn_status status = thin_to != NULL ? tier_rules(save->tier, &rules, error) : CAIRN_OK;
     if (status == CAIRN_OK) status = plan_divide(plan, thin_to, rules, error);
-    if (status == CAIRN_OK && thin_to != NULL && !plan->has_thin_names && !save->version.partial) {
+    if (status != CAIRN_OK || thin_to == NULL || save->version.partial) return status;
+    if (plan->has_thin_names) {
+        notice_partial(save, thin_to);
+    } else {
         handle_warn(tier_handle(save->tier),
                     "retention is to thin versions to \"%.200s\", but the state has no such name",
                     thin_to);

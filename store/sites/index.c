@@ -2,6 +2,7 @@
 
 #include "format/document.h"
 #include "model/thinning.h"
+#include "sites/leases.h"
 #include "sites/pages.h"
 
 static bool may_hold_files(const struct site *site) {
@@ -71,8 +72,13 @@ cairn_status index_fetch_file(struct tier *tier, const struct version *version, 
     return status;
 }
 
-/* The version may be of the other tier's catalog. */
+/* The version may be of the other tier's catalog, or the nodes' record of it when it was held. */
 static bool is_thinned(const struct tier *tier, const struct version *version) {
+    if (version == leases_held(tier, version->id)) {
+        bool is_held_in_archive =
+            !version_is_whole(version) && version->data[OTHER_TIER] == DATA_WHOLE;
+        return version->thinned[is_held_in_archive ? OTHER_TIER : OWN_TIER];
+    }
     const struct version *own =
         version->thinning != 0 ? catalog_find(tier_catalog(tier), version->id) : NULL;
     return own != NULL && version_is_kept(own) && own->thinned[OWN_TIER];

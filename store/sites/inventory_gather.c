@@ -91,17 +91,17 @@ void explain_absence(const struct tier *tier, cairn_error *error) {
 }
 
 cairn_status check_bundle(const struct tier *tier, const struct inventory *inventory,
-                          const struct bundle *bundle, cairn_error *error) {
+                          const struct bundle *bundle, uint32_t ranks, cairn_error *error) {
     if (bundle->count == 0 || inventory_holders(inventory, bundle, NULL) > 0) return CAIRN_OK;
+    uint32_t rank = bundle->files[0].slot % ranks;
     const struct file_id *lost = inventory_first_lost(inventory, bundle);
     if (lost == NULL) {
         return fail(error, CAIRN_DAMAGED,
-                    "no one directory has all that rank %u wrote; run `cairn repair`",
-                    bundle->files[0].slot);
+                    "no one directory has all that rank %u wrote; run `cairn repair`", rank);
     }
     error_set(error, CAIRN_DAMAGED,
-              "what rank %u wrote is lost: no visible directory has a sound copy of %s",
-              bundle->files[0].slot, file_name(*lost).text);
+              "what rank %u wrote is lost: no visible directory has a sound copy of %s", rank,
+              file_name(*lost).text);
     explain_absence(tier, error);
     return CAIRN_DAMAGED;
 }
@@ -120,7 +120,7 @@ cairn_status check_complete(struct tier *tier, const struct version *version, ca
         status = inventory_gather(tier, status, &request, &inventory, error);
     }
     for (size_t slot = 0; status == CAIRN_OK && slot < table->slots; slot++) {
-        status = check_bundle(tier, &inventory, &table->bundles[slot], error);
+        status = check_bundle(tier, &inventory, &table->bundles[slot], version->ranks, error);
     }
     inventory_free(&inventory);
     required_files_free(&needs);

@@ -28,7 +28,7 @@ void explain_absence(const struct tier *tier, cairn_error *error);
 
 /* Local. CAIRN_DAMAGED, saying what is lost, unless some site holds the whole bundle. */
 cairn_status check_bundle(const struct tier *tier, const struct inventory *inventory,
-                          const struct bundle *bundle, cairn_error *error);
+                          const struct bundle *bundle, uint32_t ranks, cairn_error *error);
 
 /* CAIRN_DAMAGED unless the version's index is sound and all its segments are present, with sound
  * seals. Chunks are not read. */

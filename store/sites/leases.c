@@ -71,7 +71,9 @@ cairn_status leases_hold(struct tier *tier, const struct version *version, cairn
     cairn_status status = leases_find_rival(tier, ANY_RIVAL, &has_rival, error);
     if (status != CAIRN_OK) return status;
     uint64_t version_id = version->id;
-    struct hold hold = {*version, random_id()};
+    /* An earlier hold keeps what has been thinned away since. */
+    const struct version *earlier = leases_held(tier, version_id);
+    struct hold hold = {earlier != NULL ? *earlier : *version, random_id()};
     hold.version.note = NULL;
     hold.version.metric_count = 0;
     put_bytes(&tier->holds, &hold, sizeof hold);

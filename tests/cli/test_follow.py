@@ -101,6 +101,22 @@ class Follow(Case):
         self.assertIn("iteration 2)", self.cairn(*words).stdout)
         self.fails(*words, "--only", "mistyped", saying="no tensor matches")
 
+    def test_later_partial_versions_that_have_them_are_followed(self):
+        self.save(1, model(1))
+        self.save(2, {"frozen": model(1)["frozen"]}, "--partial")
+        process = self.start("--under", "layer", "--wait", "20")
+        self.await_iteration(process, 1)
+        self.save(3, model(3), "--partial")
+        self.await_iteration(process, 3)
+
+    def test_a_partial_head_is_pointed_out(self):
+        self.save(1, model(1), "--partial")
+        self.assertIn("full:latest", self.cairn("export", "store", "-o", "served/").stderr)
+        self.assertIn("no full version", self.cairn("status", "store", "--check", status=1).stderr)
+        self.save(2, model(2))
+        self.save(3, model(3), "--partial")
+        self.cairn("status", "store", "--check")
+
     def test_wrong_uses_are_refused(self):
         words = "export", "store", "-o", "served/"
         self.fails(*words, "--wait", "1", saying="needs --follow", status=2)

@@ -1,4 +1,6 @@
 /* Versions that hold only the weights, between full ones. */
+#include <math.h>
+
 #include "support/cluster.h"
 
 #define MOMENTS test_whole("optimizer.moments", CAIRN_F32, SHAPE(48, 1024))
@@ -107,6 +109,57 @@ static void a_rollback_with_a_state_passes_over_them_too(test_rank *me) {
     CHECK_STRING(test_log(me, NULL).text, "3");
 }
 
+static void roll_back_to(test_rank *me, const char *selector) {
+    CHECK_OK(me, cairn_rollback(me->store, selector, NULL, NULL, NULL, &me->error));
+}
+
+static void a_rollback_with_no_state_goes_where_a_job_can_resume(test_rank *me) {
+    test_open(me, NULL);
+    train(me, 3, 5);
+    test_state_fill(&me->state, 6);
+    *(float *)me->state.shards[1]->data = NAN;
+    test_save_as_is(me, 6);
+    train(me, 7, 8);
+    roll_back_to(me, "7");
+    CHECK_CONTAINS(expect_warning(me).text, "resumes from iteration 6", "not clean");
+    roll_back_to(me, "clean");
+    CHECK_STRING(test_log(me, NULL).text, "3");
+    expect_no_warning(me);
+}
+
+static void the_last_full_version_cannot_be_dropped(test_rank *me) {
+    test_open(me, NULL);
+    train(me, 3, 7);
+    CHECK_OK(me, cairn_drop(me->store, "6", NULL, NULL, &me->error));
+    CHECK_REFUSED(me, cairn_drop(me->store, "3", NULL, NULL, &me->error), CAIRN_INVALID, "resume");
+    LOAD(me, "full:latest", 3);
+    expect_no_warning(me);
+}
+
+static void a_pruned_full_version_is_not_taken_for_damage(test_rank *me) {
+    test_open(me, OPTIONS(cairn_options, .retention = OPTIONS(cairn_retention, .keep_last = 3)));
+    train(me, 3, 7);
+    roll_back_to(me, "5");
+    CHECK_CONTAINS(expect_warning(me).text, "cannot resume");
+    CHECK_ALL_FAIL(me, test_try_load(me, "latest", NULL, NULL), CAIRN_MISMATCH, "no full version");
+}
+
+static void a_follower_goes_on_after_a_version_that_lacks_its_names(test_rank *me) {
+    test_open(me, NULL);
+    train(me, 3, 4);
+    test_text after = test_format("%s", test_version(me, "4").id);
+    test_state_reset(&me->state);
+    test_add_rows(me, MOMENTS);
+    CHECK_OK(me, test_try_save(me, 4, OPTIONS(cairn_save_options, .partial = true)));
+    train(me, 5, 6);
+    want(me, false);
+    cairn_report *report = NULL;
+    CHECK_OK(me,
+             cairn_follow(me->store, after.text, 0, me->state.handle, NULL, &report, &me->error));
+    CHECK_HOLDS(me, 5);
+    cairn_free(report);
+}
+
 static void a_follower_that_wants_more_gets_the_full_versions(test_rank *me) {
     test_open(me, NULL);
     cairn_report *last = NULL;
@@ -152,6 +205,25 @@ static void the_archive_gets_a_full_version_with_a_partial_one(test_rank *me) {
     }
 }
 
+static void a_copy_of_a_partial_version_can_be_resumed(test_rank *me) {
+    test_open(me, NULL);
+    train(me, 3, 8);
+    CHECK_OK(me, cairn_archive(me->store, "8", "copy", &me->error));
+    test_open_at(me, "copy", NULL);
+    CHECK_STRING(test_log(me, NULL).text, "8 (7) 6 (5) (4) (3)");
+}
+
+static void a_tagged_version_is_archived_out_of_turn(test_rank *me) {
+    test_open(me, OPTIONS(cairn_options, .archive = "archive", .archive_every = 50));
+    want(me, true);
+    CHECK_OK(me, test_try_save(me, 1, OPTIONS(cairn_save_options, .tag = "first")));
+    for (uint64_t step = 2; step <= 4; step++) test_save(me, step);
+    CHECK_OK(me, cairn_tag(me->store, "3", "later", false, &me->error));
+    CHECK_OK(me, cairn_wait(me->store, &me->error));
+    test_open_at(me, "archive", NULL);
+    CHECK_STRING(test_log(me, NULL).text, "(4) 3 (2) 1");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         TEST_ON(2, a_resume_passes_over_partial_versions_and_says_so),
@@ -160,10 +232,16 @@ int main(int argc, char **argv) {
         TEST_ON(1, with_no_full_version_a_resume_fails_and_does_not_start_afresh),
         TEST_ON(1, a_damaged_full_version_falls_back_to_the_one_before),
         TEST_ON(2, a_rollback_with_a_state_passes_over_them_too),
+        TEST_ON(2, a_rollback_with_no_state_goes_where_a_job_can_resume),
+        TEST_ON(1, the_last_full_version_cannot_be_dropped),
+        TEST_ON(1, a_pruned_full_version_is_not_taken_for_damage),
+        TEST_ON(2, a_follower_goes_on_after_a_version_that_lacks_its_names),
         TEST_ON(2, a_follower_that_wants_more_gets_the_full_versions),
         TEST_ON(2, ranks_must_agree_on_whether_a_save_is_partial),
         TEST_ON(2, retention_keeps_the_newest_full_version),
         TEST_ON(1, the_archive_gets_a_full_version_with_a_partial_one),
+        TEST_ON(1, a_copy_of_a_partial_version_can_be_resumed),
+        TEST_ON(2, a_tagged_version_is_archived_out_of_turn),
     };
     return TEST_MAIN(tests, argc, argv);
 }

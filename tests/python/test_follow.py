@@ -107,10 +107,21 @@ def test_a_follower_that_wants_the_optimizer_gets_the_full_versions(store, tmp_p
     store.rollback(4)
     state = job(2)
     follower = cairn.Store(tmp_path / "run").follow(state, timeout=0)
-    with pytest.warns(cairn.StoreWarning, match="only full versions"):
+    with pytest.warns(cairn.StoreWarning, match="passing over partial versions"):
         assert next(follower).iteration == 3
     store.rollback("@8")
     assert [(each.iteration, contents(state)) for each in follower] == [(6, seen[6]), (9, seen[9])]
+
+
+@pytest.mark.parametrize("newest", [False, True])
+def test_a_follower_goes_on_after_a_version_that_lacks_its_names(store, tmp_path, newest):
+    follower = cairn.Store(tmp_path / "run").follow({"w": torch.zeros(3)}, timeout=0, newest=newest)
+    store.save(1, {"w": torch.ones(3), "ema": torch.ones(3)})
+    store.save(1, {"ema": torch.ones(3)}, partial=True)
+    with pytest.warns(cairn.StoreWarning, match="passing over partial versions"):
+        assert [each.iteration for each in follower] == [1]
+    store.save(2, {"w": torch.ones(3)}, partial=True)
+    assert [each.iteration for each in follower] == [2]
 
 
 def test_a_follower_skips_what_is_damaged_and_fails_if_that_is_the_newest(store, tmp_path):

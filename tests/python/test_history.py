@@ -120,6 +120,17 @@ def test_of_two_jobs_that_start_afresh_only_one_goes_on(store, tmp_path):
         store.save(1, {"n": 2})
 
 
+def test_a_load_says_at_once_why_a_run_starts_afresh(tmp_path):
+    options = {"archive": tmp_path / "archive", "archive_every": 100}
+    with cairn.Store(tmp_path / "old", **options) as store:
+        store.save(1, {"n": 1})
+    with (
+        cairn.Store(tmp_path / "new", **options) as store,
+        pytest.warns(cairn.StoreWarning, match="starting afresh"),
+    ):
+        assert store.load({"n": 0}, missing_ok=True) is None
+
+
 def test_verify_names_damage_and_repair_heals_it(tmp_path):
     w = torch.randn(5000)
     with cairn.Store(tmp_path / "a", directories=[tmp_path / "b"], copies=2) as store:

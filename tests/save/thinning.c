@@ -180,6 +180,63 @@ static void the_archive_thins_by_a_policy_of_its_own(test_rank *me) {
     LOAD(me, "latest", 3);
 }
 
+static void the_archive_gets_back_what_a_rollback_needs(test_rank *me) {
+    const cairn_retention *policies[] = {THIN(), KEEP_ONE};
+    for (int i = 0; i < 4; i++) {
+        test_text archive = test_format("archive%d", i);
+        const cairn_options *options =
+            OPTIONS(cairn_options, .archive = archive.text, .archive_every = 1,
+                    .archive_retention = policies[i % 2]);
+        test_context("%s", archive.text);
+        test_open_node(me, 4 * i + me->rank, options);
+        train_and_archive(me, 1);
+        want(me, false);
+        CHECK_OK(me, test_try_save(me, 2, OPTIONS(cairn_save_options, .partial = true)));
+        train(me, 3, 3);
+        CHECK_OK(me, cairn_wait(me->store, &me->error));
+        CHECK_EQUAL(copies_of_moments(me, archive.text, 1), 0);
+        CHECK_OK(me, cairn_rollback(me->store, i < 2 ? "1" : "2", NULL, NULL, NULL, &me->error));
+        test_open_at(me, test_format("empty%d-%d", i, me->rank).text, options);
+        LOAD(me, "latest", 1);
+        check_verifies(me);
+    }
+}
+
+static void a_save_of_only_the_chosen_names_is_partial(test_rank *me) {
+    test_open(me, OPTIONS(cairn_options, .retention = THIN(.keep_last = 1)));
+    train(me, 1, 1);
+    want(me, false);
+    for (uint64_t step = 2; step <= 3; step++) test_save(me, step);
+    CHECK_CONTAINS(expect_warning(me).text, "iteration 2 as partial", "iteration 1 (@1) has more");
+    want(me, true);
+    LOAD(me, "latest", 1);
+}
+
+static void a_held_version_is_read_whole_after_it_was_thinned(test_rank *me) {
+    test_open(me, THINNING());
+    train(me, 1, 1);
+    cairn_version_info *held = NULL;
+    CHECK_OK(me, cairn_hold(me->store, "1", &held, &me->error));
+    test_text selector = test_format("id:%s", held->id);
+    train(me, 2, 4);
+    CHECK_STRING(thinned(me).text, "1 2");
+    cairn_listing *listing = NULL;
+    CHECK_OK(me, cairn_inspect(me->store, selector.text, &listing, &me->error));
+    CHECK(listing->count == 2 && !listing->version->partial);
+    LOAD(me, selector.text, 1);
+    cairn_release(me->store, held->id);
+    CHECK_ALL_FAIL(me, test_try_load(me, selector.text, NULL, NULL), CAIRN_MISMATCH, "thinned");
+    cairn_free(listing);
+    cairn_free(held);
+}
+
+static void a_loss_is_put_down_to_the_rank_that_wrote_it(test_rank *me) {
+    test_open(me, THINNING());
+    train(me, 1, 1);
+    test_remove_tree(test_format("node0/%s-1.chunks", test_version(me, "1").id).text);
+    CHECK_ALL_FAIL(me, test_try_load(me, "1", NULL, NULL), CAIRN_DAMAGED, "what rank 0 wrote");
+}
+
 static void a_copy_of_a_thinned_version_is_thinned(test_rank *me) {
     test_open(me, THINNING());
     train(me, 1, 3);
@@ -222,6 +279,10 @@ int main(int argc, char **argv) {
         TEST_ON(1, a_full_save_knows_the_infinities_of_the_last_full_one),
         TEST_ON(2, the_archive_serves_what_the_nodes_have_thinned),
         TEST_ON(2, the_archive_thins_by_a_policy_of_its_own),
+        TEST_ON(2, the_archive_gets_back_what_a_rollback_needs),
+        TEST_ON(2, a_save_of_only_the_chosen_names_is_partial),
+        TEST_ON(2, a_held_version_is_read_whole_after_it_was_thinned),
+        TEST_ON(1, a_loss_is_put_down_to_the_rank_that_wrote_it),
         TEST_ON(1, a_copy_of_a_thinned_version_is_thinned),
         TEST_ON(2, a_lost_directory_is_replaced),
         TEST_ON(1, a_list_that_names_nothing_thins_nothing),

@@ -11,8 +11,10 @@ static const char selectors[] =
     "  latest      the head\n"
     "  300         that iteration, on the head's line\n"
     "  @17         that version number, on any branch\n"
+    "  id:ID       the version with that id, which never changes\n"
     "  min:loss    the best on the head's line that has data; max: likewise\n"
     "  clean       the newest there with no NaN and no new infinities\n"
+    "  full:clean  the same among those that are not partial; latest, min: and max: likewise\n"
     "  NAME        a tag\n";
 
 static void print_usage(FILE *stream, const char *program, const struct verb *verb) {

@@ -274,7 +274,7 @@ Disk = _struct("cairn_disk", path=c_char_p, host=c_char_p, used_bytes=c_uint64, 
 KeptVersion = _struct(
     "cairn_kept_version",
     version=POINTER(VersionInfo),
-    copies=c_uint,
+    visible_copies=c_uint,
     losses=c_int,
     domain_losses=c_int,
     is_short=c_bool,

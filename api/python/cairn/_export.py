@@ -98,7 +98,7 @@ def export(
     skip: Patterns,
     cast: object,
     canonical: bool,
-    max_file_bytes: int | None,
+    max_file_size: int | None,
 ) -> None:
     warnings: list[bytes] = []
     with handle.collective(), handle.result(_capi.Listing) as listing:
@@ -109,7 +109,7 @@ def export(
                 filter=Filter(_names(only), _names(skip)),
                 cast=_float_type(cast),
                 canonical=canonical,
-                max_file_bytes=_capi.unsigned(max_file_bytes or 0, "max_file_bytes"),
+                max_file_bytes=_capi.unsigned(max_file_size or 0, "max_file_size"),
                 warn=_Warn(warnings.append),
                 path=_output(path, handle.rank),
             )

@@ -36,7 +36,7 @@ class Follower(Iterator[Report]):
         self._handle = handle
         self._load = load
         self._newest = newest
-        self._only_full = False
+        self._has_passed_over = False
         self._after: str | None = None
 
     def __next__(self) -> Report:
@@ -44,19 +44,18 @@ class Follower(Iterator[Report]):
         tries = 1
         while chosen:
             try:
-                report = self._load(f"id:{chosen}")
+                report = self._load(f"id:{chosen.id}")
             except PartialError as error:
-                if self._only_full:
-                    raise
-                warn(f"following only full versions: {error}")
-                self._only_full = True
-                chosen = self._wait(self._timeout, newest=self._newest)
+                if not self._has_passed_over:
+                    warn(f"passing over partial versions: {error}")
+                self._has_passed_over = True
+                chosen = self._pass_over(chosen)
             except (NotFoundError, DamagedError) as error:
                 if error.buffers_changed:
                     self._after = None  # Even the version that they had is now worth loading.
-                failed, chosen = chosen, self._wait(0, newest=True)
+                failed, chosen = chosen.id, self._wait(0, newest=True)
                 tries += 1
-                if chosen == failed or tries > _MOST_TRIES:
+                if (chosen and chosen.id == failed) or tries > _MOST_TRIES:
                     raise
                 if isinstance(error, DamagedError):
                     warn(f"skipped a version: {error}")
@@ -66,10 +65,18 @@ class Follower(Iterator[Report]):
                 return report
         raise StopIteration
 
-    def _wait(self, timeout: float, *, newest: bool) -> str | None:
-        """The id of the next version. No clock is read here, so all ranks make the same calls."""
+    def _pass_over(self, partial: Report) -> Report | None:
+        """A full version that is still to be taken before `partial`, or else the one after it."""
+        full = self._wait(0, newest=self._newest, only_full=True)
+        if full and full.version < partial.version:
+            return full
+        self._after = partial.id
+        return self._wait(self._timeout, newest=self._newest)
+
+    def _wait(self, timeout: float, *, newest: bool, only_full: bool = False) -> Report | None:
+        """Name the next version. No clock is read here, so all ranks make the same calls."""
         after = _capi.optional_string(self._after, "an id")
-        options = _capi.sized(_capi.FollowOptions, newest=newest, only_full=self._only_full)
+        options = _capi.sized(_capi.FollowOptions, newest=newest, only_full=only_full)
         while True:
             seconds = min(timeout, _LONGEST_CALL)
             with self._handle.collective(), self._handle.result(_capi.Report) as report:
@@ -77,7 +84,7 @@ class Follower(Iterator[Report]):
                     "cairn_follow", after, seconds, None, options, ctypes.byref(report)
                 )
                 if report:
-                    return _results.report(report.contents).id
+                    return _results.report(report.contents)
             timeout -= _LONGEST_CALL
             if timeout <= 0:
                 return None

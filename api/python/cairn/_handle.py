@@ -17,7 +17,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _capi, _errors, _results
-from ._errors import BusyError, DamagedError, Error, InvalidError, StoreWarning
+from ._errors import BusyError, DamagedError, EmptyError, Error, InvalidError, StoreWarning
 
 if TYPE_CHECKING:
     from ._group import Group
@@ -164,6 +164,9 @@ class Handle:
             try:
                 self._in_use = True
                 yield
+            except EmptyError:
+                self._give_warnings()  # The job starts afresh, and should hear why before it does.
+                raise
             finally:
                 self._in_use = False
             self._give_warnings()

@@ -210,7 +210,7 @@ class History:
         skip: _export.Patterns = (),
         cast: object = None,
         canonical: bool = False,
-        max_file_bytes: int | None = None,
+        max_file_size: int | None = None,
     ) -> None:
         """Write a version as safetensors on rank 0, as `cairn export` does, in bounded memory.
 
@@ -226,7 +226,7 @@ class History:
             skip=skip,
             cast=cast,
             canonical=canonical,
-            max_file_bytes=max_file_bytes,
+            max_file_size=max_file_size,
         )
 
     def _do(self, function: str, arguments: _Arguments) -> None:

@@ -201,7 +201,7 @@ class KeptVersion:
     """How many losses of a directory or a failure domain a version survives; -1 if it is lost."""
 
     version: Version
-    copies: int
+    visible_copies: int
     losses: int
     domain_losses: int
     is_short: bool

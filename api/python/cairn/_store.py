@@ -318,8 +318,8 @@ class Store(History):
         """Bring `state` to the head and then to each newer version, reading only what differs.
 
         Each step gives a report, whose `changed` names the tensors that have changed. The loop ends
-        once `timeout` seconds pass with no new version, and may then be resumed. With `newest`, a
-        step goes straight to the newest version. The writer never waits for a follower.
+        once `timeout` seconds pass with no new version; the same iterator can then go on. With
+        `newest`, a step goes straight to the newest version. The writer never waits for a follower.
         """
 
         def load(version: str) -> Report:

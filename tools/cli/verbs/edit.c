@@ -111,7 +111,7 @@ static cairn_status run_metrics(cairn_store *store, const struct arguments *argu
     size_t count = 0;
     cairn_metric *metrics = metrics_of(arguments, &count);
     cairn_status status = cairn_set_metrics(store, selector, metrics, count, error);
-    if (status == CAIRN_OK) say("Set %s of %s.", as_count(count, "metric").text, selector);
+    if (status == CAIRN_OK) say("Set %s.", as_count(count, "metric").text);
     free(metrics);
     return status;
 }

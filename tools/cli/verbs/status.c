@@ -55,12 +55,23 @@ static void check_copies(const struct overview *overview, json_t *problems) {
     }
 }
 
+static void check_resumable(const cairn_store_status *status, json_t *problems) {
+    if (status->head_version == NULL || !status->head_version->partial) return;
+    for (size_t i = 0; i < status->kept_count; i++) {
+        const cairn_version_info *version = status->kept[i]->version;
+        if (version->on_line && !version->partial && (version->has_data || version->archived))
+            return;
+    }
+    add_problem(problems, "the head is partial, and no full version before it has data");
+}
+
 static json_t *find_problems(const struct overview *overview, const struct arguments *arguments) {
     const cairn_store_status *status = overview->status;
     const struct setting *age = setting_of(arguments, OPT_MAX_AGE);
     const struct setting *lag = setting_of(arguments, OPT_MAX_LAG);
     json_t *problems = json_array();
     check_copies(overview, problems);
+    check_resumable(status, problems);
     if (age != NULL && status->last_saved == NULL) {
         add_problem(problems, "no version has been saved");
     } else if (age != NULL && overview->age > age->number) {
@@ -141,7 +152,7 @@ static void print_kept(const cairn_store_status *status) {
         table_row(&table, kept->losses < 0 ? RED : kept->is_short ? YELLOW : PLAIN);
         table_cell(&table, "@%" PRIu64, kept->version->version);
         table_cell(&table, "%" PRIu64, kept->version->iteration);
-        table_cell(&table, "%u", kept->copies);
+        table_cell(&table, "%u", kept->visible_copies);
         if (kept->losses < 0) {
             table_cell(&table, "lost");
             table_cell(&table, "lost");
@@ -234,7 +245,7 @@ static json_t *json_of_kept(const cairn_store_status *status) {
     for (size_t i = 0; i < status->kept_count; i++) {
         const cairn_kept_version *kept = status->kept[i];
         json_t *object = json_of_version(kept->version);
-        json_put(object, "visible_copies", json_integer(kept->copies));
+        json_put(object, "visible_copies", json_integer(kept->visible_copies));
         json_put(object, "losses", json_integer(kept->losses));
         json_put(object, "domain_losses", json_integer(kept->domain_losses));
         json_put(object, "is_short", json_boolean(kept->is_short));
@@ -313,7 +324,8 @@ const struct verb status_verb = {
         "Describe the store: its head and retention, who writes to it, its last save, how far "
         "the archive is behind, the disk that it uses, and how many losses of a directory "
         "or a failure domain each kept version would survive. With --check, the exit status "
-        "is 1 if a directory is not visible, a version is short of copies, or a limit is passed.",
+        "is 1 if a directory is not visible, a version is short of copies, no full version is left "
+        "to resume from, or a limit is passed.",
     .check = check_status,
     .run = run_status,
 };
