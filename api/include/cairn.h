@@ -740,8 +740,8 @@ CAIRN_API cairn_status cairn_get_status(cairn_store *store, cairn_store_status *
 /** Hold a version, to read it in several calls beside a job that prunes. Until cairn_release() or
  *  cairn_close(), this handle can load it as "id:ID" even if it is pruned or thinned. Collective.
  *
- *  A hold has no effect where the store cannot be written to, if the job makes its first save
- *  later, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
+ *  A hold has no effect where the store cannot be written to, if no job that has saved has it open
+ *  yet, or if the disk is too full for the next save. A load then fails with CAIRN_NOT_FOUND.
  */
 CAIRN_API cairn_status cairn_hold(cairn_store *store, const char *selector,
                                   cairn_version_info **version, cairn_error *error);
@@ -815,7 +815,7 @@ typedef struct cairn_drop_options {
 /** Delete a version's data, whatever retention says, also in the archive. Its metrics and
  *  statistics stay. Every directory of the store must be visible. `verdicts` may be NULL.
  *  CAIRN_INVALID: it is the head, is tagged, or is the last that a job could resume from; or,
- *  with `branch`, it is on the head's line.
+ *  with `branch`, it is on the head's line. CAIRN_DAMAGED: as for cairn_prune().
  */
 CAIRN_API cairn_status cairn_drop(cairn_store *store, const char *selector,
                                   const cairn_drop_options *options, cairn_verdicts **verdicts,

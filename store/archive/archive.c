@@ -183,18 +183,28 @@ static const struct version *full_for_empty_nodes(const struct catalog *catalog)
     return full != NULL ? full : version;
 }
 
-/* The archive may have pruned or thinned that version before the job went back to it. */
-static cairn_status queue_full_again(struct archive *archive, cairn_error *error) {
-    const struct catalog *catalog = tier_catalog(archive->nodes);
-    const struct version *full = full_for_empty_nodes(catalog);
-    if (full == NULL || full->data[OTHER_TIER] <= DATA_DUE || full->dropped ||
-        !lacks(archive, full) || queue_gave_up(archive, full->id) || archive->reaches == NULL ||
-        !catalog_follows(catalog, &archive->catalog))
+static cairn_status queue_again(struct archive *archive, const struct version *version,
+                                cairn_error *error) {
+    if (version == NULL || version->data[OTHER_TIER] <= DATA_DUE || version->dropped ||
+        !lacks(archive, version) || queue_gave_up(archive, version->id))
         return CAIRN_OK;
-    cairn_status status = queue_add(archive, full, false, error);
+    cairn_status status = queue_add(archive, version, false, error);
     if (status != CAIRN_DAMAGED) return status;
-    queue_give_up(archive, full, error);
+    queue_give_up(archive, version, error);
     return CAIRN_OK;
+}
+
+/* The archive may have pruned or thinned a version before it was tagged, or before the job went
+ * back to it. */
+static cairn_status queue_needed_again(struct archive *archive, cairn_error *error) {
+    const struct catalog *catalog = tier_catalog(archive->nodes);
+    cairn_status status = CAIRN_OK;
+    if (archive->reaches == NULL) return status;
+    if (catalog_follows(catalog, &archive->catalog))
+        status = queue_again(archive, full_for_empty_nodes(catalog), error);
+    for (size_t i = 0; i < catalog->tag_count && status == CAIRN_OK; i++)
+        status = queue_again(archive, catalog_version(catalog, catalog->tags[i].version), error);
+    return status;
 }
 
 cairn_status archive_confirm_head(struct archive *archive, cairn_error *error) {
@@ -228,17 +238,22 @@ static void make_due(struct version *version) {
         version->data[OTHER_TIER] = DATA_DUE;
 }
 
-void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) {
-    if (!is_written(archive)) return;
-    next->has_archive |= catalog_has_store(&archive->catalog);
-    struct version *version = catalog_version(next, due);
+/* Local. */
+static void make_due_with_companion(struct catalog *next, uint64_t number) {
+    struct version *version = catalog_version(next, number);
     const struct version *full = full_companion(next, version);
     make_due(version);
     if (full != NULL) make_due(catalog_version(next, full->number));
+}
+
+void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) {
+    if (!is_written(archive)) return;
+    next->has_archive |= catalog_has_store(&archive->catalog);
+    make_due_with_companion(next, due);
     for (size_t i = 0; i < next->tag_count; i++)
-        make_due(catalog_version(next, next->tags[i].version));
+        make_due_with_companion(next, next->tags[i].version);
     for (size_t i = 0; i < MOST_GIVEN_UP && archive->given_up_count > 0; i++) {
-        version = catalog_find(next, archive->given_up[i]);
+        struct version *version = catalog_find(next, archive->given_up[i]);
         if (version != NULL && version->data[OTHER_TIER] == DATA_DUE)
             version->data[OTHER_TIER] = DATA_NONE;
     }
@@ -262,7 +277,7 @@ cairn_status archive_send(struct archive *archive, cairn_error *error) {
     drop_pruned(archive);
     cairn_status status = sending_post(archive, tier_catalog(archive->nodes), 0, false, error);
     if (status == CAIRN_OK) status = sending_queue_due(archive, error);
-    if (status == CAIRN_OK) status = queue_full_again(archive, error);
+    if (status == CAIRN_OK) status = queue_needed_again(archive, error);
     return downgrade(archive, status, "", error);
 }
 

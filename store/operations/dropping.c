@@ -2,13 +2,16 @@
 
 #include "base/result.h"
 #include "history/drop.h"
+#include "history/partial.h"
 #include "operations/edit.h"
 #include "operations/held_bases.h"
 #include "operations/results.h"
+#include "operations/resume_check.h"
 
 struct drop {
     const struct selector *selector;
     bool whole_branch;
+    bool needs_no_reading; /* It is a dry run, or repeats one that has read. */
     cairn_verdicts *verdicts;
 };
 
@@ -66,14 +69,21 @@ static cairn_status mark_dropped(cairn_store *store, struct change *change, void
     if (status == CAIRN_OK) status = judge(drop, &change->next, version, error);
     status = group_vote(handle_group(store->handle), status, error);
     if (status != CAIRN_OK) return status;
+    bool is_fallback = !drop->whole_branch && drop->verdicts->count > 0 &&
+                       drop->verdicts->items[0]->version->on_line && version_is_whole(version) &&
+                       !version_is_partial_here(version);
     drop_apply(&change->next);
+    if (is_fallback && !drop->needs_no_reading) status = resume_check(store, change, error);
+    if (status != CAIRN_OK) return status;
+    drop->needs_no_reading = true;
     return held_bases_describe(store->nodes, &change->next, drop->verdicts, error);
 }
 
 cairn_status drop_selected(cairn_store *store, const struct selector *selector,
                            const cairn_drop_options *options, cairn_verdicts **verdicts,
                            cairn_error *error) {
-    struct drop drop = {selector, .whole_branch = options->branch};
+    struct drop drop = {selector, .whole_branch = options->branch,
+                        .needs_no_reading = options->dry_run};
     struct change change = {.kind = CHANGE_EDIT,
                             .ignores_head = names_own_version(selector),
                             .may_pass = true,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "history/catalog_encoding.h"
+#include "history/partial.h"
 #include "sites/inventory_gather.h"
 #include "sites/pages.h"
 
@@ -99,6 +100,10 @@ static cairn_status set_tag(cairn_store *store, struct change *change, void *con
         return fail(error, CAIRN_CONFLICT,
                     "@%" PRIu64 " already has the tag \"%s\"; ask to move it (--move)",
                     tag->version, label->text);
+    }
+    if (version_is_thinned(&change->next, version)) {
+        handle_warn(store->handle, "%s has been thinned, so the tag keeps only what is left",
+                    version_text(version).text);
     }
     catalog_set_tag(&change->next, label->text, version->number);
     return CAIRN_OK;

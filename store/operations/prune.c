@@ -1,13 +1,11 @@
 #include "operations/prune.h"
 
 #include "base/result.h"
-#include "history/partial.h"
 #include "history/retention.h"
 #include "operations/edit.h"
 #include "operations/held_bases.h"
 #include "operations/results.h"
-#include "redundancy/verify.h"
-#include "sites/leases.h"
+#include "operations/resume_check.h"
 
 static bool loses_data(const cairn_verdict *verdict) {
     return !verdict->kept || verdict->thins;
@@ -65,47 +63,6 @@ static cairn_status check_metric(const struct catalog *catalog, const cairn_rete
     return status == CAIRN_OK ? selector_resolve(&best, catalog, NULL, true, &none, error) : status;
 }
 
-/* CAIRN_DAMAGED unless the version has a sound copy. The caller holds it. */
-static cairn_status check_every_byte(cairn_store *store, const struct catalog *catalog,
-                                     const struct version *version, cairn_error *error) {
-    struct inventory damaged = {0};
-    cairn_health *health = NULL;
-    cairn_status status = verify_files(store->nodes, catalog, version, &damaged, &health, error);
-    for (size_t i = 0; status == CAIRN_OK && i < health->count; i++) {
-        if (health->items[i]->kind != CAIRN_FAULT_LOST) continue;
-        status = fail(error, CAIRN_DAMAGED, "it is damaged (%s)", health->items[0]->message);
-        if (version == catalog_newest_whole(catalog)) {
-            explain_broken_head(version, error);
-        } else {
-            error_prefix(error, "a resume would load %s, but ", version_text(version).text);
-        }
-    }
-    result_free(health);
-    inventory_free(&damaged);
-    return status;
-}
-
-/* A load falls back to older versions, so none is deleted before the newest has been read, and the
- * newest full one. That takes long, so a job may go on saving meanwhile. */
-static cairn_status check_newest(cairn_store *store, struct change *change, cairn_error *error) {
-    const struct catalog *next = &change->next;
-    const struct version *newest = catalog_newest_whole(next);
-    if (newest == NULL) return CAIRN_OK;
-    const struct version *full = catalog_full_here(next, newest);
-    const struct version *versions[] = {newest, full};
-    size_t count = full != NULL && full != newest ? 2 : 1;
-    size_t held = 0;
-    cairn_status status = CAIRN_OK;
-    while (held < count && (status = leases_hold(store->nodes, versions[held], error)) == CAIRN_OK)
-        held++;
-    change_release_locks(change);
-    for (size_t i = 0; i < held; i++) {
-        if (status == CAIRN_OK) status = check_every_byte(store, next, versions[i], error);
-        leases_release(store->nodes, versions[i]->id);
-    }
-    return status;
-}
-
 static cairn_status decide(cairn_store *store, const struct catalog *catalog,
                            const cairn_retention *retention, const cairn_verdicts *earlier,
                            cairn_verdicts **verdicts, cairn_error *error) {
@@ -131,7 +88,7 @@ static cairn_status apply(cairn_store *store, struct change *change, void *conte
     const cairn_verdicts *earlier = prune->has_read_newest ? prune->verdicts : NULL;
     cairn_status status = decide(store, next, retention, earlier, &verdicts, error);
     if (status == CAIRN_OK && earlier == NULL && drops_any(verdicts) && !prune->options->dry_run)
-        status = check_newest(store, change, error);
+        status = resume_check(store, change, error);
     if (status != CAIRN_OK) {
         result_free(verdicts);
         return status;

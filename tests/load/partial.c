@@ -136,6 +136,16 @@ static void the_last_full_version_cannot_be_dropped(test_rank *me) {
     expect_no_warning(me);
 }
 
+static void a_drop_spares_what_a_resume_would_fall_back_to(test_rank *me) {
+    test_open(me, NULL);
+    train(me, 3, 7);
+    rot_shard("node0", MOMENTS, 6);
+    CHECK_REFUSED(me, cairn_drop(me->store, "3", NULL, NULL, &me->error), CAIRN_DAMAGED,
+                  "iteration 6");
+    CHECK_OK(me, cairn_drop(me->store, "6", NULL, NULL, &me->error));
+    LOAD(me, "latest", 3);
+}
+
 static void a_pruned_full_version_is_not_taken_for_damage(test_rank *me) {
     test_open(me, OPTIONS(cairn_options, .retention = OPTIONS(cairn_retention, .keep_last = 3)));
     train(me, 3, 7);
@@ -234,6 +244,7 @@ int main(int argc, char **argv) {
         TEST_ON(2, a_rollback_with_a_state_passes_over_them_too),
         TEST_ON(2, a_rollback_with_no_state_goes_where_a_job_can_resume),
         TEST_ON(1, the_last_full_version_cannot_be_dropped),
+        TEST_ON(1, a_drop_spares_what_a_resume_would_fall_back_to),
         TEST_ON(1, a_pruned_full_version_is_not_taken_for_damage),
         TEST_ON(2, a_follower_goes_on_after_a_version_that_lacks_its_names),
         TEST_ON(2, a_follower_that_wants_more_gets_the_full_versions),

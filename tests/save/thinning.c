@@ -202,6 +202,21 @@ static void the_archive_gets_back_what_a_rollback_needs(test_rank *me) {
     }
 }
 
+static void the_archive_gets_back_a_version_that_is_tagged(test_rank *me) {
+    const cairn_retention *policies[] = {THIN(), KEEP_ONE};
+    for (int i = 0; i < 2; i++) {
+        test_text archive = test_format("archive%d", i);
+        test_open_node(me, 2 * i + me->rank,
+                       OPTIONS(cairn_options, .archive = archive.text, .archive_every = 1,
+                               .archive_retention = policies[i]));
+        train_and_archive(me, 3);
+        CHECK_OK(me, cairn_tag(me->store, "1", "first", false, &me->error));
+        test_open_at(me, archive.text, NULL);
+        LOAD(me, "first", 1);
+        check_verifies(me);
+    }
+}
+
 static void a_save_of_only_the_chosen_names_is_partial(test_rank *me) {
     test_open(me, OPTIONS(cairn_options, .retention = THIN(.keep_last = 1)));
     train(me, 1, 1);
@@ -226,6 +241,8 @@ static void a_held_version_is_read_whole_after_it_was_thinned(test_rank *me) {
     LOAD(me, selector.text, 1);
     cairn_release(me->store, held->id);
     CHECK_ALL_FAIL(me, test_try_load(me, selector.text, NULL, NULL), CAIRN_MISMATCH, "thinned");
+    CHECK_OK(me, cairn_tag(me->store, "1", "late", false, &me->error));
+    CHECK_CONTAINS(expect_warning(me).text, "has been thinned");
     cairn_free(listing);
     cairn_free(held);
 }
@@ -280,6 +297,7 @@ int main(int argc, char **argv) {
         TEST_ON(2, the_archive_serves_what_the_nodes_have_thinned),
         TEST_ON(2, the_archive_thins_by_a_policy_of_its_own),
         TEST_ON(2, the_archive_gets_back_what_a_rollback_needs),
+        TEST_ON(2, the_archive_gets_back_a_version_that_is_tagged),
         TEST_ON(2, a_save_of_only_the_chosen_names_is_partial),
         TEST_ON(2, a_held_version_is_read_whole_after_it_was_thinned),
         TEST_ON(1, a_loss_is_put_down_to_the_rank_that_wrote_it),

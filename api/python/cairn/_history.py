@@ -66,7 +66,8 @@ class History:
 
     @contextlib.contextmanager
     def hold(self, version: Selector = "latest") -> Iterator[Version]:
-        """Keep a version readable by this handle for a `with` block, even if a job prunes it."""
+        """Let this handle load, export and diff a version for a `with` block, although a job that
+        is running prunes or thins it."""
         held = self._ask("cairn_hold", _results.version, lambda: (selector(version),))
         try:
             yield held
