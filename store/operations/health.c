@@ -32,14 +32,15 @@ static cairn_status verify_once(cairn_store *store, const struct selector *selec
 }
 
 /* A fault is stale if its file may have been deleted on purpose since the catalog `before`: it is a
- * catalog's, or that of a version which has been pruned. */
+ * catalog's, or that of a version which has been pruned or thinned. */
 static bool is_stale(const cairn_fault *fault, const struct catalog *before,
                      const struct catalog *now) {
     if (now->generation == before->generation) return false;
     const struct version *then = catalog_version(before, fault->version);
     if (then == NULL && fault->version != 0) return false; /* A page's. */
     const struct version *version = then != NULL ? catalog_find(now, then->id) : NULL;
-    return version == NULL || (version_is_kept(then) && !version_is_kept(version));
+    return version == NULL || (version_is_kept(then) && !version_is_kept(version)) ||
+           (version->thinned[OWN_TIER] && !then->thinned[OWN_TIER]);
 }
 
 /* Local. Versions with stale faults do not count as verified. Returns whether there were any. */

@@ -11,12 +11,26 @@ static bool has_every_file(const struct inventory *inventory, const struct versi
     return whole;
 }
 
+static bool loses_a_table(const struct required_files *required) {
+    for (size_t i = 0; i < required_version_count(required); i++) {
+        const struct version_files *files = &required_versions(required)[i];
+        if (files->table_is_lost && version_is_whole(files->version)) return true;
+    }
+    return false;
+}
+
 cairn_status presence_update(struct tier *tier, struct catalog *catalog, cairn_error *error) {
     struct required_files required = {0};
     struct inventory inventory = {0};
     struct inventory_request request = {tier_sites(tier), tier_site_count(tier),
                                         .needs = &required};
     cairn_status status = required_files_gather(tier, catalog, NULL, false, &required, error);
+    /* The mark outlasts the fault, so one failed read is not enough for it. */
+    if (status == CAIRN_OK && loses_a_table(&required)) {
+        required_files_free(&required);
+        required = (struct required_files){0};
+        status = required_files_gather(tier, catalog, NULL, false, &required, error);
+    }
     if (status == CAIRN_OK) status = inventory_gather(tier, status, &request, &inventory, error);
     for (size_t i = 0; status == CAIRN_OK && i < required_version_count(&required); i++) {
         const struct version_files *files = &required_versions(&required)[i];
