@@ -287,8 +287,9 @@ typedef struct cairn_options {
     const cairn_retention *retention; /**< Stored at the next change. Default: the stored one. */
     const char *archive; /**< A directory or bucket that outlasts the nodes. It shares the store's
                               history, and decides which head is current. Some rank must see it. */
-    /** Keep the archive's history up to date, and copy every Nth version and each rollback there,
-     *  in the background. With 0 the archive is only read. */
+    /** Keep the archive's history up to date, and copy every Nth version, each rollback and each
+     *  version with a tag that has no slash there, in the background. With 0 the archive is only
+     * read. */
     uint64_t archive_every;
     uint64_t staging_bytes; /**< Most memory for asynchronous snapshots. Default: a quarter of
                                  the host's or the cgroup's, divided among its ranks. */

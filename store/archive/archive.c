@@ -183,6 +183,12 @@ static const struct version *full_for_empty_nodes(const struct catalog *catalog)
     return full != NULL ? full : version;
 }
 
+/* Local. The number of the version that a tag has archived out of turn, or 0. Programs that tag
+ * every version for their own bookkeeping put a slash in the name. */
+static uint64_t archived_by(const struct tag *tag) {
+    return strchr(tag->name, '/') == NULL ? tag->version : 0;
+}
+
 static cairn_status queue_again(struct archive *archive, const struct version *version,
                                 cairn_error *error) {
     if (version == NULL || version->data[OTHER_TIER] <= DATA_DUE || version->dropped ||
@@ -203,7 +209,8 @@ static cairn_status queue_needed_again(struct archive *archive, cairn_error *err
     if (catalog_follows(catalog, &archive->catalog))
         status = queue_again(archive, full_for_empty_nodes(catalog), error);
     for (size_t i = 0; i < catalog->tag_count && status == CAIRN_OK; i++)
-        status = queue_again(archive, catalog_version(catalog, catalog->tags[i].version), error);
+        status =
+            queue_again(archive, catalog_version(catalog, archived_by(&catalog->tags[i])), error);
     return status;
 }
 
@@ -251,7 +258,7 @@ void archive_amend(struct archive *archive, struct catalog *next, uint64_t due) 
     next->has_archive |= catalog_has_store(&archive->catalog);
     make_due_with_companion(next, due);
     for (size_t i = 0; i < next->tag_count; i++)
-        make_due_with_companion(next, next->tags[i].version);
+        make_due_with_companion(next, archived_by(&next->tags[i]));
     for (size_t i = 0; i < MOST_GIVEN_UP && archive->given_up_count > 0; i++) {
         struct version *version = catalog_find(next, archive->given_up[i]);
         if (version != NULL && version->data[OTHER_TIER] == DATA_DUE)

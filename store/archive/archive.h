@@ -43,8 +43,8 @@ cairn_status archive_begin_claim(struct archive *archive, const struct catalog *
 cairn_status archive_end_claim(struct archive *archive, const struct catalog *next,
                                cairn_error *error);
 
-/* Local. Before the commit: note in `next` that the version `due`, unless that is 0, and every
- * tagged one are to be archived, and that those which were given up no longer are. */
+/* Local. Before the commit: note in `next` that the version `due`, unless that is 0, and
+ * tagged ones are to be archived, and that those which were given up no longer are. */
 void archive_amend(struct archive *archive, struct catalog *next, uint64_t due);
 
 /* After the commit: start sending the nodes' catalog, and the versions that are due. */

@@ -228,6 +228,7 @@ static void a_tagged_version_is_archived_out_of_turn(test_rank *me) {
     want(me, true);
     CHECK_OK(me, test_try_save(me, 1, OPTIONS(cairn_save_options, .tag = "first")));
     for (uint64_t step = 2; step <= 4; step++) test_save(me, step);
+    CHECK_OK(me, cairn_tag(me->store, "2", "path/own", false, &me->error));
     CHECK_OK(me, cairn_tag(me->store, "3", "later", false, &me->error));
     CHECK_OK(me, cairn_wait(me->store, &me->error));
     test_open_at(me, "archive", NULL);

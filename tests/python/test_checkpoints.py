@@ -107,6 +107,59 @@ def test_a_run_may_start_again_or_branch_from_an_earlier_checkpoint(tmp_path):
     assert with_data(tmp_path) == [5, 10, 15, 20]
 
 
+def roll_back(folder, selector):
+    with cairn.Store(folder / "_cairn") as store:
+        store.rollback(selector)
+
+
+def test_a_rollback_is_obeyed_and_can_be_undone(tmp_path):
+    save(tmp_path, 1, 2, 3)
+    (tmp_path / "step 3/notes.txt").write_text("mine")
+    roll_back(tmp_path, 1)
+    with pytest.warns(cairn.StoreWarning, match="past step 3, step 2; the newest is step 1"):
+        checkpoints = cairn.Checkpoints(tmp_path)
+    with checkpoints:
+        assert list(tmp_path.glob("step*")) == checkpoints.paths() == [tmp_path / "step 1"]
+        with (
+            pytest.raises(cairn.NotFoundError, match="rollback has left it behind"),
+            checkpoints.find(tmp_path / "step 3"),
+        ):
+            pass
+    assert [path.read_text() for path in tmp_path.rglob("notes.txt")] == ["mine"]
+    roll_back(tmp_path, "@3")
+    assert newest(tmp_path) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*rolled back past")
+def test_a_rollback_brings_back_a_deleted_checkpoint_and_its_other_names(tmp_path):
+    folder, options = tmp_path / "node", {"archive": tmp_path / "archive", "archive_every": 1}
+    with cairn.Checkpoints(folder, **options) as checkpoints:
+        for step in 1, 2, 3:
+            state, older = {"w": torch.full((4,), float(step))}, folder / f"step {step - 1}"
+            rotate = functools.partial(shutil.rmtree, older, ignore_errors=True)
+            checkpoints.save([folder / f"step {step}", folder / "last"], step, state, rotate=rotate)
+    with cairn.Store(tmp_path / "archive") as archive:
+        archive.rollback(1)
+    with cairn.Checkpoints(folder, **options) as checkpoints:
+        with checkpoints.find(folder / "last") as last:
+            assert last.version.iteration == 1
+        checkpoints.save(folder / "step 2", 2, {"w": torch.zeros(4)})
+    with cairn.Checkpoints(folder, **options) as checkpoints:
+        assert [path.name for path in checkpoints.paths()][-1] == "step 2"
+        assert sorted(path.name for path in checkpoints.paths()) == ["last", "step 1", "step 2"]
+
+
+def test_a_copied_placeholder_is_refused(tmp_path):
+    save(tmp_path, 1)
+    shutil.copytree(tmp_path / "step 1", tmp_path / "keep")
+    with (
+        cairn.Checkpoints(tmp_path) as checkpoints,
+        pytest.raises(cairn.NotFoundError, match="placeholder of step 1, copied or renamed"),
+        checkpoints.find(tmp_path / "keep"),
+    ):
+        pass
+
+
 @pytest.mark.parametrize("folder", ["s3://bucket/run", Path("s3://bucket/run")])
 def test_a_url_is_not_taken_for_a_local_folder(folder):
     with pytest.raises(cairn.InvalidError, match="as the store's archive"):

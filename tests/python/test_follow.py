@@ -104,12 +104,14 @@ def test_a_strided_tensor_that_was_changed_is_put_right(store):
 
 def test_a_follower_that_wants_the_optimizer_gets_the_full_versions(store, tmp_path):
     seen = run_steps(store, range(3, 11))
-    store.rollback(4)
+    with pytest.warns(cairn.StoreWarning, match="resumes from iteration 3"):
+        store.rollback(4)
     state = job(2)
     follower = cairn.Store(tmp_path / "run").follow(state, timeout=0)
     with pytest.warns(cairn.StoreWarning, match="passing over partial versions"):
         assert next(follower).iteration == 3
-    store.rollback("@8")
+    with pytest.warns(cairn.StoreWarning, match="resumes from iteration 9"):
+        store.rollback("@8")
     assert [(each.iteration, contents(state)) for each in follower] == [(6, seen[6]), (9, seen[9])]
 
 

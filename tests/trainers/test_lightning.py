@@ -82,6 +82,26 @@ def test_last_is_found_with_the_first_node_wiped(tmp_path):
 
 
 @long
+def test_last_obeys_a_rollback_although_it_has_become_a_file(tmp_path):
+    options = {"checkpoint": {"save_top_k": -1}}
+    train([tmp_path], **options)
+    with cairn.Store(tmp_path / "_cairn") as store:
+        store.rollback(8)
+    found = train([tmp_path], resume="last", expected_warnings=[".*rolled back past"], **options)
+    assert found["first_step"] == 8
+
+
+@long
+def test_a_signal_during_the_last_step_of_an_epoch_stops_after_that_epoch(tmp_path):
+    options = {"checkpoint": {"every_n_train_steps": None, "monitor": "score", "save_top_k": -1}}
+    train([tmp_path / "stock"], stock=True, **options)
+    options["options"] = {"preemption": True}
+    train([tmp_path / "run"], signal_at=5, ending=PREEMPTED, **options)
+    assert train([tmp_path / "run"], resume="last", **options)["first_step"] == 6
+    assert files(tmp_path / "run") == files(tmp_path / "stock")
+
+
+@long
 def test_a_kill_during_the_first_save_leaves_nothing_in_the_way(tmp_path):
     (tmp_path / "last.ckpt").write_text('{"folder": "..", "name": "last.ckpt"}')
     found = train([tmp_path], resume="last", expected_warnings=["removing the placeholder"])

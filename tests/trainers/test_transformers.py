@@ -60,6 +60,29 @@ def test_the_placeholder_of_an_unfinished_save_is_passed_over(tmp_path, capfd):
 
 
 @long
+def test_a_script_that_searches_for_folders_resumes_on_empty_nodes_and_obeys_a_rollback(tmp_path):
+    expected = train([tmp_path / "stock"] * 2, stock=True)
+    store = {"archive": tmp_path / "archive", "archive_every": 1}
+    options = {"options": {"store_options": store}, "resume": "search"}
+    train(nodes(tmp_path / "old", 2), options=options["options"])
+    with cairn.Store(tmp_path / "archive") as archive:
+        archive.rollback(8)
+    for place, warning in ("new", ".*was empty"), ("old", ".*rolled back"):
+        warnings = [warning, ".*rolled back past"]
+        found = train(nodes(tmp_path / place, 2), expected_warnings=warnings, **options)
+        assert found["first_step"] == 8
+        assert differing(found["weights"], expected["weights"]) == []
+        with cairn.Store(tmp_path / "archive") as archive:
+            archive.rollback(8)
+
+
+@long
+def test_a_signal_during_the_last_step_lets_training_end(tmp_path):
+    found = train([tmp_path], signal_at=17, options={"preemption": True})
+    assert found["state"]["global_step"] == 18
+
+
+@long
 def test_a_stock_checkpoint_resumes_and_is_rotated_away(tmp_path):
     expected = train([tmp_path / "stock"] * 2, stock=True)
     folders, limit = [tmp_path / "run"] * 2, {"save_total_limit": 1}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import re
+import shutil
 import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat, TypeVar
-from urllib.parse import quote, unquote
 
+from ._checkpoint_names import Names, tag_of
 from ._errors import InvalidError, NotFoundError
 from ._handle import warn
 from ._options import AnyPath
@@ -23,35 +23,8 @@ from ._store import PendingSave, Store, _job
 
 STORE = "_cairn"
 """The store's name in its folder. Transformers leaves names with an underscore out of uploads."""
-_TAG = "path/"
 
 _Item = TypeVar("_Item")
-
-
-def _tag(name: str) -> str:
-    return _TAG + quote(name, safe="/=+,")
-
-
-def _names_in(tags: Iterable[str]) -> list[str]:
-    return [unquote(tag.removeprefix(_TAG)) for tag in tags if tag.startswith(_TAG)]
-
-
-def _lost(history: list[Version]) -> list[str]:
-    """The checkpoints that have no data and are newer than all that have."""
-    tagged = (version for version in history if _names_in(version.tags))
-    lost = itertools.takewhile(lambda version: not version.has_data, tagged)
-    return [name for version in lost for name in _names_in(version.tags)]
-
-
-def _versions(store: Store) -> dict[str, Version]:
-    """A store's checkpoints by name, oldest first."""
-    history = store.history(all=True)
-    found = {name: each for each in history if each.has_data for name in _names_in(each.tags)}
-    if _lost(history):
-        # The archive may hold one that the trainer has deleted since. Its note has its names.
-        for survivor in [each for each in history if each.has_data and each.on_line][:1]:
-            found = dict.fromkeys(_names_in((survivor.note or "").split()), survivor) | found
-    return dict(sorted(found.items(), key=lambda item: item[1].version))
 
 
 def absolute(path: AnyPath) -> Path:
@@ -95,7 +68,8 @@ class Checkpoints:
     The data is in the store `folder/_cairn`, which takes `options`. A checkpoint's name is its path
     within the folder, and its version is tagged "path/NAME". The path itself holds a placeholder,
     and deleting that on any rank deletes the checkpoint. A rank that lacks placeholders, because it
-    is new or missed some saves, gets them on opening.
+    is new or missed some saves, gets them on opening. After a rollback, the checkpoints that it
+    left behind no longer count.
     """
 
     def __init__(
@@ -109,6 +83,8 @@ class Checkpoints:
         self.folder = absolute(folder)
         self.restored = False
         """Whether opening had to put back a placeholder on some rank."""
+        self.was_empty = False
+        """Whether it had to put back all of them, on every rank."""
         self.has_saved = False
         self._placeholders = placeholders or Placeholders()
         self._allow_pickle = allow_pickle
@@ -126,10 +102,14 @@ class Checkpoints:
         self._parent_step = line[0].iteration if line else 0
         self._names: list[str] = []
         self._deleted: set[str] = set()
-        self._match_placeholders()
-        if lost := _lost(self._store.history(all=True)):
-            newest = f"the newest is {self._names[-1]}" if self._names else "there is no other"
+        self._at_opening: Names | None = Names(self._store)
+        """Until the first save."""
+        self._match_placeholders(self._at_opening)
+        newest = f"the newest is {self._names[-1]}" if self._names else "there is no other"
+        if lost := self._at_opening.lost:
             warn(f"the data of {', '.join(lost)} in {self.folder} is lost; {newest}")
+        if abandoned := self._at_opening.abandoned:
+            warn(f"{self.folder} was rolled back past {', '.join(abandoned)}; {newest}")
 
     def __enter__(self) -> Checkpoints:
         return self
@@ -148,13 +128,20 @@ class Checkpoints:
         return [self._path(name) for name in self._names]
 
     def is_unfinished(self, path: AnyPath) -> bool:
-        """Whether `path` has a placeholder for this store, which has no such checkpoint. Local."""
+        """Whether `path` has a placeholder for this store, which has no such checkpoint, or had one
+        that a rollback has left behind. Local."""
+        name = self._name(path)
+        if name in self._names:
+            return False
+        if self._at_opening and name in self._at_opening.abandoned:
+            return True
         path = absolute(path)
         pointer = self._placeholders.read(path)
         return (
             pointer is not None
             and absolute(path / pointer.folder) == self.folder
             and pointer.name not in self._names
+            and not pointer.is_copy(path)
             and not self._placeholders.is_stock(path)
         )
 
@@ -185,12 +172,15 @@ class Checkpoints:
         names, step = self._gather(([self._name(each) for each in paths], step))[0]
         for name in names:
             self.reserve(self._path(name))
+        if self._at_opening:
+            self._at_opening.record(self._store)
+            self._at_opening = None
         pending = self._store.save_async(
             step,
             state,
             metrics=metrics,
-            note=" ".join(map(_tag, names)),
-            tag=_tag(names[0]),
+            note=" ".join(map(tag_of, names)),
+            tag=tag_of(names[0]),
             new_root=step < self._parent_step,
             allow_pickle=self._allow_pickle,
         )
@@ -237,13 +227,19 @@ class Checkpoints:
         pointer = self._placeholders.read(path)
         stock = self._placeholders.is_stock(path) or (pointer is None and path.exists())
         in_this_store = pointer is None or absolute(path / pointer.folder) == self.folder
-        seen = self._gather((stock, pointer, in_this_store, self._name(path)))
-        stocks, pointers, in_this_stores, names = zip(*seen, strict=True)
+        is_copy = pointer is not None and pointer.is_copy(path)
+        seen = self._gather((stock, pointer, in_this_store, self._name(path), is_copy))
+        stocks, pointers, in_this_stores, names, copies = zip(*seen, strict=True)
         if all(stocks):
             yield None
             return
         pointer = next(filter(None, pointers), None)
         name = pointer.name if pointer else names[0]
+        if any(copies):
+            raise NotFoundError(
+                f"cannot load the checkpoint {path}: it is the placeholder of {name}, copied or "
+                "renamed, which does not copy or rename the checkpoint"
+            )
         with contextlib.ExitStack() as stack:
             store = self._store
             if pointer and not all(in_this_stores):
@@ -251,9 +247,17 @@ class Checkpoints:
                 store = stack.enter_context(Store(other, group=self._group, local=not self._group))
             store.refresh()
             is_deleted = store is self._store and name in self._deleted
-            version = None if is_deleted else _versions(store).get(name)
+            known = Names(store)
+            version = None if is_deleted else known.versions.get(name)
             if version is None and not any(stocks):
-                raise NotFoundError(self._why_absent(path, unfinished=pointer is not None))
+                cause = (
+                    "its save did not finish, or its data is lost"
+                    if pointer
+                    else "nothing is there"
+                )
+                cause = "a rollback has left it behind" if name in known.abandoned else cause
+                newest = f"; the newest is {self.paths()[-1]}" if self._names else ""
+                raise NotFoundError(f"cannot load the checkpoint {path}: {cause}{newest}")
             on_resume = self._note_parent if store is self._store else None
             yield Checkpoint(store, version, self._allow_pickle, on_resume) if version else None
 
@@ -262,7 +266,7 @@ class Checkpoints:
         are those of `Store.load`."""
         if not self._names:
             return None
-        version = _versions(self.store)[self._names[-1]]
+        version = Names(self.store).versions[self._names[-1]]
         newest = Checkpoint(self._store, version, self._allow_pickle, self._note_parent)
         return newest.load(state, **options)
 
@@ -272,7 +276,7 @@ class Checkpoints:
         errors = [job.exception() for job in jobs]
         if error := next(filter(None, errors), None):
             # The checkpoints that were to make room for a failed save are still needed.
-            versions = _versions(self._store)
+            versions = Names(self._store).versions
             self._names = list(versions)
             self._put_back(versions)
             raise error
@@ -309,11 +313,6 @@ class Checkpoints:
     def _has_stock_beside(self, path: Path) -> bool:
         return any(map(self._placeholders.is_stock, path.parent.glob(f"*{path.suffix}")))
 
-    def _why_absent(self, path: Path, *, unfinished: bool) -> str:
-        cause = "its save did not finish, or its data is lost" if unfinished else "nothing is there"
-        newest = f"; the newest is {self.paths()[-1]}" if self._names else ""
-        return f"cannot load the checkpoint {path}: {cause}{newest}"
-
     # A missing placeholder means a deletion only where the folder is known to have had it. So a
     # record says which head the placeholders last matched, and is absent during a save.
 
@@ -338,13 +337,35 @@ class Checkpoints:
             os.utime(self._path(name), (versions[name].time,) * 2)
         return bool(absent)
 
-    def _match_placeholders(self) -> None:
-        versions = _versions(self._store)
+    def _set_aside(self, names: Names) -> None:
+        """Trainers would take the paths that a rollback left behind for the newest. They may hold
+        more than a placeholder, so they are moved."""
+        self._record.unlink(missing_ok=True)
+        for name, version in names.abandoned.items():
+            path = self._path(name)
+            aside = self.folder / f"{STORE}.abandoned" / version.id / path.name
+            is_in_the_way = name not in names.versions or self._placeholders.is_stock(path)
+            if is_in_the_way and name != os.curdir and not os.path.lexists(aside):
+                aside.parent.mkdir(parents=True, exist_ok=True)
+                # Hosts that share the folder all do this at once.
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.move(path, aside)
+
+    def _match_placeholders(self, names: Names) -> None:
+        versions = names.versions
+        every = versions | names.abandoned
+        has_some = self.writes_placeholders and len(self._absent(every)) < len(every)
+        is_empty = not any(self._gather(has_some))
+        if names.abandoned:
+            if self.writes_placeholders:
+                self._set_aside(names)
+            self._gather(None)  # Or one host could move what another has just put back.
         matched = self._record.is_file() and self._record.read_bytes() == self._head()
         self._deleted.update(*self._gather(self._absent(versions) if matched else set()))
         kept = {name: version for name, version in versions.items() if name not in self._deleted}
         self._names = list(kept)
         self.restored = any(self._gather(self._put_back(kept)))
+        self.was_empty = is_empty and bool(kept)
 
     # These two run on the worker's thread.
 
@@ -355,7 +376,7 @@ class Checkpoints:
             warn(f"the checkpoint {self._path(names[0])} was not saved: {error}")
             raise
         for name in names[1:]:
-            self._store.tag(version, _tag(name), move=True)
+            self._store.tag(version, tag_of(name), move=True)
         for name in names if self.writes_placeholders else ():
             self._placeholders.replace_stock(self._path(name), self.folder, name)
 
@@ -364,7 +385,7 @@ class Checkpoints:
             return
         for name in names:
             with contextlib.suppress(NotFoundError):
-                self._store.untag(_tag(name))
+                self._store.untag(tag_of(name))
             if self.writes_placeholders and name != os.curdir:
                 self._placeholders.remove(self._path(name))
         if names:

@@ -38,6 +38,10 @@ class Pointer:
     """The folder that has the store, relative to the checkpoint's path."""
     name: str
 
+    def is_copy(self, path: Path) -> bool:
+        """Whether the placeholder at `path`, which is resolved, was written somewhere else."""
+        return ((path / self.folder).resolve() / self.name).resolve() != path
+
 
 @dataclass(frozen=True)
 class Placeholders:

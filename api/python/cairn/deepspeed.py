@@ -114,7 +114,9 @@ class _EngineMixin(_integration.MixinBase):
             load_module_only,
             custom_load_fn,
         )
-        if path is None or not checkpoints.agree(path if path.exists() else None):
+        if path is None or not checkpoints.agree(
+            path if path.exists() or checkpoints.is_unfinished(path) else None
+        ):
             return super().load_checkpoint(load_dir, tag, *stock_arguments)
         with checkpoints.find(path) as checkpoint:
             if checkpoint is None:
@@ -152,12 +154,13 @@ class _EngineMixin(_integration.MixinBase):
 
     @staticmethod
     def _latest(checkpoints: Checkpoints) -> Path | None:
-        """The file "latest" decides, unless it names an unfinished save or nodes missed saves."""
+        """The file "latest" decides, unless what it names is not there or nodes missed saves."""
         file = checkpoints.folder / "latest"
         named = checkpoints.folder / file.read_text().strip() if file.is_file() else None
         named = checkpoints.agree(named)
-        if checkpoints.restored or checkpoints.agree(
-            named if named and checkpoints.is_unfinished(named) else None
-        ):
+        is_gone = named and (
+            checkpoints.is_unfinished(named) or (checkpoints.paths() and not named.exists())
+        )
+        if checkpoints.restored or checkpoints.agree(named if is_gone else None):
             return checkpoints.paths()[-1] if checkpoints.paths() else None
         return named

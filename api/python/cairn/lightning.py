@@ -133,8 +133,12 @@ class _Saver(CheckpointCallback):
         self._checkpoints = checkpoints
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
-        at_step = not trainer.fit_loop._should_accumulate()
-        if not (at_step and self.preemption and self.preemption.due()):
+        # A run that resumes from an epoch's last batch skips the end of that epoch.
+        may_stop = not trainer.fit_loop._should_accumulate() and not trainer.is_last_batch
+        self._save_and_stop_if_preempted(trainer, may_stop=may_stop)
+
+    def _save_and_stop_if_preempted(self, trainer: Any, *, may_stop: bool) -> None:
+        if not (may_stop and self.preemption and self.preemption.due()):
             self.save(trainer)
             return
         callback = trainer._model_checkpoints()[0]
@@ -149,7 +153,7 @@ class _Saver(CheckpointCallback):
         self.save(trainer)
 
     def on_train_epoch_end(self, trainer: Any, *_: Any) -> None:
-        self.save(trainer)
+        self._save_and_stop_if_preempted(trainer, may_stop=True)
 
     def on_train_end(self, trainer: Any, *_: Any) -> None:
         self.save(trainer)

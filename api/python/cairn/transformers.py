@@ -42,7 +42,9 @@ class _SaveWhenPreempted(transformers.TrainerCallback):
         control.should_save |= self._preemption.due()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        _integration.stop_if_preempted(self._preemption, self._checkpoints)
+        # A run that resumes from its last step takes one step more.
+        if not control.should_training_stop:
+            _integration.stop_if_preempted(self._preemption, self._checkpoints)
 
 
 def _adapter_state(model: Any) -> dict[str, Any]:
@@ -100,7 +102,8 @@ class TrainerMixin(_integration.MixinBase):
             self.checkpoints = checkpoints
             # The stock callback would save on only the rank that got the signal.
             self.pop_callback(JITCheckpointCallback)
-            if preemption := _integration.watch_for(self._preemption):
+            preemption = _integration.watch_for(self._preemption)
+            if preemption:
                 callback = _SaveWhenPreempted(stack.enter_context(preemption), checkpoints)
                 self.add_callback(callback)
                 stack.callback(self.remove_callback, callback)
@@ -110,7 +113,8 @@ class TrainerMixin(_integration.MixinBase):
                 self._write_trainer_state(self._resuming, path)
             output = super().train(path and str(path), trial, *args, **kwargs)
             checkpoints.prune()
-        checkpoints.close()
+            is_preempted = preemption is not None and preemption.due()
+        checkpoints.close(archive=is_preempted)
         return output
 
     def _unsupported_setting(self, trial: Any) -> str | None:
@@ -210,6 +214,13 @@ class TrainerMixin(_integration.MixinBase):
                 )
             return path
         path = checkpoints.agree(request or None)
+        # On new nodes, get_last_checkpoint() finds nothing until the store has been opened.
+        if path is None and request is None and checkpoints.was_empty:
+            warn(
+                f"{checkpoints.folder} was empty, but the store has {checkpoints.paths()[-1]}; "
+                "training resumes from that, unless resume_from_checkpoint is False"
+            )
+            return checkpoints.paths()[-1]
         if path is None and checkpoints.paths():
             warn(
                 f"training starts afresh, although there is {checkpoints.paths()[-1]}; "
@@ -218,7 +229,7 @@ class TrainerMixin(_integration.MixinBase):
         # get_last_checkpoint() also finds the placeholder of a save that a kill cut short.
         if checkpoints.agree(path if path and checkpoints.is_unfinished(path) else None):
             newest = self._path_to_resume(checkpoints, True)
-            warn(f"the save of {path} did not finish, so training resumes from {newest}")
+            warn(f"the save of {path} did not finish or was rolled back; resuming from {newest}")
             return newest
         return path
 
