@@ -293,7 +293,10 @@ class Races(FaultCase):
             process = self.start_import(iteration, write(f"in{iteration}", small(iteration)))
             errors = process.communicate()[1]
             self.assertIn(process.returncode, (0, 1), errors)
-            self.assertNotRegex(errors, "Sanitizer|damaged")
+            self.assertNotIn("Sanitizer", errors)
+            # One that loses the race to begin the store may first warn of files that have gone.
+            if "another job has started" not in errors:
+                self.assertNotIn("damaged", errors)
             if iteration % 6 == 0:
                 subprocess.run([CAIRN, "prune", self.url], capture_output=True)
             return process.returncode == 0

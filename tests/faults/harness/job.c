@@ -91,9 +91,12 @@ static void run_rank(void *argument) {
     fault_plan(me->sockets.rank == job->fault.rank ? &job->fault : &(struct fault){0},
                &result->tally);
     fault_watch(true);
-    if (open_store(me, &trainer.store, &result->error) == CAIRN_OK) {
+    /* A kill would leave in the shared result an error that the library was about to handle. */
+    cairn_error error;
+    if (open_store(me, &trainer.store, &error) != CAIRN_OK) {
+        result->error = error;
+    } else {
         take_steps(&trainer, job->steps, result);
-        cairn_error error;
         if (cairn_close(trainer.store, &error) != CAIRN_OK && result->error.status == CAIRN_OK)
             result->error = error;
     }
