@@ -17,7 +17,7 @@ static void save_range(test_rank *me, uint64_t first, uint64_t last) {
 static void a_job_back_on_earlier_nodes_goes_on_from_the_archive(test_rank *me) {
     start_on(me, 0, ARCHIVING);
     save_range(me, 1, 5);
-    CHECK_OK(me, cairn_tag(me->store, "5", "stranded", false, &me->error));
+    CHECK_OK(me, cairn_tag(me->store, "5", "nodes/stranded", false, &me->error));
     start_on(me, 10, ARCHIVING);
     LOAD(me, "latest", 4);
     save_range(me, 15, 19);
@@ -27,7 +27,7 @@ static void a_job_back_on_earlier_nodes_goes_on_from_the_archive(test_rank *me) 
     save_range(me, 20, 21);
     CHECK_OK(me, cairn_verify(me->store, NULL, NULL, &me->error));
     LOAD(me, "latest", 21);
-    LOAD(me, "stranded", 5);
+    LOAD(me, "nodes/stranded", 5);
 
     start_on(me, 20, ARCHIVING);
     LOAD(me, "latest", 21);

@@ -17,11 +17,7 @@ static void save_chain(test_rank *me, const cairn_options *options) {
 
 /* The name of slot 0's segment. */
 static test_text segment_of(test_rank *me, const char *selector) {
-    cairn_listing *listing = NULL;
-    CHECK_OK(me, cairn_inspect(me->store, selector, &listing, &me->error));
-    test_text name = test_format("%s-0.chunks", listing->version->id);
-    cairn_free(listing);
-    return name;
+    return test_format("%s-0.chunks", test_version_id(me, selector).text);
 }
 
 /* Flip a bit of the first large record, which follows LMDB's two meta pages and one leaf. */

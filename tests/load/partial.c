@@ -157,7 +157,7 @@ static void a_pruned_full_version_is_not_taken_for_damage(test_rank *me) {
 static void a_follower_goes_on_after_a_version_that_lacks_its_names(test_rank *me) {
     test_open(me, NULL);
     train(me, 3, 4);
-    test_text after = test_format("%s", test_version(me, "4").id);
+    test_text after = test_version_id(me, "4");
     test_state_reset(&me->state);
     test_add_rows(me, MOMENTS);
     CHECK_OK(me, test_try_save(me, 4, OPTIONS(cairn_save_options, .partial = true)));

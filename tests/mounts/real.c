@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "mounts/race.h"
 #include "support/cluster.h"
@@ -104,7 +105,13 @@ static void a_quota_is_named_and_a_prune_gets_under_it(test_rank *me) {
     CHECK(statvfs(folder, &space) == 0 && space.f_bavail * space.f_frsize > 100 * MIB);
     LOAD(me, "latest", saved);
     CHECK_OK(me, try_prune(me, 1));
-    test_save(me, saved + 1);
+    /* The server may keep a deleted file open for a few seconds. */
+    cairn_status status = CAIRN_NO_SPACE;
+    for (int tries = 0; tries < 30 && status == CAIRN_NO_SPACE; tries++) {
+        (void)sleep(tries > 0);
+        status = test_try_save(me, saved + 1, NULL);
+    }
+    CHECK_OK(me, status);
     check_verifies(me);
 }
 

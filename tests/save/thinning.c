@@ -250,7 +250,7 @@ static void a_held_version_is_read_whole_after_it_was_thinned(test_rank *me) {
 static void a_loss_is_put_down_to_the_rank_that_wrote_it(test_rank *me) {
     test_open(me, THINNING());
     train(me, 1, 1);
-    test_remove_tree(test_format("node0/%s-1.chunks", test_version(me, "1").id).text);
+    test_remove_tree(test_format("node0/%s-1.chunks", test_version_id(me, "1").text).text);
     CHECK_ALL_FAIL(me, test_try_load(me, "1", NULL, NULL), CAIRN_DAMAGED, "what rank 0 wrote");
 }
 

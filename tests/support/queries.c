@@ -63,11 +63,19 @@ cairn_version_info test_version(test_rank *me, const char *selector) {
     cairn_listing *listing = NULL;
     CHECK_OK(me, cairn_inspect(me->store, selector, &listing, &me->error));
     cairn_version_info numbers = *listing->version;
-    numbers.note = NULL;
+    numbers.note = numbers.id = NULL;
     numbers.tags.items = NULL;
     numbers.metrics = NULL;
     cairn_free(listing);
     return numbers;
+}
+
+test_text test_version_id(test_rank *me, const char *selector) {
+    cairn_listing *listing = NULL;
+    CHECK_OK(me, cairn_inspect(me->store, selector, &listing, &me->error));
+    test_text id = test_format("%s", listing->version->id);
+    cairn_free(listing);
+    return id;
 }
 
 const cairn_tensor_info *test_find(const cairn_listing *listing, const char *name) {

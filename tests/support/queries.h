@@ -27,6 +27,7 @@ test_text test_log(test_rank *me, const cairn_log_options *options);
 
 /* The numbers of the version that a selector names; its pointers are NULL. */
 cairn_version_info test_version(test_rank *me, const char *selector);
+test_text test_version_id(test_rank *me, const char *selector);
 
 /* The entry of that name, which must be there. Local. */
 const cairn_tensor_info *test_find(const cairn_listing *listing, const char *name);

@@ -14,7 +14,7 @@ static const char selectors[] =
     "  id:ID       the version with that id, which never changes\n"
     "  min:loss    the best on the head's line that has data; max: likewise\n"
     "  clean       the newest there with no NaN and no new infinities\n"
-    "  full:clean  the same among those that are not partial; latest, min: and max: likewise\n"
+    "  full:clean  the same, but not partial; latest, min: and max: likewise\n"
     "  NAME        a tag\n";
 
 static void print_usage(FILE *stream, const char *program, const struct verb *verb) {
