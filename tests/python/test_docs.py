@@ -15,7 +15,7 @@ from support import ROOT, on_ranks, run
 PAGES = "start", "trainers", "divergence", "every-step", "operating", "recovery", "pytorch"
 
 
-def run_examples(_rank, folder, page, endpoint=None):
+def run_examples(_rank, folder, page, endpoint=None, languages="python|sh"):
     dist.destroy_process_group()
     os.chdir(folder)
     text = page.read_text()
@@ -23,7 +23,9 @@ def run_examples(_rank, folder, page, endpoint=None):
         use(endpoint)
         text = text.replace("my-bucket", BUCKET).replace("/local/", "")
     names = {}
-    for block in re.finditer(r"^```(python|sh)\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL):
+    for block in re.finditer(
+        rf"^```({languages})\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL
+    ):
         if block[1] == "sh":
             run("bash", "-ec", f'cairn() {{ "$0" -m cairn "$@"; }}\n{block[2]}', sys.executable)
         else:

@@ -28,7 +28,7 @@ def release(tmp_path_factory):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
 def test_the_examples_of_its_manual_run(release, tmp_path, page):
-    on_ranks(1, run_examples, tmp_path, release / "source" / page)
+    on_ranks(1, run_examples, tmp_path, release / "source" / page, None, "python")
     assert cairn.Store(tmp_path / "run").verify().versions > 0
 
 
